@@ -1,0 +1,66 @@
+//! Path patterns, as `files`, `protect` and report globs use them.
+
+use globset::{Glob, GlobBuilder, GlobSet};
+
+use super::problem::{Collector, Problem};
+
+/// Patterns relative to the project's directory. `*` stays within one directory, `**` crosses them, and a pattern
+/// that names a directory covers everything in it.
+#[derive(Debug, Clone)]
+pub struct PathGlobs(GlobSet);
+
+impl PathGlobs {
+    pub fn new<'a>(patterns: impl IntoIterator<Item = &'a String>) -> Result<Self, globset::Error> {
+        Self::build(patterns, false)
+    }
+
+    /// For rules that forbid: on some file systems `makefile` would replace `Makefile`.
+    pub fn ignoring_case<'a>(patterns: impl IntoIterator<Item = &'a String>) -> Result<Self, globset::Error> {
+        Self::build(patterns, true)
+    }
+
+    fn build<'a>(patterns: impl IntoIterator<Item = &'a String>, any_case: bool) -> Result<Self, globset::Error> {
+        let glob = |text: String| GlobBuilder::new(&text).literal_separator(true).case_insensitive(any_case).build();
+        let widened = patterns.into_iter().map(|pattern| tidy(pattern)).flat_map(|pattern| match pattern {
+            "" | "." => vec!["**".to_owned()],
+            // `docs/*` means the files in docs, not also those below it.
+            _ if pattern.ends_with('*') => vec![pattern.to_owned()],
+            _ => vec![pattern.to_owned(), format!("{pattern}/**")],
+        });
+        GlobSet::new(widened.map(glob).collect::<Result<Vec<Glob>, _>>()?).map(Self)
+    }
+
+    pub fn matches(&self, path: &str) -> bool {
+        self.0.is_match(path)
+    }
+
+    /// The leading directories of a pattern that hold no wildcard: nothing outside them can match.
+    pub fn fixed_prefix(pattern: &str) -> String {
+        let fixed = tidy(pattern).split('/').take_while(|part| !part.contains(['*', '?', '[', '{']) && *part != ".");
+        fixed.collect::<Vec<_>>().join("/")
+    }
+
+    pub(super) fn check(patterns: &[String], found: &mut Collector, at: impl Fn(usize, String) -> Problem) {
+        for (position, pattern) in patterns.iter().enumerate() {
+            let fault = if pattern.trim().is_empty() {
+                Some("it is empty".to_owned())
+            } else if pattern.split('/').any(|part| part == "..") {
+                Some("it leaves the project".to_owned())
+            } else if pattern.starts_with('!') {
+                Some("patterns cannot be negated".to_owned())
+            } else if pattern.contains('\\') {
+                Some("directories are separated by `/`".to_owned())
+            } else {
+                Glob::new(pattern).err().map(|error| error.kind().to_string())
+            };
+            found.require(fault.is_none(), || {
+                at(position, format!("`{pattern}` is not a valid pattern: {}", fault.clone().unwrap_or_default()))
+                    .help("write a path from the project's root, such as `src/**/*.rs`")
+            });
+        }
+    }
+}
+
+fn tidy(pattern: &str) -> &str {
+    pattern.trim_start_matches("./").trim_matches('/')
+}
