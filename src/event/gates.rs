@@ -1,0 +1,107 @@
+//! What a gate round found.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+use super::{Exit, Finding, ObjectId};
+use crate::plan::Digest;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Round {
+    pub round: RoundKind,
+    pub node: Option<String>,
+    pub tree: ObjectId,
+    /// The gates ran on this tree earlier in the run.
+    pub reused: bool,
+    pub gates: Vec<GateResult>,
+}
+
+impl Round {
+    pub fn passed(&self) -> bool {
+        self.gates.iter().all(GateResult::lets_through)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum RoundKind {
+    Baseline,
+    /// In a pull request, what `only_new_failures` compares with.
+    MergeBase,
+    Candidate,
+    /// Several changes together: a node's input, or a step in the search for the one at fault.
+    Combined,
+    Result,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum GateStatus {
+    Passed,
+    Failed,
+    Empty,
+    Error,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GateResult {
+    pub gate: String,
+    pub status: GateStatus,
+    /// What the gate proved, or why it did not pass, in one line.
+    pub proof: String,
+    pub exit: Exit,
+    pub millis: u64,
+    /// `None` without JUnit.
+    pub tests: Option<TestCounts>,
+    /// Tests that run here and did not on the baseline.
+    pub added: Names,
+    /// Tests that failed on the baseline and pass here.
+    pub fixed: Names,
+    /// Tests that ran on the baseline and are gone or skipped.
+    pub lost: Names,
+    /// As `lost`, but allowed by `may_drop`.
+    pub dropped: Names,
+    /// Failures that `only_new_failures` let pass.
+    pub tolerated: usize,
+    /// It, or one of its tests, failed and then passed.
+    pub flaky: bool,
+    pub flaky_tests: Names,
+    pub findings: Vec<Finding>,
+    /// Findings beyond the limit, which are only in the reports.
+    pub more_findings: usize,
+    /// The output of each try.
+    pub logs: Vec<Digest>,
+    pub reports: BTreeMap<String, Digest>,
+}
+
+impl GateResult {
+    pub fn lets_through(&self) -> bool {
+        self.status == GateStatus::Passed && self.lost.count == 0
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TestCounts {
+    pub total: usize,
+    pub failed: usize,
+    pub skipped: usize,
+}
+
+/// A count, with the first of the names.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Names {
+    pub count: usize,
+    pub names: Vec<String>,
+}
+
+impl<'a> FromIterator<&'a str> for Names {
+    fn from_iter<I: IntoIterator<Item = &'a str>>(all: I) -> Self {
+        let mut all = all.into_iter();
+        let names: Vec<String> = all.by_ref().take(100).map(str::to_owned).collect();
+        Self { count: names.len() + all.count(), names }
+    }
+}

@@ -1,0 +1,173 @@
+//! How processes, nodes and runs end.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum RunStatus {
+    Passed,
+    Failed,
+    Interrupted,
+    Waiting,
+    Partial,
+    /// Only in views of a log that has not been closed.
+    Running,
+}
+
+impl RunStatus {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Passed | Self::Partial => 0,
+            Self::Failed | Self::Interrupted | Self::Running => 1,
+            Self::Waiting => 3,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum NodeStatus {
+    Succeeded,
+    Failed,
+    Skipped,
+    Blocked,
+    Cancelled,
+    Waiting,
+    /// Only in views of a log that has not been closed.
+    Pending,
+    /// Only in views of a log that has not been closed.
+    Running,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Reason {
+    Exit,
+    Timeout,
+    Budget,
+    /// The model provider refused the credentials.
+    Auth,
+    CouldNotRun,
+    NoChange,
+    ProtectedPath,
+    OutOfScope,
+    Secret,
+    Ungated,
+    Gate,
+    TestsLost,
+    NotDone,
+    Review,
+    Conflict,
+    Dependency,
+    /// Agents may not run, and no earlier run did this work.
+    MissingWork,
+    /// A reason that a later release added.
+    #[serde(other)]
+    Other,
+}
+
+impl Reason {
+    pub fn is_worth_retrying(self) -> bool {
+        !matches!(self, Self::Budget | Self::Auth | Self::CouldNotRun | Self::Ungated)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub reason: Reason,
+    /// One line.
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+    /// The end of the output that explains it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+}
+
+impl Failure {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into(), findings: Vec::new(), detail: String::new() }
+    }
+
+    pub fn with_detail(self, detail: String) -> Self {
+        Self { detail, ..self }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// From the repository's root; `None` when unsure.
+    pub path: Option<String>,
+    pub line: Option<u32>,
+    /// The test or rule.
+    pub title: Option<String>,
+    pub message: String,
+    pub level: Level,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Level {
+    Failure,
+    Warning,
+    Notice,
+}
+
+impl Finding {
+    pub fn in_file(path: &str, message: impl Into<String>) -> Self {
+        Self { path: Some(path.to_owned()), line: None, title: None, message: message.into(), level: Level::Failure }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.path, self.line) {
+            (Some(path), Some(line)) => write!(out, "{path}:{line}: ")?,
+            (Some(path), None) => write!(out, "{path}: ")?,
+            (None, _) => {}
+        }
+        if let Some(title) = &self.title {
+            write!(out, "{title}: ")?;
+        }
+        out.write_str(&self.message)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    TimedOut,
+    /// paraph ended it for a reason other than time.
+    Stopped,
+}
+
+impl Exit {
+    pub fn is_success(self) -> bool {
+        self == Self::Code(0)
+    }
+
+    /// The shell's own codes for a command that is missing or cannot be executed.
+    pub fn never_ran(self) -> bool {
+        matches!(self, Self::Code(126 | 127))
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(out, "exited with {code}"),
+            Self::Signal(signal) => write!(out, "was killed by signal {signal}"),
+            Self::TimedOut => out.write_str("timed out"),
+            Self::Stopped => out.write_str("was stopped"),
+        }
+    }
+}

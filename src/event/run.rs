@@ -1,0 +1,145 @@
+//! What a run starts from, and what it lands.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Usage;
+use crate::plan::{Backend, Digest, Plan};
+
+/// The id of a git commit or tree, in hex.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ObjectId(pub String);
+
+impl ObjectId {
+    pub fn short(&self) -> &str {
+        self.0.get(..10).unwrap_or(&self.0)
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(&self.0)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Revision {
+    pub commit: ObjectId,
+    pub tree: ObjectId,
+}
+
+/// Everything that the scheduler knows besides later events, and everything that a receipt says of a run's origin.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunStart {
+    pub run_id: String,
+    /// The version of paraph.
+    pub version: String,
+    pub plan: Plan,
+    /// `None` when only the gates run.
+    pub manifest: Option<Digest>,
+    pub policy: PolicyOrigin,
+    /// Every gate that a tree must pass, in order.
+    pub gates: Vec<String>,
+    pub start: Revision,
+    /// The project's directory within the repository; empty at the root.
+    pub directory: String,
+    pub identity: Identity,
+    pub isolation: Isolation,
+    pub slots: u32,
+    pub shard: Option<Shard>,
+    pub no_agents: bool,
+    /// Every earlier run that this one continues, directly or not.
+    pub resumes: Vec<EarlierRun>,
+    pub offers: Vec<Offer>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PolicyOrigin {
+    pub source: PolicySource,
+    pub commit: Option<ObjectId>,
+    pub digest: Option<Digest>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PolicySource {
+    Commit,
+    WorkingFile,
+    /// There is no policy file.
+    Defaults,
+}
+
+/// Where the run took place, as its environment told it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Identity {
+    pub repository: Option<String>,
+    pub event: Option<String>,
+    pub workflow_ref: Option<String>,
+    pub workflow_run: Option<String>,
+    pub workflow_attempt: Option<String>,
+    pub pull_request: Option<u64>,
+    pub actor: Option<String>,
+}
+
+/// What stood between the children and the machine.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Isolation {
+    pub backend: Backend,
+    /// The protections that were really in force.
+    pub enforced: Vec<String>,
+    /// Paths that the policy opened.
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    /// From 1.
+    pub number: u32,
+    pub of: u32,
+}
+
+impl std::str::FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let numbers = text.split_once('/').and_then(|(k, n)| k.trim().parse().ok().zip(n.trim().parse().ok()));
+        let shard =
+            numbers.map(|(number, of)| Self { number, of }).filter(|shard| (1..=shard.of).contains(&shard.number));
+        shard.ok_or_else(|| format!("`{text}` is not a shard: write K/N with K from 1 to N, such as 2/4"))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct EarlierRun {
+    pub run_id: String,
+    pub receipt: Digest,
+    /// What it spent, which counts against this run's budget.
+    pub usage: Usage,
+}
+
+/// Finished work of an earlier run. It is taken over if the node meets the same input tree again.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    pub node: String,
+    pub input: ObjectId,
+    pub attempt: u32,
+    pub run_id: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Landing {
+    pub commit: ObjectId,
+    pub tree: ObjectId,
+    pub branch: String,
+    /// One for each commit, in order.
+    pub nodes: Vec<String>,
+    /// Each commit's own patch. With `committed_at`, they rebuild the commits exactly.
+    pub patches: Vec<Digest>,
+    /// In seconds since 1970.
+    pub committed_at: i64,
+    /// From the start to the result.
+    pub patch: Digest,
+}

@@ -1,0 +1,152 @@
+//! Attempts, what they made, and what they cost.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Exit, Failure, ObjectId};
+use crate::plan::Digest;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub node: String,
+    pub attempt: u32,
+    pub input: ObjectId,
+    /// Start from the input tree, not from the files of the attempt before.
+    pub clean: bool,
+    /// The run whose work is taken over.
+    pub inherited: Option<String>,
+}
+
+/// What one candidate left behind, before anything judged it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Work {
+    pub node: String,
+    pub attempt: u32,
+    pub candidate: u32,
+    pub input: ObjectId,
+    /// It ran to its end and claims success.
+    pub complete: bool,
+    pub exit: Exit,
+    pub iterations: u32,
+    pub stdout: Digest,
+    pub stderr: Digest,
+    /// Its stdout, or an agent's final message.
+    pub output: Digest,
+    /// What it wrote under `$PARAPH_OUT`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: BTreeMap<String, Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<Diff>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Diff {
+    pub tree: ObjectId,
+    pub patch: Digest,
+}
+
+/// An accepted change, as combining sees it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub node: String,
+    pub base: ObjectId,
+    pub tree: ObjectId,
+    /// It has had no gate round of its own.
+    pub deferred: bool,
+    /// The deferred changes that it was built on.
+    pub carries: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Combination {
+    Tree(ObjectId),
+    Fault(Fault),
+    /// The start tree fails by itself, and there is no change to blame.
+    Red,
+}
+
+/// The first change that does not go with those before it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub node: String,
+    pub failure: Failure,
+    pub onto: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AgentCall {
+    pub purpose: Purpose,
+    /// `None` for planning.
+    pub node: Option<String>,
+    pub cli: String,
+    pub version: Option<String>,
+    pub model: Option<String>,
+    pub exit: Exit,
+    pub prompt: Digest,
+    pub stdout: Digest,
+    pub stderr: Digest,
+    pub usage: Usage,
+    /// paraph counted the usage itself and could stop it. Otherwise it is the program's own claim, or unknown.
+    pub metered: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Purpose {
+    Plan,
+    Work,
+    Review,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Not counting what was read from or written to a cache.
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub cache_read_tokens: u64,
+    pub cache_write_tokens: u64,
+    /// The cost of the part whose price is known.
+    pub priced_usd: f64,
+    /// Some part has no known price.
+    pub unpriced: bool,
+}
+
+impl Usage {
+    pub fn unknown() -> Self {
+        Self { unpriced: true, ..Self::default() }
+    }
+
+    pub fn tokens(&self) -> u64 {
+        let parts = [self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens];
+        parts.into_iter().fold(0, u64::saturating_add)
+    }
+
+    /// `None` when unknown, which is not the same as free.
+    pub fn cost_usd(&self) -> Option<f64> {
+        (!self.unpriced).then(|| (self.priced_usd * 1e6).round() / 1e6)
+    }
+}
+
+impl std::ops::Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
+            cache_read_tokens: self.cache_read_tokens.saturating_add(other.cache_read_tokens),
+            cache_write_tokens: self.cache_write_tokens.saturating_add(other.cache_write_tokens),
+            priced_usd: self.priced_usd + other.priced_usd,
+            unpriced: self.unpriced || other.unpriced,
+        }
+    }
+}
+
+impl std::iter::Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), std::ops::Add::add)
+    }
+}

@@ -1,0 +1,107 @@
+//! Applies changes in plan order and finds the first one at fault. It serves a node's input and the result alike.
+
+use std::collections::HashSet;
+
+use crate::event::{Change, Failure, Fault, ObjectId};
+
+/// What combining needs from git and from the gates.
+pub trait Bench {
+    type Error;
+
+    fn apply(&self, onto: &ObjectId, change: &Change) -> Result<Result<ObjectId, Failure>, Self::Error>;
+
+    /// `None` when the tree passes every gate.
+    fn refusal(&self, tree: &ObjectId) -> Result<Option<Failure>, Self::Error>;
+}
+
+/// Changes, each with the tree after it.
+type Steps<'a> = Vec<(&'a Change, ObjectId)>;
+
+pub struct Combined<'a> {
+    /// Every change.
+    pub all: Steps<'a>,
+    /// The same, less the deferred changes that were not judged. Its last tree passed the gates.
+    pub gated: Steps<'a>,
+}
+
+/// Unless `complete`, a deferred change with no gated one on top is applied but not judged: its time is yet to come.
+pub fn combine<'a, B: Bench>(
+    bench: &B,
+    start: &ObjectId,
+    changes: &'a [Change],
+    complete: bool,
+) -> Result<Result<Combined<'a>, Fault>, B::Error> {
+    let (applied, conflict) = apply(bench, start, changes.iter())?;
+    // A change before the conflict may be at fault too, and it comes first.
+    let units = units(&changes[..applied.len()], complete && conflict.is_none());
+    let judge = |count: usize| -> Result<Result<Steps<'a>, Failure>, B::Error> {
+        let steps = if count == units.len() && members(&units).count() == applied.len() {
+            applied.clone()
+        } else {
+            let chosen: HashSet<&str> = members(&units[..count]).collect();
+            match apply(bench, start, changes.iter().filter(|change| chosen.contains(change.node.as_str())))? {
+                (_, Some(conflict)) => return Ok(Err(conflict)),
+                (steps, None) => steps,
+            }
+        };
+        let refusal = steps.last().map(|(_, tree)| bench.refusal(tree)).transpose()?.flatten();
+        Ok(refusal.map_or(Ok(steps), Err))
+    };
+
+    Ok(match (judge(units.len())?, conflict) {
+        (Ok(gated), None) => Ok(Combined { all: applied, gated }),
+        (Ok(_), Some(failure)) => {
+            let onto = applied.iter().map(|(change, _)| change.node.clone()).collect();
+            Err(Fault { node: changes[applied.len()].node.clone(), failure, onto })
+        }
+        (Err(mut failure), _) => {
+            // The first `good` units pass and the first `bad` do not.
+            let (mut good, mut bad) = (0, units.len());
+            while bad - good > 1 {
+                let middle = good.midpoint(bad);
+                match judge(middle)? {
+                    Ok(_) => good = middle,
+                    Err(earlier) => (bad, failure) = (middle, earlier),
+                }
+            }
+            let mut onto: Vec<String> = members(&units[..bad]).map(str::to_owned).collect();
+            Err(Fault { node: onto.pop().unwrap_or_default(), failure, onto })
+        }
+    })
+}
+
+type Applied<'a> = (Steps<'a>, Option<Failure>);
+
+/// Stops at the first conflict.
+fn apply<'a, B: Bench>(
+    bench: &B,
+    start: &ObjectId,
+    changes: impl Iterator<Item = &'a Change>,
+) -> Result<Applied<'a>, B::Error> {
+    let mut steps: Steps = Vec::new();
+    for change in changes {
+        match bench.apply(steps.last().map_or(start, |(_, tree)| tree), change)? {
+            Ok(tree) => steps.push((change, tree)),
+            Err(conflict) => return Ok((steps, Some(conflict))),
+        }
+    }
+    Ok((steps, None))
+}
+
+/// What is judged as one: a gated change, last, with the deferred changes that it is the first to build on.
+fn units(changes: &[Change], with_leftovers: bool) -> Vec<Vec<&str>> {
+    let mut carried = HashSet::new();
+    let mut units: Vec<Vec<&str>> = Vec::new();
+    for change in changes.iter().filter(|change| !change.deferred) {
+        let deferred = change.carries.iter().filter(|node| carried.insert(*node));
+        units.push(deferred.chain([&change.node]).map(String::as_str).collect());
+    }
+    let leftovers =
+        changes.iter().filter(|change| with_leftovers && change.deferred && !carried.contains(&change.node));
+    units.extend(leftovers.map(|change| vec![change.node.as_str()]));
+    units
+}
+
+fn members<'a>(units: &[Vec<&'a str>]) -> impl Iterator<Item = &'a str> {
+    units.iter().flatten().copied()
+}

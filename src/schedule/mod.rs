@@ -1,0 +1,370 @@
+//! Decides what runs next: `(state, event) -> orders`. It does no I/O, reads no clock and asks no model.
+//!
+//! The outcome does not depend on who finishes first. A node's fate follows from its own results and its
+//! ancestors', with one exception, a change that is sent back; so that waits until nothing else is running.
+
+mod combine;
+mod send_back;
+mod shard;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+pub use combine::{Bench, Combined, combine};
+pub use shard::shards;
+use state::{Lineage, NodeState, Phase, Step};
+
+use crate::event::{
+    Attempt, Change, Combination, Event, Failure, Fault, NodeStatus, ObjectId, Offer, Reason, RunStart, RunStatus,
+};
+use crate::plan::{Graph, Node, RunIf};
+
+pub struct Scheduler {
+    run: Arc<RunStart>,
+    graph: Graph,
+    offers: HashMap<(usize, ObjectId), Offer>,
+    nodes: Vec<NodeState>,
+    stage: Stage,
+    /// Nodes whose dependencies have all ended, not yet looked at.
+    released: Vec<usize>,
+    /// What waits for a slot, in plan order.
+    queue: BTreeMap<usize, Step>,
+    busy_slots: u32,
+    unanswered: usize,
+    /// Nodes whose input could not be combined, and why.
+    stalled: BTreeMap<usize, Fault>,
+    /// Why no agent or change may start.
+    broken_baseline: Option<Failure>,
+    budget_spent: bool,
+    orders: Vec<Event>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Stage {
+    Baseline,
+    Nodes,
+    Result,
+    Stopping,
+    Finished,
+}
+
+impl Scheduler {
+    /// The scheduler of a run that has just started, and its first orders.
+    pub fn start(run: Arc<RunStart>) -> (Self, Vec<Event>) {
+        let graph = run.plan.graph();
+        let here = shard::membership(&run.plan, &graph, run.shard);
+        let nodes: Vec<NodeState> = (run.plan.nodes.iter().zip(&graph.dependencies).zip(here))
+            .map(|((node, dependencies), here)| NodeState::new(node, dependencies.len(), here))
+            .collect();
+        let offers = run
+            .offers
+            .iter()
+            .filter_map(|offer| Some(((graph.index_of(&offer.node)?, offer.input.clone()), offer.clone())));
+        let needs_baseline = run.plan.can_change() && !run.gates.is_empty();
+        let mut scheduler = Self {
+            offers: offers.collect(),
+            released: (0..nodes.len()).rev().filter(|node| nodes[*node].unmet == 0).collect(),
+            stage: if needs_baseline { Stage::Baseline } else { Stage::Nodes },
+            orders: needs_baseline.then_some(Event::BaselineStarted).into_iter().collect(),
+            queue: BTreeMap::new(),
+            busy_slots: 0,
+            unanswered: 0,
+            stalled: BTreeMap::new(),
+            broken_baseline: None,
+            budget_spent: false,
+            run,
+            graph,
+            nodes,
+        };
+        let orders = scheduler.advance();
+        (scheduler, orders)
+    }
+
+    /// Takes in one event and returns what is to happen next. Events that are not facts change nothing.
+    pub fn apply(&mut self, event: &Event) -> Vec<Event> {
+        match event {
+            _ if self.stage == Stage::Finished => {}
+            Event::BaselineTaken { error } if self.stage == Stage::Baseline => {
+                self.broken_baseline.clone_from(error);
+                self.stage = Stage::Nodes;
+            }
+            Event::Combined { node: None, outcome } if self.stage == Stage::Result => match outcome {
+                Combination::Fault(fault) => self.send_back(fault.clone()),
+                Combination::Tree(_) => self.finish(true),
+                Combination::Red => self.finish(false),
+            },
+            Event::Combined { node: Some(node), .. }
+            | Event::ConditionAnswered { node, .. }
+            | Event::ApprovalAnswered { node, .. }
+            | Event::AttemptFinished { node, .. } => self.take_answer(node, event),
+            Event::BudgetSpent => self.budget_spent = true,
+            Event::Stopping { .. } => self.stage = Stage::Stopping,
+            Event::Stopped => {
+                self.end_the_rest(NodeStatus::Cancelled);
+                self.close(RunStatus::Interrupted);
+            }
+            _ => {}
+        }
+        self.advance()
+    }
+
+    fn advance(&mut self) -> Vec<Event> {
+        while self.stage == Stage::Nodes {
+            if let Some(node) = self.released.pop() {
+                self.consider(node);
+            } else if let Some((node, step)) = self.next_that_fits() {
+                self.take_step(node, step);
+            } else if self.unanswered > 0 {
+                break;
+            } else if let Some((_, fault)) = self.stalled.first_key_value() {
+                self.send_back(fault.clone());
+            } else {
+                self.stage = Stage::Result;
+                let changes = self.changes(0..self.nodes.len());
+                self.orders.push(Event::CombineStarted { node: None, changes, complete: !self.awaits_approval() });
+            }
+        }
+        std::mem::take(&mut self.orders)
+    }
+
+    /// Decides whether a node whose dependencies have ended is to run at all.
+    fn consider(&mut self, index: usize) {
+        let run = Arc::clone(&self.run);
+        let node = &run.plan.nodes[index];
+        let went_wrong =
+            |need: &&usize| matches!(self.nodes[**need].phase, Phase::Ended(NodeStatus::Failed | NodeStatus::Blocked));
+        let wrong: Vec<usize> = self.graph.dependencies[index].iter().filter(went_wrong).copied().collect();
+        let blocked = wrong
+            .iter()
+            .any(|need| self.nodes[*need].phase == Phase::Ended(NodeStatus::Blocked) || self.fails_the_run(*need));
+
+        if !self.nodes[index].in_shard {
+            self.end(index, NodeStatus::Skipped, None);
+        } else if let Some(failure) = self.broken_baseline.clone().filter(|_| !node.is_plain()) {
+            self.end(index, NodeStatus::Failed, Some(failure));
+        } else if node.run_if == RunIf::Success && blocked {
+            let failure = self.nodes[index].if_blocked.clone();
+            self.end(index, if failure.is_some() { NodeStatus::Failed } else { NodeStatus::Blocked }, failure);
+        } else if node.run_if == RunIf::Failure && wrong.is_empty() {
+            self.end(index, NodeStatus::Skipped, None);
+        } else {
+            self.nodes[index].input =
+                self.lineage_of(self.graph.dependencies[index].iter().chain(&self.nodes[index].onto));
+            self.enqueue_next(index, None);
+        }
+    }
+
+    /// Queues the first step after `done` that the node needs.
+    fn enqueue_next(&mut self, index: usize, done: Option<Step>) {
+        let node = &self.run.plan.nodes[index];
+        let taken_over = self.offer(index).is_some();
+        let needed = [
+            (Step::Combine, self.nodes[index].input.tree.is_none()),
+            (Step::Condition, node.when.is_some() && !taken_over),
+            (
+                Step::Approval,
+                node.interactive && !taken_over && self.nodes[index].approved != self.nodes[index].input.tree,
+            ),
+        ];
+        let next = needed.into_iter().find(|(step, needed)| *needed && Some(*step) > done);
+        self.nodes[index].phase = Phase::Queued;
+        self.queue.insert(index, next.map_or(Step::Attempt, |(step, _)| step));
+    }
+
+    fn next_that_fits(&mut self) -> Option<(usize, Step)> {
+        let (&index, &step) = self.queue.first_key_value()?;
+        let fits = self.busy_slots + self.slots_for(index, step) <= self.run.slots.max(1);
+        if fits { self.queue.pop_first() } else { None }
+    }
+
+    fn slots_for(&self, index: usize, step: Step) -> u32 {
+        match step {
+            Step::Approval => 0,
+            Step::Combine | Step::Condition => 1,
+            Step::Attempt => self.run.plan.nodes[index].best_of.min(self.run.slots).max(1),
+        }
+    }
+
+    fn take_step(&mut self, index: usize, step: Step) {
+        let node = self.run.plan.nodes[index].id.clone();
+        let order = match (step, self.nodes[index].input.tree.clone()) {
+            (Step::Combine, _) | (_, None) => {
+                let changes = self.changes(self.nodes[index].input.changes.iter().copied());
+                Event::CombineStarted { node: Some(node), changes, complete: false }
+            }
+            (Step::Condition, Some(input)) => Event::ConditionAsked { node, input },
+            (Step::Approval, Some(tree)) => Event::ApprovalAsked { node, tree },
+            (Step::Attempt, Some(input)) => match self.obstacle(index) {
+                Some(failure) => return self.end(index, NodeStatus::Failed, Some(failure)),
+                None => Event::AttemptStarted(self.next_attempt(index, input)),
+            },
+        };
+        self.nodes[index].phase = Phase::Asked(step);
+        self.busy_slots += self.slots_for(index, step);
+        self.unanswered += 1;
+        self.orders.push(order);
+    }
+
+    /// Why an agent cannot be called now.
+    fn obstacle(&self, index: usize) -> Option<Failure> {
+        if self.run.plan.nodes[index].agent().is_none() || self.offer(index).is_some() {
+            None
+        } else if self.run.no_agents {
+            let missing =
+                || Failure::new(Reason::MissingWork, "agents may not run here, and no resumed run did this work");
+            Some(self.nodes[index].last_failure.clone().unwrap_or_else(missing))
+        } else {
+            self.budget_spent.then(|| Failure::new(Reason::Budget, "the run's budget is spent"))
+        }
+    }
+
+    fn next_attempt(&mut self, index: usize, input: ObjectId) -> Attempt {
+        let offer = self.offers.remove(&(index, input.clone()));
+        let (node, state) = (&self.run.plan.nodes[index], &mut self.nodes[index]);
+        // Inherited work keeps its number, so that a later attempt is numbered as it would be in one run.
+        state.attempts = offer.as_ref().map_or(0, |offer| offer.attempt).max(state.attempts.saturating_add(1));
+        state.inherited = offer.is_some();
+        state.if_blocked = None;
+        let clean = std::mem::replace(&mut state.clean, false) || node.fresh_context;
+        Attempt {
+            node: node.id.clone(),
+            attempt: state.attempts,
+            input,
+            clean,
+            inherited: offer.map(|offer| offer.run_id),
+        }
+    }
+
+    fn take_answer(&mut self, node: &str, answer: &Event) {
+        let Some(index) = self.graph.index_of(node) else { return };
+        let Phase::Asked(step) = self.nodes[index].phase else { return };
+        self.busy_slots -= self.slots_for(index, step);
+        self.unanswered -= 1;
+        self.nodes[index].phase = Phase::Parked;
+        match answer {
+            Event::Combined { outcome: Combination::Tree(tree), .. } => {
+                self.nodes[index].input.tree = Some(tree.clone());
+                self.enqueue_next(index, Some(step));
+            }
+            Event::Combined { outcome: Combination::Fault(fault), .. } => {
+                drop(self.stalled.insert(index, fault.clone()))
+            }
+            Event::ConditionAnswered { failure: Some(failure), .. } => {
+                self.end(index, NodeStatus::Failed, Some(failure.clone()))
+            }
+            Event::ConditionAnswered { holds: true, .. } => self.enqueue_next(index, Some(step)),
+            Event::ConditionAnswered { .. } => self.end(index, NodeStatus::Skipped, None),
+            Event::ApprovalAnswered { by: Some(_), tree, .. } => {
+                self.nodes[index].approved = Some(tree.clone());
+                self.enqueue_next(index, Some(step));
+            }
+            Event::AttemptFinished { failure: Some(failure), .. } => self.retry_or_fail(index, failure),
+            Event::AttemptFinished { tree, .. } => {
+                self.nodes[index].accepted.clone_from(tree);
+                self.nodes[index].last_failure = None;
+                self.end(index, NodeStatus::Succeeded, None);
+            }
+            _ => {}
+        }
+    }
+
+    fn retry_or_fail(&mut self, index: usize, failure: &Failure) {
+        let state = &mut self.nodes[index];
+        state.last_failure = Some(failure.clone());
+        if state.inherited && !self.run.no_agents {
+            state.grant_another_attempt();
+        }
+        if failure.reason.is_worth_retrying() && state.attempts < state.allowed {
+            self.enqueue_next(index, Some(Step::Approval));
+        } else {
+            self.end(index, NodeStatus::Failed, Some(failure.clone()));
+        }
+    }
+
+    fn end(&mut self, index: usize, status: NodeStatus, failure: Option<Failure>) {
+        self.nodes[index].output = match &self.nodes[index].accepted {
+            Some(tree) => self.nodes[index].input.with(index, tree.clone()),
+            None if self.nodes[index].onto.is_empty() && self.nodes[index].input.tree.is_some() => {
+                self.nodes[index].input.clone()
+            }
+            None => self.lineage_of(self.graph.dependencies[index].iter()),
+        };
+        self.nodes[index].phase = Phase::Ended(status);
+        self.nodes[index].last_failure.clone_from(&failure);
+        self.orders.push(Event::NodeEnded { node: self.run.plan.nodes[index].id.clone(), status, failure });
+        for &follower in self.graph.dependents[index].iter().rev() {
+            self.nodes[follower].unmet -= 1;
+            if self.nodes[follower].unmet == 0 {
+                self.released.push(follower);
+            }
+        }
+    }
+
+    fn finish(&mut self, result_passed: bool) {
+        let status = if (0..self.nodes.len()).any(|index| self.fails_the_run(index)) {
+            RunStatus::Failed
+        } else if self.awaits_approval() {
+            RunStatus::Waiting
+        } else if self.run.shard.is_some() {
+            // A red start tree may be mended by another shard; the resuming run decides.
+            RunStatus::Partial
+        } else if result_passed {
+            RunStatus::Passed
+        } else {
+            RunStatus::Failed
+        };
+        self.end_the_rest(NodeStatus::Waiting);
+        self.close(status);
+    }
+
+    fn end_the_rest(&mut self, status: NodeStatus) {
+        let open = self.run.plan.nodes.iter().zip(&self.nodes).filter(|(_, state)| !state.has_ended());
+        self.orders.extend(open.map(|(node, _)| Event::NodeEnded { node: node.id.clone(), status, failure: None }));
+    }
+
+    fn close(&mut self, status: RunStatus) {
+        self.stage = Stage::Finished;
+        self.orders.push(Event::RunFinished { status });
+    }
+
+    /// Asked only when nothing is running or stalled, so whatever has not ended waits for a person.
+    fn awaits_approval(&self) -> bool {
+        !self.nodes.iter().all(NodeState::has_ended)
+    }
+
+    fn fails_the_run(&self, index: usize) -> bool {
+        self.nodes[index].phase == Phase::Ended(NodeStatus::Failed) && !self.node(index).allow_failure
+    }
+
+    fn node(&self, index: usize) -> &Node {
+        &self.run.plan.nodes[index]
+    }
+
+    fn offer(&self, index: usize) -> Option<&Offer> {
+        self.offers.get(&(index, self.nodes[index].input.tree.clone()?))
+    }
+
+    fn lineage_of<'a>(&self, nodes: impl Iterator<Item = &'a usize>) -> Lineage {
+        Lineage::join(nodes.map(|node| &self.nodes[*node].output), &self.run.start.tree)
+    }
+
+    /// The accepted changes among these nodes.
+    fn changes(&self, nodes: impl Iterator<Item = usize>) -> Vec<Change> {
+        let change = |index: usize| {
+            let state = &self.nodes[index];
+            let tree = state.accepted.clone()?;
+            let carried = state.input.changes.iter().map(|earlier| self.node(*earlier)).filter(|node| node.defer_gates);
+            Some(Change {
+                node: self.node(index).id.clone(),
+                base: state.input.tree.clone()?,
+                tree,
+                deferred: self.node(index).defer_gates,
+                carries: carried.map(|node| node.id.clone()).collect(),
+            })
+        };
+        nodes.filter_map(change).collect()
+    }
+}
