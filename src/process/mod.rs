@@ -1,0 +1,63 @@
+//! Sandboxed child processes. [`Command::run`] is the one way to start any process.
+
+mod capture;
+mod environment;
+mod halt;
+mod launcher;
+mod sandbox;
+mod secrets;
+mod warden;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+pub use environment::{find_program, in_ci, variable};
+pub use halt::{Halt, Halted};
+pub use launcher::{Launcher, Place, Ran, without_colour};
+pub use sandbox::Sandbox;
+pub use secrets::Secrets;
+pub use warden::{WARDEN_ARGUMENT, serve_as_warden};
+
+use crate::event::Exit;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Command {
+    pub argv: Vec<String>,
+    pub directory: PathBuf,
+    /// The whole environment: nothing is inherited.
+    pub env: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub stdin: Vec<u8>,
+    pub timeout: Option<Duration>,
+    /// Keep only this many bytes from each end of each stream.
+    keep_ends: Option<usize>,
+    landlock: Option<sandbox::Rules>,
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub exit: Exit,
+    pub stdout: capture::Stream,
+    pub stderr: capture::Stream,
+    pub elapsed: Duration,
+}
+
+impl Command {
+    pub fn new(argv: impl IntoIterator<Item = impl Into<String>>, directory: &Path) -> Self {
+        Self { argv: argv.into_iter().map(Into::into).collect(), directory: directory.to_owned(), ..Self::default() }
+    }
+
+    /// Runs to the end. When it returns, the process and everything that it started are gone.
+    ///
+    /// `stop` is asked now and then, and ends the process early. A [`Halt`] does too, and gives [`Halted`].
+    pub fn run(&self, halt: &Halt, stop: &dyn Fn() -> bool) -> Result<Finished> {
+        halt.check()?;
+        let finished = warden::run(self, &|| halt.is_set() || stop());
+        halt.check()?;
+        finished.with_context(|| format!("cannot run `{}`", self.argv.first().map_or("", String::as_str)))
+    }
+}

@@ -1,0 +1,137 @@
+//! Chooses a sandbox that works on this machine, and puts each child in it.
+
+mod bubblewrap;
+mod hint;
+#[cfg(target_os = "linux")]
+mod landlock;
+#[cfg(not(target_os = "linux"))]
+#[path = "no_landlock.rs"]
+mod landlock;
+#[cfg(target_os = "linux")]
+mod seccomp;
+mod view;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+pub(super) use landlock::Jailer;
+use view::View;
+
+use super::{Command, Halt, Place, environment};
+use crate::event::Isolation;
+use crate::plan::{Backend, SandboxSettings};
+
+pub struct Sandbox {
+    method: Method,
+    view: View,
+    settings: SandboxSettings,
+    /// What the user should know about this choice.
+    pub warnings: Vec<String>,
+}
+
+enum Method {
+    Landlock(Rules),
+    Bubblewrap(bubblewrap::Profile),
+    None,
+}
+
+/// A Landlock jail, as it is sent to a warden.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Rules {
+    /// The version of the kernel's interface to use.
+    abi: i32,
+    unix_sockets: bool,
+    /// The same for every child.
+    system: view::Grants,
+    own: view::Grants,
+}
+
+impl Sandbox {
+    /// Tries backends by running a child in each. `hidden` is what no child may read, wherever it lies.
+    pub fn probe(settings: &SandboxSettings, project: &Path, hidden: &[PathBuf], halt: &Halt) -> Result<Self> {
+        let view = View::new(settings, project, hidden);
+        let mut sandbox = Self { method: Method::None, warnings: view.warnings(), view, settings: settings.clone() };
+        let order: &[Backend] = match settings.backend {
+            Backend::None => return Ok(sandbox),
+            Backend::Auto => &[Backend::Landlock, Backend::Bubblewrap],
+            _ => std::slice::from_ref(&settings.backend),
+        };
+        let mut refusals = Vec::new();
+        for backend in order {
+            match sandbox.try_backend(*backend, halt) {
+                Ok(()) => return Ok(sandbox),
+                Err(error) => refusals.push(format!("{backend}: {error:#}")),
+            }
+        }
+        let refusals = refusals.join("; ");
+        if settings.backend != Backend::Auto || environment::in_ci() {
+            bail!(
+                "no sandbox works here ({refusals})\nhelp: choose another `sandbox.backend` in the policy; `none` runs without one"
+            );
+        }
+        sandbox
+            .warnings
+            .push(format!("running without a sandbox, so agents can read and change all your files ({refusals})"));
+        Ok(Self { method: Method::None, ..sandbox })
+    }
+
+    fn try_backend(&mut self, backend: Backend, halt: &Halt) -> Result<()> {
+        self.method = match backend {
+            Backend::Landlock => Method::Landlock(Rules {
+                abi: landlock::abi()?,
+                unix_sockets: self.settings.unix_sockets,
+                system: self.view.grants(),
+                own: view::Grants::default(),
+            }),
+            _ => Method::Bubblewrap(bubblewrap::Profile::new(&self.view)?),
+        };
+        let place = Place { directory: "/".into(), ..Place::default() };
+        let command = Command {
+            timeout: Some(Duration::from_secs(10)),
+            ..Command::new(["/bin/sh", "-c", ":"], &place.directory)
+        };
+        let trial = self.confine(command, &place).run(halt, &|| false)?;
+        if !trial.exit.is_success() {
+            bail!("a trial {}: {}", trial.exit, String::from_utf8_lossy(&trial.stderr.head).trim());
+        }
+        Ok(())
+    }
+
+    pub(super) fn confine(&self, mut command: Command, place: &Place) -> Command {
+        match &self.method {
+            Method::None => {}
+            Method::Bubblewrap(profile) => command.argv = profile.wrap(command.argv, place),
+            Method::Landlock(rules) => {
+                let own =
+                    view::Grants { read: place.readable.clone(), write: place.writable.clone(), list: Vec::new() };
+                command.landlock = Some(Rules { own, ..rules.clone() });
+            }
+        }
+        command
+    }
+
+    pub(super) fn explain_denial(&self, output: &str, place: &Place) -> Option<String> {
+        match self.method {
+            Method::None => None,
+            _ => hint::explain(output, &self.view, place),
+        }
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        let (backend, enforced) = match &self.method {
+            Method::None => (Backend::None, Vec::new()),
+            Method::Landlock(rules) => (Backend::Landlock, landlock::enforced(rules)),
+            Method::Bubblewrap(profile) => (Backend::Bubblewrap, profile.enforced()),
+        };
+        let always = ["environment"].into_iter().chain(cfg!(target_os = "linux").then_some("no-daemons"));
+        Isolation {
+            backend,
+            enforced: always.chain(enforced).map(str::to_owned).collect(),
+            read: self.settings.read.to_vec(),
+            write: self.settings.write.to_vec(),
+        }
+    }
+}
