@@ -1,0 +1,118 @@
+//! The user's repository.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use git2::{ErrorCode, Repository};
+
+use super::{Git, id, oid};
+use crate::event::{ObjectId, Revision};
+use crate::process::Halt;
+
+#[derive(Debug, Clone)]
+pub struct Checkout {
+    /// The top of the working tree.
+    pub root: PathBuf,
+    /// The git directory that all linked worktrees share.
+    pub git_dir: PathBuf,
+    /// The project's directory from `root`, with `/`; empty unless it is one part of a monorepo.
+    pub directory: String,
+}
+
+impl Checkout {
+    /// The repository around `from`. The project is the nearest directory above that has a `.paraph`.
+    pub fn discover(from: &Path) -> Result<Self> {
+        let mut checkout = Self::at(from)?;
+        let project = checkout.project();
+        let mut within = project.ancestors().take_while(|path| path.starts_with(&checkout.root));
+        let project = within.find(|path| path.join(".paraph").is_dir()).unwrap_or(&checkout.root);
+        checkout.directory = project.strip_prefix(&checkout.root)?.display().to_string();
+        Ok(checkout)
+    }
+
+    /// The repository around `project`, with exactly that directory as the project.
+    pub fn at(project: &Path) -> Result<Self> {
+        let project = project.canonicalize().with_context(|| format!("cannot open {}", project.display()))?;
+        let repository = Repository::discover(&project).map_err(|error| match error.code() {
+            ErrorCode::NotFound => anyhow!(
+                "{} is not a git repository\nhelp: run paraph inside one, or make one with `git init`",
+                project.display()
+            ),
+            _ if error.message().contains("extension") || error.message().contains("object format") => anyhow!(
+                "cannot read this repository: {}\nhelp: SHA-256 and reftable repositories are not supported; use a clone with SHA-1 and `--ref-format=files`",
+                error.message()
+            ),
+            _ => anyhow!("cannot open the git repository: {}", error.message()),
+        })?;
+        let root = repository
+            .workdir()
+            .context("this git repository is bare\nhelp: run paraph in a clone of it")?
+            .canonicalize()?;
+        let directory = project.strip_prefix(&root).map(|path| path.display().to_string()).unwrap_or_default();
+        Ok(Self { root, git_dir: repository.commondir().canonicalize()?, directory })
+    }
+
+    pub fn project(&self) -> PathBuf {
+        if self.directory.is_empty() { self.root.clone() } else { self.root.join(&self.directory) }
+    }
+
+    /// A path in the project, as git names it.
+    pub fn path_of(&self, in_project: &str) -> String {
+        Path::new(&self.directory).join(in_project).display().to_string()
+    }
+
+    /// This checkout, its git directory and its sibling worktrees.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let main = self.git_dir.parent().filter(|_| self.git_dir.ends_with(".git"));
+        [&self.root, &self.git_dir].into_iter().cloned().chain(main.map(Path::to_owned)).collect()
+    }
+
+    pub(super) fn open(&self) -> Result<Repository> {
+        Repository::open(&self.root).with_context(|| format!("cannot open the repository at {}", self.root.display()))
+    }
+
+    pub fn head(&self) -> Result<Revision> {
+        if self.open()?.head().is_err_and(|error| error.code() == ErrorCode::UnbornBranch) {
+            bail!("the repository has no commit yet\nhelp: commit your project first; a run starts from HEAD");
+        }
+        self.resolve("HEAD")
+    }
+
+    pub fn resolve(&self, revision: &str) -> Result<Revision> {
+        let repository = self.open()?;
+        let commit = repository.revparse_single(revision).and_then(|object| object.peel_to_commit());
+        let commit = commit.map_err(|_| {
+            anyhow!("`{revision}` is not a commit in this repository\nhelp: check the name, or fetch it")
+        })?;
+        Ok(Revision { commit: id(commit.id()), tree: id(commit.tree_id()) })
+    }
+
+    /// `None` if the tree has no such file.
+    pub fn read(&self, tree: &ObjectId, path: &str) -> Result<Option<Vec<u8>>> {
+        let repository = self.open()?;
+        let entry = match repository.find_tree(oid(tree)?)?.get_path(Path::new(path)) {
+            Err(error) if error.code() == ErrorCode::NotFound && error.class() == git2::ErrorClass::Tree => {
+                return Ok(None);
+            }
+            entry => entry?,
+        };
+        if entry.filemode() & 0o170_000 != 0o100_000 {
+            bail!("{path} is a link or a directory in git\nhelp: commit it as an ordinary file");
+        }
+        let blob = repository.find_blob(entry.id()).with_context(|| format!("{path} has not been fetched"))?;
+        Ok(Some(blob.content().to_vec()))
+    }
+
+    /// Paths with edits that a run will not see.
+    pub fn uncommitted(&self, halt: &Halt) -> Result<Vec<String>> {
+        let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"];
+        let entries = Git::as_user(&self.root, halt)?.paths(&status)?;
+        Ok(entries.iter().filter_map(|entry| entry.get(3..)).map(str::to_owned).collect())
+    }
+
+    /// Who is at the keyboard, as git knows them.
+    pub fn user(&self) -> Option<String> {
+        let config = self.open().ok()?.config().ok()?;
+        config.get_string("user.email").or_else(|_| config.get_string("user.name")).ok()
+    }
+}

@@ -1,0 +1,24 @@
+//! Trees and worktrees. The user's repository is only read, until the result is copied into it as a new branch.
+
+mod checkout;
+mod inventory;
+mod program;
+mod store;
+mod worktree;
+
+use anyhow::{Context, Result};
+
+pub use checkout::Checkout;
+pub use program::Git;
+pub use store::{ChangedFile, Store};
+pub use worktree::{Snapshot, Worktree, remove_tree};
+
+use crate::event::ObjectId;
+
+fn oid(id: &ObjectId) -> Result<git2::Oid> {
+    git2::Oid::from_str(&id.0).with_context(|| format!("`{id}` is not a git object id"))
+}
+
+fn id(oid: git2::Oid) -> ObjectId {
+    ObjectId(oid.to_string())
+}

@@ -1,0 +1,266 @@
+//! A run's private repository. It borrows the user's objects and holds every tree that the run makes.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result, bail};
+use git2::{MergeOptions, ObjectType, Odb, Oid, Repository, Signature, TreeWalkMode, TreeWalkResult};
+
+use super::inventory::Inventory;
+use super::{Checkout, Git, id, oid, remove_tree};
+use crate::event::{ObjectId, Revision};
+use crate::process::Halt;
+
+const AUTHOR: (&str, &str) = ("paraph[bot]", "paraph[bot]@users.noreply.github.com");
+
+pub struct Store {
+    /// Holds the repository and every worktree, and goes when the run ends.
+    root: PathBuf,
+    repository: Mutex<Repository>,
+    names: AtomicUsize,
+    heads: Mutex<HashMap<ObjectId, ObjectId>>,
+    pub(super) halt: Halt,
+    /// Ours first, then those that it borrows from.
+    pub(super) object_dirs: Vec<PathBuf>,
+    pub(super) submodules: Vec<(String, ObjectId)>,
+    pub checkout: Checkout,
+    pub start: Revision,
+}
+
+pub struct ChangedFile {
+    pub path: String,
+    pub old: Option<ObjectId>,
+    pub new: Option<ObjectId>,
+}
+
+impl Store {
+    /// Where the run with this id keeps its files while it lasts.
+    pub fn scratch_root(run_id: &str) -> PathBuf {
+        let temp = std::env::temp_dir();
+        temp.canonicalize().unwrap_or(temp).join(format!("paraph-{run_id}"))
+    }
+
+    pub fn create(checkout: &Checkout, start: &Revision, run_id: &str, halt: &Halt) -> Result<Self> {
+        let inventory = Inventory::take(checkout, oid(&start.tree)?)?;
+        let root = Self::scratch_root(run_id);
+        std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700).create(&root).with_context(|| {
+            format!("cannot create {}\nhelp: set TMPDIR to a directory with room for worktrees", root.display())
+        })?;
+        let mut borrowed = vec![checkout.git_dir.join("objects")];
+        borrowed.extend(inventory.object_dirs);
+        let repository = lay_out(&root.join("store"), &borrowed, &start.commit, checkout, true)
+            .and_then(|()| Ok(Repository::open_bare(root.join("store"))?));
+        let store = Self {
+            repository: Mutex::new(repository.inspect_err(|_| remove_tree(&root))?),
+            names: AtomicUsize::new(0),
+            heads: Mutex::new(HashMap::from([(start.tree.clone(), start.commit.clone())])),
+            halt: halt.clone(),
+            object_dirs: with_alternates([root.join("store/objects")].into()),
+            submodules: inventory.submodules,
+            checkout: checkout.clone(),
+            start: start.clone(),
+            root,
+        };
+        inventory.filters.iter().try_for_each(|filter| store.refuse_filter(filter))?;
+        Ok(store)
+    }
+
+    /// Worktrees would hold the stored bytes, not the real files, and gates would judge the wrong thing.
+    fn refuse_filter(&self, filter: &str) -> Result<()> {
+        let empty = self.new_directory()?;
+        let git = self.git_in(&empty, &empty.with_extension("index"))?;
+        git.run(&["read-tree", &self.start.tree.0])?;
+        if let Some(path) = git.paths(&["ls-files", "-z", "--", &format!(":(attr:filter={filter})")])?.first() {
+            let name = if filter == "lfs" { "Git LFS".to_owned() } else { format!("the git filter `{filter}`") };
+            bail!(
+                "`{path}` is stored through {name}, which paraph does not support\nhelp: gates would see the stored bytes, not the file; keep such files out of the repository that paraph runs in"
+            );
+        }
+        Ok(())
+    }
+
+    /// An empty directory that nothing else uses.
+    pub fn new_directory(&self) -> Result<PathBuf> {
+        let path = self.root.join(self.names.fetch_add(1, Relaxed).to_string());
+        fs::create_dir(&path).with_context(|| format!("cannot create {}", path.display()))?;
+        Ok(path)
+    }
+
+    fn git(&self) -> Result<Git> {
+        Ok(Git::isolated(&self.root, &self.halt)?.env("GIT_DIR", self.root.join("store").display()))
+    }
+
+    /// Git on a worktree, with our repository and our index: nothing that a child wrote there is obeyed.
+    pub(super) fn git_in(&self, worktree: &Path, index: &Path) -> Result<Git> {
+        let git = Git::isolated(worktree, &self.halt)?.env("GIT_DIR", self.root.join("store").display());
+        Ok(git.env("GIT_WORK_TREE", worktree.display()).env("GIT_INDEX_FILE", index.display()))
+    }
+
+    fn repository(&self) -> MutexGuard<'_, Repository> {
+        self.repository.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn files(&self, tree: &ObjectId) -> Result<Vec<String>> {
+        let mut files = Vec::new();
+        self.repository().find_tree(oid(tree)?)?.walk(TreeWalkMode::PreOrder, |directory, entry| {
+            if entry.kind() == Some(ObjectType::Blob) {
+                files.push(format!("{directory}{}", String::from_utf8_lossy(entry.name_bytes())));
+            }
+            TreeWalkResult::Ok
+        })?;
+        Ok(files)
+    }
+
+    pub fn changed_files(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<ChangedFile>> {
+        let listing = self.git()?.paths(&["diff-tree", "-r", "-z", "--no-renames", &from.0, &to.0])?;
+        let file = |record: &[String]| {
+            let fields: Vec<&str> = record.first()?.trim_start_matches(':').split(' ').collect();
+            // Modes that start with 10 or 12 are files and links.
+            let blob = |side: usize| {
+                Some(ObjectId((*fields.get(side + 2)?).to_owned()))
+                    .filter(|_| ["10", "12"].iter().any(|kind| fields[side].starts_with(kind)))
+            };
+            Some(ChangedFile { path: record.get(1)?.clone(), old: blob(0), new: blob(1) })
+        };
+        Ok(listing.chunks(2).filter_map(file).collect())
+    }
+
+    pub fn blob(&self, blob: &ObjectId) -> Result<Vec<u8>> {
+        Ok(self.repository().find_blob(oid(blob)?)?.content().to_vec())
+    }
+
+    /// A patch that `git apply` takes. Without `binary` it only names the binary files that differ.
+    pub fn patch(&self, from: &ObjectId, to: &ObjectId, binary: bool) -> Result<Vec<u8>> {
+        let form = if binary { "--binary" } else { "--patch" };
+        self.git()?.run(&["diff-tree", "-r", "--patch", form, "--full-index", "--no-renames", &from.0, &to.0])
+    }
+
+    pub fn apply_patch(&self, onto: &ObjectId, patch: &[u8]) -> Result<ObjectId> {
+        let git = self.git()?.env("GIT_INDEX_FILE", self.new_directory()?.join("index").display());
+        git.run(&["read-tree", &onto.0])?;
+        if !patch.is_empty() {
+            git.clone().stdin(patch).run(&["apply", "--cached", "--whitespace=nowarn"])?;
+        }
+        Ok(ObjectId(git.text(&["write-tree"])?))
+    }
+
+    /// Applies the difference from `base` to `theirs` on `ours`, or names the paths that conflict.
+    pub fn merge(&self, base: &ObjectId, ours: &ObjectId, theirs: &ObjectId) -> Result<Result<ObjectId, Vec<String>>> {
+        if base == ours {
+            return Ok(Ok(theirs.clone()));
+        }
+        let repository = self.repository();
+        let tree = |id: &ObjectId| anyhow::Ok(repository.find_tree(oid(id)?)?);
+        let mut index = repository.merge_trees(
+            &tree(base)?,
+            &tree(ours)?,
+            &tree(theirs)?,
+            Some(MergeOptions::new().find_renames(true)),
+        )?;
+        let entries =
+            index.conflicts()?.flatten().filter_map(|conflict| conflict.our.or(conflict.their).or(conflict.ancestor));
+        let conflicts: Vec<String> = entries.map(|entry| String::from_utf8_lossy(&entry.path).into_owned()).collect();
+        Ok(if conflicts.is_empty() { Ok(id(index.write_tree_to(&repository)?)) } else { Err(conflicts) })
+    }
+
+    pub fn commit(&self, parent: &ObjectId, tree: &ObjectId, message: &str, seconds: i64) -> Result<ObjectId> {
+        let repository = self.repository();
+        let author = Signature::new(AUTHOR.0, AUTHOR.1, &git2::Time::new(seconds, 0))?;
+        let (tree, parent) = (repository.find_tree(oid(tree)?)?, repository.find_commit(oid(parent)?)?);
+        Ok(id(repository.commit(None, &author, &author, message, &tree, &[&parent])?))
+    }
+
+    /// A commit with this tree, for a worktree's HEAD.
+    pub(super) fn head_for(&self, tree: &ObjectId) -> Result<ObjectId> {
+        let mut heads = self.heads.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(commit) = heads.get(tree) {
+            return Ok(commit.clone());
+        }
+        let commit = self.commit(
+            &self.start.commit,
+            tree,
+            "Changes made earlier in this run\n",
+            jiff::Timestamp::now().as_second(),
+        )?;
+        heads.insert(tree.clone(), commit.clone());
+        Ok(commit)
+    }
+
+    /// Copies a commit into the user's repository, under a branch that must not exist yet.
+    pub fn export(&self, commit: &ObjectId, branch: &str) -> Result<()> {
+        let (ours, theirs) = (self.repository(), self.checkout.open()?);
+        let destination = theirs.odb()?;
+        let mut missing = vec![ours.find_commit(oid(commit)?)?];
+        while let Some(last) = missing.last().filter(|last| !destination.exists(last.id())) {
+            missing.push(last.parent(0)?);
+        }
+        for commit in missing.iter().rev() {
+            copy_object(&ours, &destination, commit.tree_id())?;
+            copy_object(&ours, &destination, commit.id())?;
+        }
+        theirs.reference(&format!("refs/heads/{branch}"), oid(commit)?, false, "paraph: result of a run")?;
+        Ok(())
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        remove_tree(&self.root);
+    }
+}
+
+/// A tree's entries go first, so that the destination never holds a tree that it cannot read.
+fn copy_object(source: &Repository, destination: &Odb, object: Oid) -> Result<()> {
+    if destination.exists(object) {
+        return Ok(());
+    }
+    if let Ok(tree) = source.find_tree(object) {
+        let mut entries = tree.iter().filter(|entry| entry.kind() != Some(ObjectType::Commit));
+        entries.try_for_each(|entry| copy_object(source, destination, entry.id()))?;
+    }
+    let objects = source.odb()?;
+    let found = objects.read(object)?;
+    destination.write(found.kind(), found.data())?;
+    Ok(())
+}
+
+/// The smallest git directory: no hooks, no remotes, and none of the user's configuration.
+pub(super) fn lay_out(
+    git_dir: &Path,
+    borrowed: &[PathBuf],
+    head: &ObjectId,
+    checkout: &Checkout,
+    bare: bool,
+) -> Result<()> {
+    fs::create_dir_all(git_dir.join("objects/info"))?;
+    fs::create_dir(git_dir.join("refs"))?;
+    let alternates: String = borrowed.iter().map(|directory| format!("{}\n", directory.display())).collect();
+    fs::write(git_dir.join("objects/info/alternates"), alternates)?;
+    fs::write(git_dir.join("HEAD"), format!("{head}\n"))?;
+    let (name, email) = AUTHOR;
+    let config =
+        format!("[core]\nrepositoryformatversion = 0\nbare = {bare}\n[user]\nname = {name}\nemail = {email}\n");
+    fs::write(git_dir.join("config"), config)?;
+    if let Ok(shallow) = fs::read(checkout.git_dir.join("shallow")) {
+        fs::write(git_dir.join("shallow"), shallow)?;
+    }
+    Ok(())
+}
+
+/// Adds every directory that these borrow from, directly or not.
+fn with_alternates(mut directories: Vec<PathBuf>) -> Vec<PathBuf> {
+    let mut next = 0;
+    while let Some(directory) = directories.get(next).cloned() {
+        let listed = fs::read_to_string(directory.join("info/alternates")).unwrap_or_default();
+        for borrowed in listed.lines().filter_map(|line| directory.join(line).canonicalize().ok()) {
+            if !directories.contains(&borrowed) {
+                directories.push(borrowed);
+            }
+        }
+        next += 1;
+    }
+    directories
+}
