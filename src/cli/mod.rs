@@ -1,0 +1,103 @@
+//! The command line: one file per command, each of which parses, calls and prints.
+
+mod action;
+mod console;
+mod keygen;
+mod plan;
+mod replay;
+mod run;
+mod runs;
+mod seal;
+mod show;
+mod trust;
+mod verify;
+mod witness;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::engine::LoadedPolicy;
+use crate::evidence::Runs;
+use crate::git::Checkout;
+use crate::process::{self, Halted};
+
+/// Bad input or a failed preflight: nothing ran.
+const BAD_INPUT: u8 = 2;
+
+/// Runs coding agents in git worktrees, lands only what passes your gates, and signs a receipt
+#[derive(Parser)]
+#[command(
+    name = "paraph",
+    version,
+    max_term_width = 110,
+    after_help = "New here? Try `paraph demo`, then `paraph init` in your project."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Trust(trust::Args),
+    Keygen(keygen::Args),
+    Plan(plan::Args),
+    Run(run::Args),
+    Seal(seal::Args),
+    Verify(verify::Args),
+    Witness(witness::Args),
+    Replay(replay::Args),
+    Show(show::Args),
+    Runs(runs::Args),
+    Action(action::Args),
+}
+
+pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == process::WARDEN_ARGUMENT) {
+        return process::serve_as_warden().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    let outcome = match Cli::parse().command {
+        Command::Trust(args) => trust::execute(args),
+        Command::Keygen(args) => keygen::execute(args),
+        Command::Plan(args) => plan::execute(args),
+        Command::Run(args) => run::execute(args),
+        Command::Seal(args) => seal::execute(args),
+        Command::Action(args) => action::execute(args),
+        Command::Runs(args) => runs::execute(args),
+        Command::Show(args) => show::execute(args),
+        Command::Replay(args) => replay::execute(args),
+        Command::Witness(args) => witness::execute(args),
+        Command::Verify(args) => verify::execute(args),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        console::error(&error);
+        if error.is::<Halted>() { 1 } else { BAD_INPUT }
+    }))
+}
+
+fn checkout() -> Result<Checkout> {
+    Checkout::discover(Path::new("."))
+}
+
+/// The working file, or the one at `--policy-ref`.
+fn policy(checkout: &Checkout, revision: Option<&str>) -> Result<LoadedPolicy> {
+    match revision {
+        Some(revision) => LoadedPolicy::from_commit(checkout, &checkout.resolve(revision)?),
+        None => LoadedPolicy::from_working_file(checkout),
+    }
+}
+
+/// A path, a unique prefix of a run's id, or else the newest run.
+fn find_run(name: Option<&Path>) -> Result<PathBuf> {
+    match name {
+        Some(path) if path.exists() => Ok(path.to_owned()),
+        Some(name) => {
+            let checkout = checkout().map_err(|_| anyhow::anyhow!("{} does not exist", name.display()))?;
+            Runs::of(&checkout.git_dir).find(Some(&name.to_string_lossy()))
+        }
+        None => Runs::of(&checkout()?.git_dir).find(None),
+    }
+}

@@ -1,0 +1,133 @@
+//! `paraph plan`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use serde_json::json;
+
+use super::{console, run, trust};
+use crate::engine::{self, Document, Settings};
+use crate::evidence::{KeyOrigin, Signer};
+use crate::plan::{Manifest, Node, Plan, Policy, RunIf, Task};
+use crate::process::Halt;
+use crate::report::text::{count, harmless, headline};
+use crate::schedule;
+
+/// Check a manifest and print its graph, or have one written for a goal
+#[derive(clap::Args)]
+pub struct Args {
+    /// The manifest to check
+    #[arg(required_unless_present = "goal")]
+    manifest: Option<PathBuf>,
+    /// Fills {goal} in prompts. With no manifest, the manager role writes one for it
+    #[arg(long, short)]
+    goal: Option<String>,
+    /// Save the manifest here
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Deal the work out to at most N shards, for a GitHub Actions matrix
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256))]
+    matrix: Option<u32>,
+    /// Read the policy from this commit, not from the working file
+    #[arg(long, value_name = "REF")]
+    policy_ref: Option<String>,
+    /// Trust this repository for this call only; only planning a goal needs it
+    #[arg(long)]
+    trust: bool,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn execute(args: Args) -> Result<u8> {
+    let document = match &args.manifest {
+        Some(path) => run::read_manifest(path)?,
+        None => from_goal(&args)?,
+    };
+    let manifest = Manifest::read(&document.name, &document.bytes)?;
+    // A manifest can be checked anywhere, even outside a repository.
+    let policy = match super::checkout() {
+        Err(_) if args.policy_ref.is_none() => Policy::default(),
+        checkout => super::policy(&checkout?, args.policy_ref.as_deref())?.rules,
+    };
+    let plan = Plan::new(&manifest, &policy, args.goal.as_deref());
+    if let Some(path) = &args.output {
+        let write = || {
+            path.parent().map(std::fs::create_dir_all).transpose()?;
+            std::fs::write(path, &document.bytes)
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let shards = args.matrix.map(|most| schedule::shards(&plan, most));
+    if args.json {
+        let mut document = json!(plan);
+        shards.into_iter().for_each(|shards| document["matrix"] = json!({"shard": shards}));
+        console::json(&document)?;
+    } else {
+        console::out(&harmless(&describe(&plan, &policy, shards.as_deref())));
+    }
+    Ok(0)
+}
+
+fn from_goal(args: &Args) -> Result<Document> {
+    let checkout = super::checkout()?;
+    let (start, policy) = (checkout.head()?, super::policy(&checkout, args.policy_ref.as_deref())?);
+    if !args.trust {
+        trust::require(&checkout)?;
+    }
+    let settings = Settings {
+        goal: run::goal(args.goal.clone())?,
+        ..Settings::new(checkout, start, policy, Signer::generate(KeyOrigin::OneTime)?)
+    };
+    match engine::preflight(settings, &Halt::on_signals())?.settings.manifest {
+        Some(document) => Ok(document),
+        None => bail!("the goal gave no manifest"),
+    }
+}
+
+fn describe(plan: &Plan, policy: &Policy, shards: Option<&[String]>) -> String {
+    let mut text = format!("{}: {}\n\n", plan.name, count(plan.nodes.len(), "node"));
+    let graph = plan.graph();
+    let mut depths = vec![0; plan.nodes.len()];
+    for (index, node) in plan.nodes.iter().enumerate() {
+        depths[index] = graph.dependencies[index].iter().map(|need| depths[*need] + 1).max().unwrap_or(0);
+        let indent = "  ".repeat(1 + depths[index].min(12));
+        let after =
+            if node.depends_on.is_empty() { String::new() } else { format!("  <- {}", node.depends_on.join(", ")) };
+        text += &format!("{indent}{}{after}\n{indent}  {}\n", node.id, details(node));
+    }
+    let gates: Vec<&str> = policy.gates.keys().map(String::as_str).collect();
+    text += &format!(
+        "\ngates        {}\n",
+        if gates.is_empty() {
+            "none, so nothing is checked and no change can land".to_owned()
+        } else {
+            gates.join(", ")
+        }
+    );
+    shards.into_iter().for_each(|shards| text += &format!("shards       {}\n", shards.join(" ")));
+    text + &format!("spec_digest  {}\n", plan.spec_digest)
+}
+
+fn details(node: &Node) -> String {
+    let task = match &node.task {
+        Task::Command(command) => format!("$ {}", headline(command, 70)),
+        Task::Agent(agent) => {
+            format!("{} on {}: {}", agent.role, agent.ladder.cli.join(", then "), headline(&agent.prompt, 60))
+        }
+    };
+    let notes = [
+        (node.changes(), "change".to_owned()),
+        (node.run_if == RunIf::Failure, "on failure".to_owned()),
+        (node.run_if == RunIf::Always, "always".to_owned()),
+        (node.when.is_some(), "conditional".to_owned()),
+        (node.interactive, "needs approval".to_owned()),
+        (node.repeat.is_some(), "loops".to_owned()),
+        (node.defer_gates, "gated later".to_owned()),
+        (node.allow_failure, "may fail".to_owned()),
+        (node.best_of > 1, format!("best of {}", node.best_of)),
+        (node.max_attempts > 1, format!("{} attempts", node.max_attempts)),
+    ];
+    let notes: Vec<String> = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect();
+    if notes.is_empty() { task } else { format!("{task}  [{}]", notes.join(", ")) }
+}

@@ -1,0 +1,198 @@
+//! `paraph run`
+
+use std::io::{BufRead, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError, mpsc};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{console, trust};
+use crate::engine::{self, Document, Sealed, Settings};
+use crate::event::{NodeStatus, ObjectId, RunStatus, Shard};
+use crate::evidence::Signer;
+use crate::git::Checkout;
+use crate::plan::{Digest, POLICY_PATH};
+use crate::process::{Halt, in_ci, variable};
+use crate::report::terminal::{self, Tone};
+use crate::report::text::shell_word;
+
+/// Run a manifest or a goal from HEAD; with neither, run only the gates
+#[derive(clap::Args)]
+pub struct Args {
+    /// The manifest: a path, or the name of one in .paraph/tasks
+    manifest: Option<PathBuf>,
+    /// Fills {goal} in prompts. With no manifest, the manager role writes one for it
+    #[arg(long, short)]
+    goal: Option<String>,
+    /// Write the evidence here, not under the git directory
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Run at most this many nodes at a time [default: the policy's limit, or 8]
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    jobs: Option<u32>,
+    /// Trust this repository for this run only
+    #[arg(long)]
+    trust: bool,
+    /// Read the policy from this commit, not from the working file
+    #[arg(long, value_name = "REF")]
+    policy_ref: Option<String>,
+    /// Sign with this PKCS#8 PEM key [default: PARAPH_SIGNING_KEY, or your own key]
+    #[arg(long, value_name = "FILE")]
+    signing_key: Option<PathBuf>,
+    /// Take over finished work from this run: an id, a directory or a zip. Can be repeated
+    #[arg(long, value_name = "EVIDENCE")]
+    resume: Vec<PathBuf>,
+    /// Accept resumed evidence by the SHA-256 of its receipt, whoever signed it. Can be repeated
+    #[arg(long, value_name = "HEX")]
+    resume_digest: Vec<Digest>,
+    /// Approve an interactive node. Can be repeated
+    #[arg(long, value_name = "NODE")]
+    approve: Vec<String>,
+    /// Do only the Kth of N parts of the agents and changes
+    #[arg(long, value_name = "K/N")]
+    shard: Option<Shard>,
+    /// Call no agent: judge resumed work afresh, and run every plain command again
+    #[arg(long)]
+    no_agents: bool,
+    /// Print one JSON document on stdout
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn execute(args: Args) -> Result<u8> {
+    let halt = Halt::on_signals();
+    let checkout = super::checkout()?;
+    let (start, policy) = (checkout.head()?, super::policy(&checkout, args.policy_ref.as_deref())?);
+    let manifest = args.manifest.as_deref().map(read_manifest).transpose()?;
+    if !args.trust {
+        trust::require(&checkout)?;
+    }
+    let is_idle = manifest.is_none() && args.goal.is_none() && args.resume.is_empty() && policy.rules.gates.is_empty();
+    ensure!(
+        !is_idle,
+        "there is nothing to run: no manifest, no goal and no gate\nhelp: give a manifest or `--goal`; `paraph init` writes a first policy and manifest"
+    );
+    let mut settings = Settings {
+        warnings: unseen_edits(&checkout, manifest.as_ref(), &halt).into_iter().collect(),
+        manifest,
+        goal: goal(args.goal)?,
+        out: args.out,
+        jobs: args.jobs,
+        resume: args.resume.iter().map(|name| super::find_run(Some(name))).collect::<Result<_>>()?,
+        resume_digests: args.resume_digest,
+        shard: args.shard,
+        no_agents: args.no_agents,
+        approve: args.approve,
+        hidden: args.signing_key.iter().cloned().collect(),
+        ..Settings::new(checkout, start, policy, Signer::choose(args.signing_key.as_deref())?)
+    };
+    settings.identity.repository = variable("GITHUB_REPOSITORY");
+    if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() && !in_ci() {
+        settings.ask = Some(Box::new(ask_at_terminal));
+    }
+
+    let Some(sealed) = show_run(engine::preflight(settings, &halt)?) else { return Ok(1) };
+    console::err(&next_steps(&sealed, args.signing_key.as_deref()));
+    if args.json {
+        let mut document = sealed.summary.to_json(&sealed.evidence);
+        document["receipt_digest"] = sealed.receipt.to_string().into();
+        console::json(&document)?;
+    }
+    Ok(sealed.summary.status.exit_code())
+}
+
+/// Runs with progress and a recap on stderr. `None` if the run could not be sealed, which has then been said.
+pub fn show_run(ready: engine::Ready) -> Option<Sealed> {
+    let style = console::err_style();
+    let sealed = ready
+        .run(&|event, summary| console::err(&terminal::progress(event, summary, style)))
+        .inspect_err(console::error)
+        .ok()?;
+    console::err(&format!("\n{}", terminal::recap(&sealed.summary, &sealed.evidence, style)));
+    sealed.warnings.iter().for_each(|warning| console::err(&style.line(Tone::Careful, "warning", warning)));
+    Some(sealed)
+}
+
+pub fn read_manifest(path: &Path) -> Result<Document> {
+    let in_tasks = || {
+        let tasks = super::checkout().ok()?.project().join(".paraph/tasks");
+        ["yaml", "yml"].iter().map(|ending| tasks.join(path).with_added_extension(ending)).find(|path| path.is_file())
+    };
+    let found = if path.exists() && !path.is_dir() { None } else { in_tasks() };
+    Document::read(found.as_deref().unwrap_or(path))
+        .with_context(|| format!("cannot read the manifest {}", path.display()))
+}
+
+pub fn goal(text: Option<String>) -> Result<Option<String>> {
+    ensure!(
+        text.as_ref().is_none_or(|text| !text.trim().is_empty()),
+        "the goal is empty\nhelp: say what is to be done"
+    );
+    Ok(text)
+}
+
+pub fn unseen_edits(checkout: &Checkout, manifest: Option<&Document>, halt: &Halt) -> Option<String> {
+    // These two are read from the working files.
+    let manifest = manifest.and_then(|manifest| Path::new(&manifest.name).canonicalize().ok());
+    let is_read = |path: &String| {
+        checkout.path_of(POLICY_PATH).starts_with(path) || manifest.as_ref() == Some(&checkout.root.join(path))
+    };
+    let edits: Vec<String> = checkout.uncommitted(halt).ok()?.into_iter().filter(|path| !is_read(path)).collect();
+    let more = if edits.len() > 1 { format!(" and {} more", edits.len() - 1) } else { String::new() };
+    Some(format!("uncommitted edits are not seen, since a run starts from HEAD: {}{more}", edits.first()?))
+}
+
+fn ask_at_terminal(node: &str, tree: &ObjectId, stopping: &dyn Fn() -> bool) -> bool {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let question = console::err_style().line(
+        Tone::Careful,
+        "approve?",
+        &format!("start {node} on the tree {} [y/N]", tree.short()),
+    );
+    console::err(&format!("{} ", question.trim_end()));
+    // Reading cannot be interrupted, so it gets a thread that Ctrl-C can leave behind.
+    let (answers, answer) = mpsc::channel();
+    std::thread::spawn(move || {
+        answers.send(std::io::stdin().lock().lines().next().and_then(Result::ok).unwrap_or_default())
+    });
+    let line = std::iter::repeat_with(|| answer.recv_timeout(Duration::from_millis(50)))
+        .take_while(|_| !stopping())
+        .find_map(Result::ok);
+    line.is_some_and(|line| ["y", "yes"].contains(&line.trim().to_lowercase().as_str()))
+}
+
+fn next_steps(sealed: &Sealed, key: Option<&Path>) -> String {
+    let summary = &sealed.summary;
+    let id = &summary.run.run_id;
+    let with_key =
+        key.map(|key| format!(" --signing-key {}", shell_word(&key.display().to_string()))).unwrap_or_default();
+    let resume = format!("paraph run --resume {id}{with_key}");
+    let pinned =
+        if key.is_some() || variable("PARAPH_SIGNING_KEY").is_some() { " --public-key YOUR_KEY.pub.pem" } else { "" };
+    let steps = match summary.status {
+        RunStatus::Passed => {
+            let merge = summary.landed.iter().flat_map(|landed| {
+                [format!("git diff HEAD...{}", landed.branch), format!("git merge {}", landed.branch)]
+            });
+            merge.chain([format!("paraph verify {id}{pinned}")]).collect()
+        }
+        RunStatus::Waiting => {
+            let waiting =
+                summary.nodes.iter().filter(|node| node.status == NodeStatus::Waiting && node.awaits.is_some());
+            vec![waiting.fold(resume, |command, node| format!("{command} --approve {}", node.id))]
+        }
+        RunStatus::Partial => vec![format!("{resume} --resume OTHER_SHARDS")],
+        RunStatus::Failed => {
+            let failed = summary.nodes.iter().find(|node| node.status == NodeStatus::Failed && node.attempts > 0);
+            vec![
+                failed
+                    .map_or_else(|| format!("paraph show {id}"), |node| format!("paraph show {id} --log {}", node.id)),
+                resume,
+            ]
+        }
+        RunStatus::Interrupted | RunStatus::Running => vec![resume],
+    };
+    console::err_style().line(Tone::Plain, "next", &steps.join("\n"))
+}

@@ -1,0 +1,36 @@
+//! `paraph seal`
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::console;
+use crate::engine;
+use crate::evidence::Signer;
+use crate::report::terminal::{self, Tone};
+
+/// Close and sign a run that was killed
+#[derive(clap::Args)]
+pub struct Args {
+    /// The run's id, a unique prefix of it, or its directory
+    run: PathBuf,
+    /// The key that the run was started with [default: PARAPH_SIGNING_KEY, or your own key]
+    #[arg(long, value_name = "FILE")]
+    signing_key: Option<PathBuf>,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn execute(args: Args) -> Result<u8> {
+    let (evidence, signer) = (super::find_run(Some(&args.run))?, Signer::choose(args.signing_key.as_deref())?);
+    let sealed = engine::seal_late(&evidence, &signer).with_context(|| format!("cannot seal {}", evidence.display()));
+    let Ok(sealed) = sealed.inspect_err(console::error) else { return Ok(1) };
+    let style = console::err_style();
+    console::err(&terminal::recap(&sealed.summary, &sealed.evidence, style));
+    console::err(&style.line(Tone::Plain, "next", &format!("paraph run --resume {}", sealed.summary.run.run_id)));
+    if args.json {
+        console::json(&sealed.summary.to_json(&sealed.evidence))?;
+    }
+    Ok(0)
+}

@@ -1,0 +1,53 @@
+//! `paraph trust`. The decision is kept outside the repository, where a clone cannot bring it along.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use super::console;
+use crate::evidence::state_directory;
+use crate::git::Checkout;
+use crate::plan::Digest;
+
+/// Allow paraph to run this repository's commands on this machine
+#[derive(clap::Args)]
+pub struct Args {
+    /// Take the permission back
+    #[arg(long)]
+    revoke: bool,
+}
+
+pub fn execute(args: Args) -> Result<u8> {
+    let checkout = super::checkout()?;
+    if !args.revoke {
+        grant(&checkout)?;
+    } else if marker(&checkout)?.exists() {
+        fs::remove_file(marker(&checkout)?)?;
+    }
+    console::out(&format!("{} is {}trusted\n", checkout.root.display(), if args.revoke { "no longer " } else { "" }));
+    Ok(0)
+}
+
+pub fn grant(checkout: &Checkout) -> Result<()> {
+    let marker = marker(checkout)?;
+    marker
+        .parent()
+        .map(fs::create_dir_all)
+        .transpose()
+        .and_then(|_| fs::write(&marker, format!("{}\n", checkout.git_dir.display())))
+        .with_context(|| format!("cannot write {}", marker.display()))
+}
+
+pub fn require(checkout: &Checkout) -> Result<()> {
+    ensure!(
+        marker(checkout).is_ok_and(|marker| marker.exists()),
+        "{} is not trusted, and a run executes commands from its files\nhelp: read .paraph/policy.yaml and the manifest, then run `paraph trust`, or pass `--trust` for this run only",
+        checkout.root.display()
+    );
+    Ok(())
+}
+
+fn marker(checkout: &Checkout) -> Result<PathBuf> {
+    Ok(state_directory()?.join("trusted").join(Digest::of(checkout.git_dir.as_os_str().as_encoded_bytes()).as_str()))
+}

@@ -1,0 +1,139 @@
+//! Seals a run: writes the views and the checkpoint, then signs a receipt over everything.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::{Value, json};
+
+use super::journal::Pages;
+use super::{Sealed, Settings};
+use crate::event::{Entry, Event, NodeStatus};
+use crate::evidence::envelope::{Envelope, PREDICATE_TYPE, STATEMENT_TYPE};
+use crate::evidence::{self, BLOBS, Blobs, CHECKPOINT, LOG, Log, PATCH, RECEIPT, Signer, checkpoint, write_file};
+use crate::git::{Store, remove_tree};
+use crate::plan::Digest;
+use crate::report::{Summary, html, junit};
+
+/// Seals a run that has just ended.
+pub(super) fn finish(directory: &Path, pages: Pages, blobs: &Blobs, settings: &Settings) -> Result<Sealed> {
+    seal(directory, pages.log.lines(), pages.entries, blobs, &settings.signer, &[])
+}
+
+/// `lines` is the log that `directory` holds, and `entries` the same, parsed. `stated` adds facts to the receipt.
+pub(super) fn seal(
+    directory: &Path,
+    lines: &[String],
+    entries: Vec<Entry>,
+    blobs: &Blobs,
+    signer: &Signer,
+    stated: &[(&str, Value)],
+) -> Result<Sealed> {
+    let summary = Summary::of(&entries).context("the log does not start a run")?;
+    let note = checkpoint::sign(&summary.run.run_id, lines, signer);
+    let views = [
+        (PATCH, summary.landed.as_ref().map(|landed| blobs.get(&landed.patch)).transpose()?.unwrap_or_default()),
+        ("junit.xml", junit::render(&summary)?),
+        ("report.html", html::render(&summary, &entries, blobs, &signer.public_key()).into_bytes()),
+        (CHECKPOINT, note.clone().into_bytes()),
+    ];
+    drop(entries);
+    let mut files: BTreeMap<String, Digest> =
+        blobs.list().into_iter().map(|digest| (format!("{BLOBS}/{digest}"), digest)).collect();
+    files.insert(LOG.to_owned(), Digest::of((lines.join("\n") + "\n").as_bytes()));
+    for (name, bytes) in views {
+        write_file(&directory.join(name), &bytes)?;
+        files.insert(name.to_owned(), Digest::of(&bytes));
+    }
+
+    let tree = summary.landed.as_ref().map_or(&summary.run.start.tree, |landed| &landed.tree);
+    let subject = json!([{"name": PATCH, "digest": {"sha256": files.get(PATCH)}}, {"name": "result", "digest": {"gitTree": tree}}]);
+    let predicate = Predicate { facts: facts(&summary, signer, stated), checkpoint: &note, files: &files, log: lines };
+    let payload =
+        serde_json::to_vec(&Statement { kind: STATEMENT_TYPE, subject, predicate_type: PREDICATE_TYPE, predicate })?;
+    // No closing newline: a receipt that is one byte shorter must not verify.
+    let receipt = serde_json::to_vec(&Envelope::sign(&payload, signer))?;
+    write_file(&directory.join(RECEIPT), &receipt)?;
+    Ok(Sealed { summary, warnings: Vec::new(), evidence: directory.to_owned(), receipt: Digest::of(&receipt) })
+}
+
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Statement<'a> {
+    #[serde(rename = "_type")]
+    kind: &'a str,
+    subject: Value,
+    predicate_type: &'a str,
+    predicate: Predicate<'a>,
+}
+
+#[derive(serde::Serialize)]
+struct Predicate<'a> {
+    #[serde(flatten)]
+    facts: Value,
+    checkpoint: &'a str,
+    files: &'a BTreeMap<String, Digest>,
+    log: &'a [String],
+}
+
+fn facts(summary: &Summary, signer: &Signer, stated: &[(&str, Value)]) -> Value {
+    let run = &summary.run;
+    let proofs = summary.result_round().into_iter().flat_map(|round| &round.gates).map(|gate| {
+        json!({
+            "gate": gate.gate, "status": gate.status, "proof": gate.proof, "tests": gate.tests, "flaky": gate.flaky,
+            "added": gate.added.count, "fixed": gate.fixed.count, "lost": gate.lost.count,
+            "dropped": gate.dropped.count, "tolerated": gate.tolerated,
+        })
+    });
+    let mut facts = summary.facts();
+    let more = [
+        ("format", json!(evidence::FORMAT)),
+        ("finished", json!(summary.updated)),
+        ("identity", json!(run.identity)),
+        ("start", json!(run.start)),
+        ("manifest", json!(run.manifest)),
+        ("policy", json!(run.policy)),
+        ("isolation", json!(run.isolation)),
+        ("resumes", json!(run.resumes)),
+        ("gates", proofs.collect()),
+        ("signer", json!({"public_key": signer.public_key().to_pem(), "origin": signer.origin})),
+    ];
+    stated.iter().cloned().chain(more).for_each(|(name, value)| facts[name] = value);
+    facts
+}
+
+/// Closes and signs the evidence of a run that was killed. Edits are found; a lost tail cannot be, so it is "interrupted".
+pub fn seal_late(directory: &Path, signer: &Signer) -> Result<Sealed> {
+    ensure!(!directory.join(RECEIPT).exists(), "this run is already sealed\nhelp: `paraph verify` checks it");
+    let log = Log::recover(directory, &signer.audit_key())?;
+    let entries = evidence::read_entries(directory)?;
+    let summary = Summary::of(&entries).context("the log does not start a run")?;
+    if let Ok(note) = fs::read_to_string(directory.join(CHECKPOINT)) {
+        let size = note.lines().nth(1).and_then(|size| size.parse().ok());
+        let covered =
+            size.and_then(|size| log.lines().get(..size)).map(|lines| checkpoint::body(&summary.run.run_id, lines));
+        ensure!(
+            covered.is_some_and(|body| note.starts_with(&body)),
+            "the log is shorter than its checkpoint, or is not the one that it sealed"
+        );
+    }
+    let blobs = Blobs::recover(directory)?;
+    let mut pages = Pages { log, entries, summary };
+    let open: Vec<String> =
+        pages.summary.nodes.iter().filter(|node| !node.has_ended()).map(|node| node.id.clone()).collect();
+    for node in open {
+        pages.append(Event::NodeEnded { node, status: NodeStatus::Cancelled, failure: None })?;
+    }
+    pages.append(Event::SealedLate)?;
+    remove_tree(&Store::scratch_root(&pages.summary.run.run_id));
+    evidence::remove_partial_files(directory);
+
+    let sealed = seal(directory, pages.log.lines(), pages.entries, &blobs, signer, &[])?;
+    let report = crate::verify::verify(directory, &crate::verify::Demands::default());
+    if report.run.is_none() {
+        fs::remove_file(directory.join(RECEIPT)).map_err(|error| anyhow!("cannot withdraw the receipt: {error}"))?;
+        bail!("the evidence is not whole: {}", report.checks.last().map_or("", |check| &check.detail));
+    }
+    Ok(sealed)
+}

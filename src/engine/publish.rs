@@ -1,0 +1,1 @@
+//! Signs another job's evidence, without running any of the repository's code.

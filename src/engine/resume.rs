@@ -1,0 +1,228 @@
+//! What a run can take over from the evidence of earlier runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::{Document, Settings};
+use crate::event::{EarlierRun, Entry, Event, Failure, NodeStatus, ObjectId, Offer, Work};
+use crate::evidence::BLOBS;
+use crate::plan::{Digest, Node, Plan};
+use crate::report::Summary;
+use crate::verify::{Bundle, Demands, verify};
+
+#[derive(Default)]
+pub struct Inheritance {
+    earlier: Vec<Earlier>,
+    /// By node and input tree.
+    legacies: BTreeMap<(String, ObjectId), Legacy>,
+}
+
+struct Earlier {
+    summary: Summary,
+    entries: Vec<Entry>,
+    receipt: Digest,
+    bundle: Mutex<Bundle>,
+}
+
+pub struct Legacy {
+    pub work: Work,
+    /// Why the earlier run did not accept it.
+    pub refusal: Option<Failure>,
+    accepted: bool,
+    source: usize,
+}
+
+impl Inheritance {
+    pub fn open(settings: &Settings) -> Result<Self> {
+        let open = |path: &std::path::PathBuf| {
+            Earlier::open(path, settings).with_context(|| format!("cannot resume {}", path.display()))
+        };
+        let earlier = settings.resume.iter().map(open).collect::<Result<Vec<_>>>()?;
+        if let Some(digest) =
+            settings.resume_digests.iter().find(|digest| !earlier.iter().any(|run| run.receipt == **digest))
+        {
+            bail!(
+                "none of the evidence to resume has the receipt {digest}\nhelp: a hand-over is missing, or was replaced"
+            );
+        }
+        Ok(Self { earlier, legacies: BTreeMap::new() })
+    }
+
+    pub fn goal(&self) -> Option<String> {
+        self.earlier.first()?.summary.run.plan.goal.clone()
+    }
+
+    pub fn manifest(&self) -> Result<Option<Document>> {
+        let stored = self.earlier.first().and_then(|run| Some(run.blob(run.summary.run.manifest.as_ref()?)));
+        Ok(stored.transpose()?.map(|bytes| Document { name: "the resumed manifest".to_owned(), bytes }))
+    }
+
+    /// Checks that the earlier runs were of this job, and works out what need not be done again.
+    pub fn fit(&mut self, plan: &Plan, settings: &Settings) -> Result<()> {
+        for (source, earlier) in self.earlier.iter().enumerate() {
+            let run = &earlier.summary.run;
+            let same = [
+                ("manifest", run.plan.spec_digest == plan.spec_digest),
+                ("goal", run.plan.goal == plan.goal),
+                ("start commit", run.start == settings.start),
+                ("project directory", run.directory == settings.checkout.directory),
+            ];
+            if let Some((what, _)) = same.iter().find(|(_, same)| !same) {
+                bail!(
+                    "cannot resume run {}: it had another {what}\nhelp: it ran `{}` on {}; give it the same, or start afresh",
+                    run.run_id,
+                    run.plan.name,
+                    run.start.commit.short()
+                );
+            }
+            for legacy in earlier.legacies(source) {
+                let key = (legacy.work.node.clone(), legacy.work.input.clone());
+                let rank = |legacy: &Legacy| (legacy.accepted, legacy.refusal.is_none());
+                if self.legacies.get(&key).is_none_or(|known| rank(known) <= rank(&legacy)) {
+                    self.legacies.insert(key, legacy);
+                }
+            }
+        }
+        // Where agents may run, refused work is better done again. Where they may not, it is judged again.
+        let nodes: BTreeMap<&str, &Node> = plan.nodes.iter().map(|node| (node.id.as_str(), node)).collect();
+        self.legacies.retain(|(id, _), legacy| match nodes.get(id.as_str()) {
+            Some(node) if node.is_plain() => legacy.accepted && !settings.no_agents,
+            Some(node) if legacy.refusal.is_some() => settings.no_agents && node.agent().is_some(),
+            Some(node) => legacy.accepted || node.changes() || node.done_when.is_none(),
+            None => false,
+        });
+        let again = self.plain_commands_to_run_again(plan);
+        self.legacies.retain(|(id, _), _| !again.contains(id.as_str()));
+        Ok(())
+    }
+
+    /// A plain command leaves files for those after it, and files are not inherited.
+    fn plain_commands_to_run_again<'a>(&self, plan: &'a Plan) -> BTreeSet<&'a str> {
+        let offered: BTreeSet<&str> = self.legacies.keys().map(|(id, _)| id.as_str()).collect();
+        let graph = plan.graph();
+        let (mut leads_to_work, mut again) = (vec![false; plan.nodes.len()], BTreeSet::new());
+        for (index, node) in plan.nodes.iter().enumerate().rev() {
+            let is_needed = graph.dependents[index].iter().any(|dependent| leads_to_work[*dependent]);
+            leads_to_work[index] = is_needed || !offered.contains(node.id.as_str());
+            again.extend((is_needed && node.is_plain()).then_some(node.id.as_str()));
+        }
+        again
+    }
+
+    pub fn offers(&self) -> Vec<Offer> {
+        let offer = |Legacy { work, source, .. }: &Legacy| Offer {
+            node: work.node.clone(),
+            input: work.input.clone(),
+            attempt: work.attempt,
+            run_id: self.earlier[*source].summary.run.run_id.clone(),
+        };
+        self.legacies.values().map(offer).collect()
+    }
+
+    pub fn earlier_runs(&self) -> Vec<EarlierRun> {
+        let with_theirs = self.earlier.iter().flat_map(|Earlier { summary, receipt, .. }| {
+            let own =
+                EarlierRun { run_id: summary.run.run_id.clone(), receipt: receipt.clone(), usage: summary.usage() };
+            summary.run.resumes.iter().cloned().chain([own])
+        });
+        with_theirs.map(|run| (run.run_id.clone(), run)).collect::<BTreeMap<_, _>>().into_values().collect()
+    }
+
+    pub fn legacy(&self, node: &str, input: &ObjectId) -> Option<&Legacy> {
+        self.legacies.get(&(node.to_owned(), input.clone()))
+    }
+
+    pub fn blob(&self, legacy: &Legacy, digest: &Digest) -> Result<Vec<u8>> {
+        self.earlier[legacy.source].blob(digest)
+    }
+
+    /// What a reviewer said of exactly this change.
+    pub fn review(&self, id: &str, change: &ObjectId) -> Result<Option<String>> {
+        let found = self.earlier.iter().rev().find_map(|run| {
+            run.entries.iter().rev().find_map(|entry| match &entry.event {
+                Event::Reviewed { node, tree, comments, .. } if node == id && tree == change => {
+                    Some(run.blob(comments))
+                }
+                _ => None,
+            })
+        });
+        Ok(found.transpose()?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    pub fn approver(&self, node: &str, tree: &ObjectId) -> Option<String> {
+        let mut approvals = self.earlier.iter().flat_map(|run| &run.summary.approvals);
+        approvals.find(|approval| approval.node == node && approval.tree == *tree).map(|approval| approval.by.clone())
+    }
+
+    /// Whether an earlier run waited for this node on this tree. `None` if none waited for it at all.
+    pub fn was_shown(&self, node: &str, tree: &ObjectId) -> Option<bool> {
+        let waiting = self
+            .earlier
+            .iter()
+            .filter_map(|run| run.summary.node(node))
+            .filter(|node| node.status == NodeStatus::Waiting);
+        waiting.filter_map(|node| node.awaits.as_ref()).map(|shown| shown == tree).max()
+    }
+}
+
+impl Earlier {
+    fn open(path: &Path, settings: &Settings) -> Result<Self> {
+        let report = verify(path, &Demands { own_key: Some(settings.signer.public_key()), ..Demands::default() });
+        let Some(facts) = report.run else { bail!("{}", report.checks.last().map_or("", |check| &check.detail)) };
+        ensure!(
+            facts.pinned || settings.resume_digests.contains(&facts.receipt_digest),
+            "another key signed it ({})\nhelp: use that key, or name the SHA-256 of its receipt, from a source that you trust, with `--resume-digest`",
+            facts.signer
+        );
+        let entries = facts.log.iter().map(|line| serde_json::from_str(line)).collect::<Result<Vec<Entry>, _>>()?;
+        let bundle = Bundle::open(path)
+            .ok()
+            .filter(Bundle::has_files)
+            .context("it is a receipt alone\nhelp: give the whole evidence directory, or its zip")?;
+        Ok(Self {
+            summary: Summary::of(&entries).context("its log has no start")?,
+            entries,
+            receipt: facts.receipt_digest,
+            bundle: Mutex::new(bundle),
+        })
+    }
+
+    fn blob(&self, digest: &Digest) -> Result<Vec<u8>> {
+        let bytes = self
+            .bundle
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .read(&format!("{BLOBS}/{digest}"))
+            .map_err(|why| anyhow!(why))?;
+        ensure!(Digest::of(&bytes) == *digest, "the resumed evidence changed while it was being read");
+        Ok(bytes)
+    }
+
+    /// All work that ran to its end, with what became of it.
+    fn legacies(&self, source: usize) -> Vec<Legacy> {
+        let mut found: BTreeMap<(&str, u32, std::cmp::Reverse<u32>), Legacy> = BTreeMap::new();
+        for entry in &self.entries {
+            match &entry.event {
+                Event::WorkFinished(work) if work.complete => {
+                    let legacy = Legacy { work: (**work).clone(), refusal: None, accepted: false, source };
+                    found.insert((&work.node, work.attempt, std::cmp::Reverse(work.candidate)), legacy);
+                }
+                Event::Refused { node, attempt, candidate, failure } => {
+                    found
+                        .entry((node, *attempt, std::cmp::Reverse(*candidate)))
+                        .and_modify(|legacy| legacy.refusal = Some(failure.clone()));
+                }
+                Event::AttemptFinished { node, attempt, candidate, failure: None, .. } => {
+                    found
+                        .entry((node, *attempt, std::cmp::Reverse(*candidate)))
+                        .and_modify(|legacy| legacy.accepted = true);
+                }
+                _ => {}
+            }
+        }
+        found.into_values().collect()
+    }
+}

@@ -1,0 +1,134 @@
+//! The audit log: one canonical JSON line per event, each bound to those before it by a hash and by an HMAC.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
+use serde_json::{Map, Value};
+use sha2::Sha256;
+
+use super::{LOG, cannot_write};
+use crate::event::{Entry, Event, RecordError};
+use crate::plan::Digest;
+
+pub struct Log {
+    /// Locked for as long as the run lives.
+    file: File,
+    path: PathBuf,
+    chain: Chain,
+    /// Every line so far. The seal is made from these, not from a file that others could have touched.
+    lines: Vec<String>,
+    /// After a failed write the file may end in half a line, so nothing more can be added.
+    failed: Option<String>,
+}
+
+struct Chain {
+    key: Hmac<Sha256>,
+    run_id: String,
+    seq: u64,
+    prev: String,
+    mac: String,
+}
+
+impl Chain {
+    fn new(key: &[u8], run_id: &str) -> Result<Self> {
+        let key = Hmac::new_from_slice(key).map_err(|_| anyhow!("the audit key is unusable"))?;
+        Ok(Self { key, run_id: run_id.to_owned(), seq: 0, prev: "0".repeat(64), mac: "0".repeat(64) })
+    }
+
+    /// Adds `seq`, `prev` and `mac` to a record, and returns its line.
+    fn link(&mut self, mut record: Map<String, Value>) -> serde_json::Result<String> {
+        record.remove("mac");
+        record.insert("seq".to_owned(), self.seq.into());
+        record.insert("prev".to_owned(), self.prev.clone().into());
+        let mut mac = self.key.clone().chain_update(format!("paraph-audit-v1\n{}\n{}\n", self.run_id, self.mac));
+        mac.update(&serde_json_canonicalizer::to_vec(&record)?);
+        self.mac = hex::encode(mac.finalize().into_bytes());
+        record.insert("mac".to_owned(), self.mac.clone().into());
+        let line = serde_json_canonicalizer::to_string(&record)?;
+        self.seq += 1;
+        self.prev = Digest::of(line.as_bytes()).to_string();
+        Ok(line)
+    }
+}
+
+impl Log {
+    pub fn create(evidence: &Path, run_id: &str, key: &[u8]) -> Result<Self> {
+        let path = evidence.join(LOG);
+        let file =
+            File::options().append(true).create_new(true).open(&path).map_err(|error| cannot_write(&path, &error))?;
+        // Some network file systems have no locks. A run there looks dead while it lives, and loses nothing else.
+        let _ = file.lock();
+        Ok(Self { file, path, chain: Chain::new(key, run_id)?, lines: Vec::new(), failed: None })
+    }
+
+    /// Reopens the log of a run that was killed. Every whole line must check out; a torn last line is cut off.
+    pub fn recover(evidence: &Path, key: &[u8]) -> Result<Self> {
+        ensure!(!is_live(evidence), "the run is still going");
+        let path = evidence.join(LOG);
+        let file =
+            File::options().append(true).open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+        let _ = file.lock();
+        let lines = whole_lines(&path)?;
+        let records = lines.iter().map(|line| serde_json::from_str::<Map<String, Value>>(line).unwrap_or_default());
+        let first = records.clone().next().context("the log is empty: the run was killed before it started")?;
+        let mut chain = Chain::new(key, first.get("run_id").and_then(Value::as_str).unwrap_or_default())?;
+        for (number, (line, record)) in (1..).zip(lines.iter().zip(records)) {
+            if chain.link(record)? != *line {
+                let or_key = if number == 1 {
+                    ", or was written under another key\nhelp: use the run's own signing key and PARAPH_AUDIT_KEY"
+                } else {
+                    ""
+                };
+                bail!("line {number} of {} has been changed{or_key}", path.display());
+            }
+        }
+        file.set_len(lines.iter().map(|line| line.len() as u64 + 1).sum())?;
+        Ok(Self { file, path, chain, lines, failed: None })
+    }
+
+    /// The one way into the log.
+    pub fn append(&mut self, event: &Event) -> Result<Timestamp, RecordError> {
+        let time = Timestamp::now().round(jiff::Unit::Millisecond).unwrap_or_default();
+        if self.failed.is_none() {
+            self.failed = self.write(event, time).err().map(|error| error.to_string());
+        }
+        self.failed.as_ref().map_or(Ok(time), |cause| Err(cannot_write(&self.path, cause)))
+    }
+
+    fn write(&mut self, event: &Event, time: Timestamp) -> Result<()> {
+        let Value::Object(mut record) = serde_json::to_value(event)? else { bail!("an event must be an object") };
+        record.insert("time".to_owned(), format!("{time:.3}").into());
+        let line = self.chain.link(record)?;
+        self.file.write_all(format!("{line}\n").as_bytes())?;
+        self.lines.push(line);
+        Ok(())
+    }
+
+    pub fn lines(&self) -> &[String] {
+        &self.lines
+    }
+}
+
+/// Whether a running paraph holds this evidence.
+pub fn is_live(evidence: &Path) -> bool {
+    File::open(evidence.join(LOG)).is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+}
+
+/// Reads a log as it stands, for display. Nothing is verified.
+pub fn read_entries(evidence: &Path) -> Result<Vec<Entry>> {
+    let path = evidence.join(LOG);
+    let parse = |(index, line): (usize, &String)| {
+        serde_json::from_str(line).with_context(|| format!("cannot read line {} of {}", index + 1, path.display()))
+    };
+    whole_lines(&path)?.iter().enumerate().map(parse).collect()
+}
+
+fn whole_lines(path: &Path) -> Result<Vec<String>> {
+    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let whole = &bytes[..memchr::memrchr(b'\n', &bytes).map_or(0, |end| end + 1)];
+    Ok(String::from_utf8_lossy(whole).split_terminator('\n').map(str::to_owned).collect())
+}

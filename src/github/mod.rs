@@ -1,0 +1,1 @@
+//! An event in; checks, an artifact, a branch and a pull request out.

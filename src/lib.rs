@@ -1,0 +1,24 @@
+//! paraph runs coding agents in git worktrees, lands only what passes the project's gates, and signs a receipt that
+//! anyone can verify offline.
+//!
+//! Its interface is the command line, the Action and the evidence format. This library has only the entry point.
+
+mod agent;
+mod cli;
+mod engine;
+mod event;
+mod evidence;
+mod gate;
+mod git;
+mod github;
+mod plan;
+mod process;
+mod report;
+mod schedule;
+mod verify;
+
+/// Does what the process's arguments say. paraph starts helpers by running its own executable again, so call this
+/// first in `main`.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

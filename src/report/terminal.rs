@@ -1,0 +1,231 @@
+//! Events and summaries as lines of text.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use super::Summary;
+use super::text::{self, NOTHING_CHECKED, count, harmless, headline};
+use crate::event::{Event, Failure, Finding, Level, NodeStatus, Reason, Round, RoundKind, RunStatus};
+
+const FINDINGS_SHOWN: usize = 8;
+const OUTPUT_LINES_SHOWN: usize = 12;
+/// Beyond this many nodes, a recap lists only those that did not succeed.
+const NODES_LISTED: usize = 30;
+
+#[derive(Clone, Copy)]
+pub struct Style {
+    pub colour: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Tone {
+    Good,
+    Bad,
+    Careful,
+    Plain,
+}
+
+impl Style {
+    pub fn paint(self, tone: Tone, text: &str) -> String {
+        let code = match tone {
+            Tone::Good => "1;32",
+            Tone::Bad => "1;31",
+            Tone::Careful => "1;33",
+            Tone::Plain => "2",
+        };
+        if self.colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() }
+    }
+
+    /// A word in the margin, then text.
+    pub fn line(self, tone: Tone, word: &str, text: &str) -> String {
+        format!("{} {}\n", self.paint(tone, &format!("{word:>11}")), harmless(text).replace('\n', "\n            "))
+    }
+
+    fn quote<'a>(self, lines: impl Iterator<Item = &'a str>) -> String {
+        lines
+            .map(|line| {
+                format!(
+                    "{:>12}{} {}\n",
+                    "",
+                    self.paint(Tone::Plain, "│"),
+                    harmless(&line[..line.floor_char_boundary(300)])
+                )
+            })
+            .collect()
+    }
+}
+
+/// What to print when an event happens; often nothing. `summary` has already taken it in.
+pub fn progress(event: &Event, summary: &Summary, style: Style) -> String {
+    match event {
+        Event::RunStarted(run) => {
+            let nodes = count(run.plan.nodes.len(), "node");
+            let line = format!(
+                "{} as {}: {nodes} from {}, sandbox {}",
+                run.plan.name,
+                run.run_id,
+                run.start.commit.short(),
+                run.isolation.backend
+            );
+            style.line(Tone::Plain, "running", &line)
+        }
+        Event::Warning { message } => style.line(Tone::Careful, "warning", message),
+        Event::AttemptStarted(attempt) => {
+            let node = summary.planned(&attempt.node);
+            let mut notes: Vec<String> = node
+                .and_then(|node| node.agent())
+                .map(|agent| agent.ladder.at(attempt.attempt).cli.to_owned())
+                .into_iter()
+                .collect();
+            notes.extend((attempt.attempt > 1).then(|| format!("attempt {}", attempt.attempt)));
+            match &attempt.inherited {
+                Some(run) => style.line(Tone::Plain, "inherited", &format!("{} from run {run}", attempt.node)),
+                None if notes.is_empty() => style.line(Tone::Plain, "started", &attempt.node),
+                None => style.line(Tone::Plain, "started", &format!("{} ({})", attempt.node, notes.join(", "))),
+            }
+        }
+        Event::Refused { node, candidate, failure, .. } => {
+            let several = summary.planned(node).is_some_and(|node| node.best_of > 1);
+            let who = if several { format!("{node}, candidate {candidate}") } else { node.clone() };
+            let word = if matches!(failure.reason, Reason::Exit | Reason::Timeout | Reason::Auth | Reason::CouldNotRun)
+            {
+                "error"
+            } else {
+                "refused"
+            };
+            style.line(Tone::Careful, word, &format!("{who}: {}", failure.message)) + &explanation(failure, style)
+        }
+        Event::SentBack { node, failure, .. } => {
+            style.line(Tone::Careful, "sent back", &format!("{node}: {}", failure.message))
+                + &explanation(failure, style)
+        }
+        Event::BaselineTaken { error: Some(failure) } => {
+            style.line(Tone::Bad, "error", &failure.message) + &explanation(failure, style)
+        }
+        Event::ConditionAnswered { node, failure: Some(failure), .. } => {
+            style.line(Tone::Careful, "error", &format!("{node}: {}", failure.message)) + &explanation(failure, style)
+        }
+        Event::NodeEnded { node, status, failure } => {
+            let time = summary
+                .node(node)
+                .and_then(|node| node.seconds())
+                .map(|seconds| format!(" in {}", text::duration(seconds)));
+            let reason = failure.as_ref().map(|failure| format!(" ({})", failure.reason));
+            style.line(
+                node_tone(*status),
+                &status.to_string(),
+                &format!("{node}{}", reason.or(time).unwrap_or_default()),
+            )
+        }
+        // A candidate's round shows as its node's fate.
+        Event::RoundFinished(round) if !matches!(round.round, RoundKind::Candidate | RoundKind::Combined) => {
+            round_lines(round, style)
+        }
+        Event::Reviewed { node, approved: true, .. } => {
+            style.line(Tone::Plain, "reviewed", &format!("{node}: approved"))
+        }
+        Event::ApprovalAnswered { node, by: Some(by), .. } => {
+            style.line(Tone::Plain, "approved", &format!("{node} by {by}"))
+        }
+        Event::BudgetSpent => style.line(Tone::Bad, "budget", "spent; no further agent will start"),
+        Event::Stopping { cause } => style.line(Tone::Bad, "stopping", cause),
+        _ => String::new(),
+    }
+}
+
+fn round_lines(round: &Round, style: Style) -> String {
+    let lines = round.gates.iter().map(|gate| {
+        let tone = if round.round != RoundKind::Result {
+            Tone::Plain
+        } else if gate.lets_through() {
+            Tone::Good
+        } else {
+            Tone::Bad
+        };
+        let line = style.line(
+            tone,
+            &round.round.to_string(),
+            &format!("gate {} {}: {}", gate.gate, text::gate_word(gate), gate.proof),
+        );
+        if gate.lets_through() { line } else { line + &findings(&gate.findings, style) }
+    });
+    lines.collect()
+}
+
+fn explanation(failure: &Failure, style: Style) -> String {
+    let lines: Vec<&str> = failure.detail.lines().collect();
+    match failure.reason {
+        Reason::ProtectedPath | Reason::OutOfScope | Reason::Secret | Reason::Conflict
+            if failure.findings.len() == 1 =>
+        {
+            String::new()
+        }
+        _ if failure.findings.is_empty() => {
+            style.quote(lines[lines.len().saturating_sub(OUTPUT_LINES_SHOWN)..].iter().copied())
+        }
+        _ => {
+            findings(&failure.findings, style)
+                + &style.quote(lines.last().copied().filter(|line| line.starts_with("hint: ")).into_iter())
+        }
+    }
+}
+
+fn findings(all: &[Finding], style: Style) -> String {
+    let all: Vec<&Finding> = all.iter().filter(|finding| finding.level < Level::Notice).collect();
+    let mut lines: Vec<String> =
+        all.iter().take(FINDINGS_SHOWN).map(|finding| headline(&finding.to_string(), 240)).collect();
+    lines.extend((all.len() > FINDINGS_SHOWN).then(|| format!("and {} more", all.len() - FINDINGS_SHOWN)));
+    style.quote(lines.iter().map(String::as_str))
+}
+
+fn node_tone(status: NodeStatus) -> Tone {
+    match status {
+        NodeStatus::Succeeded => Tone::Good,
+        NodeStatus::Failed => Tone::Bad,
+        NodeStatus::Blocked | NodeStatus::Cancelled | NodeStatus::Waiting => Tone::Careful,
+        NodeStatus::Skipped | NodeStatus::Pending | NodeStatus::Running => Tone::Plain,
+    }
+}
+
+pub fn run_tone(status: RunStatus) -> Tone {
+    match status {
+        RunStatus::Passed => Tone::Good,
+        RunStatus::Failed | RunStatus::Interrupted => Tone::Bad,
+        RunStatus::Waiting | RunStatus::Partial | RunStatus::Running => Tone::Careful,
+    }
+}
+
+/// The verdict, what went wrong, and where everything is.
+pub fn recap(summary: &Summary, evidence: &Path, style: Style) -> String {
+    let time = text::duration(summary.updated.duration_since(summary.started).as_secs_f64());
+    let title = format!("{} ({}) in {time}: {}", summary.run.plan.name, summary.run.run_id, text::tally(summary));
+    let mut out = style.line(run_tone(summary.status), &summary.status.to_string().to_uppercase(), &title);
+    let mut row = |word: &str, text: &str| out.push_str(&style.line(Tone::Plain, word, text));
+    summary.stopped_by.iter().for_each(|cause| row("cause", cause));
+    for (node, failure) in
+        summary.nodes.iter().filter_map(|node| Some((node, node.failure.as_ref()?))).take(NODES_LISTED)
+    {
+        row("node", &format!("{} ({}): {}", node.id, failure.reason, headline(&failure.message, 200)));
+    }
+    match summary.result_round() {
+        _ if summary.run.gates.is_empty() => row("gates", NOTHING_CHECKED),
+        Some(round) => round
+            .gates
+            .iter()
+            .for_each(|gate| row("gate", &format!("{} {}: {}", gate.gate, text::gate_word(gate), gate.proof))),
+        None => row("gates", "the result has had no round"),
+    }
+    match &summary.landed {
+        Some(landed) => {
+            row("result", &format!("{} on the branch {}", count(landed.nodes.len(), "commit"), landed.branch))
+        }
+        None => row("result", "nothing landed"),
+    }
+    if !summary.calls.is_empty() {
+        let mut cost = text::cost(summary.usage());
+        let _ = write!(cost, ", {}", count(summary.calls.len(), "agent call"));
+        row("cost", &cost);
+    }
+    row("evidence", &evidence.display().to_string());
+    out
+}

@@ -1,0 +1,1 @@
+//! Agent programs, the proxy and the sandbox.
