@@ -1,8 +1,67 @@
 //! `paraph runs`
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::path::Path;
 
-pub fn execute(_: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("this command is not built yet")
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{console, show};
+use crate::evidence::Runs;
+use crate::report::Summary;
+use crate::report::terminal::{Tone, run_tone};
+use crate::report::text;
+use crate::verify::recorded::{Recorded, State};
+
+/// List this repository's runs, newest first
+#[derive(clap::Args)]
+pub struct Args {
+    /// List at most this many
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<usize>,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn execute(args: Args) -> Result<u8> {
+    let runs = Runs::of(&super::checkout()?.git_dir).list();
+    let shown = runs.iter().take(args.limit.unwrap_or(usize::MAX)).map(|(id, path)| {
+        let read = Recorded::open(path).and_then(|run| Ok((show::summarise(&run)?, run.state)));
+        (id, path, read.ok())
+    });
+    if args.json {
+        let runs: Vec<Value> = shown.map(|(id, path, run)| document(id, path, run)).collect();
+        console::json(&json!({"runs": runs}))?;
+    } else if runs.is_empty() {
+        console::err("This repository has no run yet. `paraph run` starts one.\n");
+    } else {
+        shown.for_each(|(id, _, run)| console::out(&line(id, run)));
+    }
+    Ok(0)
+}
+
+fn line(id: &str, run: Option<(Summary, State)>) -> String {
+    let style = console::out_style();
+    let Some((summary, state)) = run else {
+        return style.line(Tone::Bad, "unreadable", &format!("{id}  `paraph show {id}` says why"));
+    };
+    let started = summary.started.strftime("%Y-%m-%d %H:%M UTC");
+    let time = text::duration(summary.seconds());
+    let mut about = format!("{id}  {started} {time:>8}  {}: {}", summary.run.plan.name, text::tally(&summary));
+    about.extend(summary.run.gates.is_empty().then_some("; nothing was checked"));
+    about.extend((!summary.calls.is_empty()).then(|| format!("; cost {}", text::cost(summary.usage()))));
+    about.extend((state == State::Killed).then_some("; killed, not sealed"));
+    style.line(run_tone(summary.status), &summary.status.to_string(), &about)
+}
+
+fn document(id: &str, evidence: &Path, run: Option<(Summary, State)>) -> Value {
+    let evidence = evidence.display().to_string();
+    let Some((summary, state)) = run else {
+        return json!({"run_id": id, "status": "unreadable", "evidence": evidence});
+    };
+    json!({
+        "run_id": id, "name": summary.run.plan.name, "status": summary.status, "sealed": state == State::Sealed,
+        "started": summary.started, "seconds": summary.seconds(), "cost_usd": summary.usage().cost_usd(),
+        "branch": summary.landed.as_ref().map(|landed| &landed.branch), "evidence": evidence,
+    })
 }

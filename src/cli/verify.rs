@@ -7,10 +7,12 @@ use serde_json::Value;
 
 use super::console;
 use crate::evidence::PublicKey;
+use crate::evidence::timestamp::Certificates;
 use crate::plan::Digest;
+use crate::process::variable;
 use crate::report::terminal::{Style, Tone};
 use crate::report::text::NOTHING_CHECKED;
-use crate::verify::{self, Demands, Facts, Report, Verdict};
+use crate::verify::{self, Demands, Facts, Format, Report, Verdict};
 
 /// Check a run's evidence, offline
 #[derive(clap::Args)]
@@ -29,6 +31,12 @@ pub struct Args {
     /// Demand that the policy file had this SHA-256
     #[arg(long, value_name = "HEX")]
     policy_digest: Option<Digest>,
+    /// Demand an RFC 3161 timestamp from the authority with this certificate, or from one that it certified
+    #[arg(long, value_name = "PEM")]
+    timestamp_cert: Option<PathBuf>,
+    /// Demand that the witness with this public key cosigned the seal. Can be repeated
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    witness: Vec<String>,
     /// Accept intact evidence although no key pins its signer
     #[arg(long)]
     integrity_only: bool,
@@ -41,16 +49,16 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> Result<u8> {
-    let keys: Vec<PublicKey> =
-        args.public_key.iter().map(|key| PublicKey::load(key)).collect::<Result<Vec<_>>>()?.concat();
     let demands = Demands {
-        own_key: keys.is_empty().then(PublicKey::users_own).flatten(),
-        keys,
         gated: args.commit.as_deref().map(tree_of).transpose()?,
         repository: args.repository,
         policy_digest: args.policy_digest,
+        timestamp_certificates: args.timestamp_cert.as_deref().map(Certificates::load).transpose()?,
+        witnesses: args.witness.iter().map(|key| PublicKey::load(key)).collect::<Result<_>>()?,
+        audit_key: variable("PARAPH_AUDIT_KEY"),
         integrity_only: args.integrity_only,
         allow_failed: args.allow_failed,
+        ..signed_by(&args.public_key)?
     };
     let report = verify::verify(&super::find_run(args.run.as_deref())?, &demands);
     if args.json {
@@ -58,13 +66,23 @@ pub fn execute(args: Args) -> Result<u8> {
     } else {
         console::out(&describe(&report, console::out_style()))
     }
-    Ok(match report.verdict {
+    Ok(exit_code(report.verdict))
+}
+
+/// Pins the keys given with `--public-key`, or else the user's own.
+pub fn signed_by(arguments: &[String]) -> Result<Demands> {
+    let keys = arguments.iter().map(|key| PublicKey::load(key)).collect::<Result<Vec<_>>>()?.concat();
+    Ok(Demands { own_key: keys.is_empty().then(PublicKey::users_own).flatten(), keys, ..Demands::default() })
+}
+
+pub fn exit_code(verdict: Verdict) -> u8 {
+    match verdict {
         Verdict::Verified => 0,
         Verdict::Rejected => 1,
         Verdict::Unsupported => 2,
         Verdict::Unpinned => 3,
         Verdict::NotPassed => 4,
-    })
+    }
 }
 
 /// A whole id needs no repository: the receipt knows its own commit and tree.
@@ -83,6 +101,11 @@ pub fn describe(report: &Report, style: Style) -> String {
     text.push('\n');
     text.extend(report.run.iter().flat_map(facts).map(|(word, fact)| style.line(Tone::Plain, word, &fact)));
     let (tone, word, meaning) = match (report.verdict, &report.run) {
+        (Verdict::Verified, Some(run)) if run.pinned && run.format != Format::Paraph => (
+            Tone::Good,
+            "AUTHENTIC",
+            "the holder of that key wrote this with Bernstein, apart from what is listed as unsigned.\nIt does not prove that the run passed, or that any gate saw its result.",
+        ),
         (Verdict::Verified, Some(run)) if run.pinned => (
             Tone::Good,
             "VERIFIED",
@@ -108,6 +131,10 @@ pub fn describe(report: &Report, style: Style) -> String {
 }
 
 fn facts(run: &Facts) -> Vec<(&'static str, String)> {
+    if run.format != Format::Paraph {
+        let id = (!run.run_id.is_empty()).then(|| ("run", run.run_id.clone()));
+        return id.into_iter().chain(run.unsigned.iter().map(|gap| ("unsigned", gap.clone()))).collect();
+    }
     let stated = |pointer: &str| run.predicate.pointer(pointer).and_then(Value::as_str);
     let text = |pointer: &str| stated(pointer).unwrap_or("none");
     let mut facts =

@@ -1,5 +1,7 @@
 //! Seals a run: writes the views and the checkpoint, then signs a receipt over everything.
 
+mod anchors;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
@@ -7,18 +9,25 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
+pub(super) use anchors::anchor;
+
 use super::journal::Pages;
 use super::{Sealed, Settings};
-use crate::event::{Entry, Event, NodeStatus};
+use crate::event::Entry;
 use crate::evidence::envelope::{Envelope, PREDICATE_TYPE, STATEMENT_TYPE};
-use crate::evidence::{self, BLOBS, Blobs, CHECKPOINT, LOG, Log, PATCH, RECEIPT, Signer, checkpoint, write_file};
+use crate::evidence::{
+    self, ATTESTATIONS, BLOBS, Blobs, CHECKPOINT, LOG, Log, PATCH, RECEIPT, Signer, checkpoint, write_file,
+};
 use crate::git::{Store, remove_tree};
 use crate::plan::Digest;
 use crate::report::{Summary, html, junit};
 
 /// Seals a run that has just ended.
 pub(super) fn finish(directory: &Path, pages: Pages, blobs: &Blobs, settings: &Settings) -> Result<Sealed> {
-    seal(directory, pages.log.lines(), pages.entries, blobs, &settings.signer, &[])
+    let traces = anchors::Traces::if_wanted(&pages.summary, &pages.entries);
+    let mut sealed = seal(directory, pages.log.lines(), pages.entries, blobs, &settings.signer, &[])?;
+    anchor(&mut sealed, settings.policy.rules.timestamp_authority.as_deref(), traces);
+    Ok(sealed)
 }
 
 /// `lines` is the log that `directory` holds, and `entries` the same, parsed. `stated` adds facts to the receipt.
@@ -46,10 +55,15 @@ pub(super) fn seal(
         write_file(&directory.join(name), &bytes)?;
         files.insert(name.to_owned(), Digest::of(&bytes));
     }
+    let size = |name: &String| fs::metadata(directory.join(name)).map(|found| found.len());
+    let bytes = files.keys().map(|name| size(name).with_context(|| format!("{name} is gone"))).sum::<Result<u64>>()?;
+    // Whatever attested to an earlier receipt says nothing of this one.
+    remove_tree(&directory.join(ATTESTATIONS));
 
     let tree = summary.landed.as_ref().map_or(&summary.run.start.tree, |landed| &landed.tree);
     let subject = json!([{"name": PATCH, "digest": {"sha256": files.get(PATCH)}}, {"name": "result", "digest": {"gitTree": tree}}]);
-    let predicate = Predicate { facts: facts(&summary, signer, stated), checkpoint: &note, files: &files, log: lines };
+    let predicate =
+        Predicate { facts: facts(&summary, signer, stated), checkpoint: &note, files: &files, bytes, log: lines };
     let payload =
         serde_json::to_vec(&Statement { kind: STATEMENT_TYPE, subject, predicate_type: PREDICATE_TYPE, predicate })?;
     // No closing newline: a receipt that is one byte shorter must not verify.
@@ -74,6 +88,7 @@ struct Predicate<'a> {
     facts: Value,
     checkpoint: &'a str,
     files: &'a BTreeMap<String, Digest>,
+    bytes: u64,
     log: &'a [String],
 }
 
@@ -120,12 +135,9 @@ pub fn seal_late(directory: &Path, signer: &Signer) -> Result<Sealed> {
     }
     let blobs = Blobs::recover(directory)?;
     let mut pages = Pages { log, entries, summary };
-    let open: Vec<String> =
-        pages.summary.nodes.iter().filter(|node| !node.has_ended()).map(|node| node.id.clone()).collect();
-    for node in open {
-        pages.append(Event::NodeEnded { node, status: NodeStatus::Cancelled, failure: None })?;
+    for event in pages.summary.late_ending() {
+        pages.append(event)?;
     }
-    pages.append(Event::SealedLate)?;
     remove_tree(&Store::scratch_root(&pages.summary.run.run_id));
     evidence::remove_partial_files(directory);
 

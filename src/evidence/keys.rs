@@ -193,7 +193,7 @@ fn own_key_path() -> Result<PathBuf> {
 }
 
 /// Keys get pasted with a BOM, CRLF, indentation and blank lines.
-fn tidy(text: &str) -> String {
+pub(super) fn tidy(text: &str) -> String {
     let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty());
     lines.map(|line| format!("{line}\n")).collect()
 }

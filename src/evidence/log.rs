@@ -121,10 +121,12 @@ pub fn is_live(evidence: &Path) -> bool {
 /// Reads a log as it stands, for display. Nothing is verified.
 pub fn read_entries(evidence: &Path) -> Result<Vec<Entry>> {
     let path = evidence.join(LOG);
-    let parse = |(index, line): (usize, &String)| {
-        serde_json::from_str(line).with_context(|| format!("cannot read line {} of {}", index + 1, path.display()))
-    };
-    whole_lines(&path)?.iter().enumerate().map(parse).collect()
+    parse_entries(&whole_lines(&path)?).with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub fn parse_entries(lines: &[impl AsRef<str>]) -> Result<Vec<Entry>> {
+    let parse = |(number, line): (usize, &str)| serde_json::from_str(line).with_context(|| format!("line {number}"));
+    (1..).zip(lines.iter().map(AsRef::as_ref)).map(parse).collect()
 }
 
 fn whole_lines(path: &Path) -> Result<Vec<String>> {

@@ -7,17 +7,19 @@ mod keys;
 mod log;
 pub mod merkle;
 mod runs;
+pub mod timestamp;
 
 use std::fs::File;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use blobs::Blobs;
 pub use keys::{KeyOrigin, PublicKey, Signer};
-pub use log::{Log, read_entries};
+pub use log::{Log, is_live, parse_entries, read_entries};
 pub use runs::{Runs, state_directory};
 
 use crate::event::RecordError;
+use crate::plan::Digest;
 
 pub const LOG: &str = "audit.jsonl";
 pub const CHECKPOINT: &str = "checkpoint";
@@ -29,6 +31,30 @@ const PARTIAL: &str = "partial";
 
 /// The version of everything in an evidence directory.
 pub const FORMAT: u64 = 1;
+
+/// What others say of a run after it was signed.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Attestation {
+    Timestamp,
+    Cosignature,
+}
+
+impl Attestation {
+    /// The receipt cannot list these files, so their names carry a digest. That shows damage without any key.
+    pub fn name(self, bytes: &[u8]) -> String {
+        let digest = Digest::of(bytes);
+        match self {
+            Self::Timestamp => format!("{ATTESTATIONS}/timestamp-{digest:.16}.tsr"),
+            Self::Cosignature => format!("{ATTESTATIONS}/witness-{digest:.16}.note"),
+        }
+    }
+
+    pub fn attach(self, evidence: &Path, bytes: &[u8]) -> Result<PathBuf, RecordError> {
+        let path = evidence.join(self.name(bytes));
+        std::fs::create_dir_all(evidence.join(ATTESTATIONS)).map_err(|error| cannot_write(&path, &error))?;
+        write_file(&path, bytes).map(|()| path)
+    }
+}
 
 /// The file appears whole or not at all.
 pub fn write_file(path: &Path, bytes: &[u8]) -> Result<(), RecordError> {

@@ -4,6 +4,7 @@ pub mod html;
 pub mod junit;
 pub mod markdown;
 pub mod otlp;
+mod spans;
 mod summary;
 pub mod terminal;
 pub mod text;

@@ -44,6 +44,8 @@ pub struct NodeSummary {
     pub work: Option<Work>,
     /// The tree that it asked approval for.
     pub awaits: Option<ObjectId>,
+    /// Each attempt that failed or was sent back, and why.
+    pub refusals: Vec<(u32, Failure)>,
     candidates: Vec<Work>,
     pub began: Option<Timestamp>,
     pub ended: Option<Timestamp>,
@@ -94,6 +96,7 @@ impl Summary {
             Event::WorkFinished(work) => self.update(&work.node, |node| node.candidates.push((**work).clone())),
             Event::AttemptFinished { node, candidate, failure, .. } => self.update(node, |node| {
                 node.work = std::mem::take(&mut node.candidates).into_iter().find(|work| work.candidate == *candidate);
+                node.refusals.extend(failure.clone().map(|failure| (node.attempts, failure)));
                 node.failure.clone_from(failure);
             }),
             Event::NodeEnded { node, status, failure } => self.update(node, |node| {
@@ -104,7 +107,10 @@ impl Summary {
                 for id in reopened {
                     self.update(id, |node| (node.status, node.failure, node.work) = (NodeStatus::Pending, None, None));
                 }
-                self.update(node, |node| node.failure = Some(failure.clone()));
+                self.update(node, |node| {
+                    node.failure = Some(failure.clone());
+                    node.refusals.push((node.attempts, failure.clone()));
+                });
             }
             Event::ApprovalAnswered { node, tree, by } => {
                 self.update(node, |node| node.awaits = by.is_none().then(|| tree.clone()));
@@ -154,6 +160,26 @@ impl Summary {
 
     pub fn usage(&self) -> Usage {
         self.calls.iter().map(|call| call.usage).sum()
+    }
+
+    /// Only nodes that called an agent are in it.
+    pub fn usage_by_node(&self) -> HashMap<&str, Usage> {
+        let mut sums = HashMap::<&str, Usage>::new();
+        for (node, usage) in self.calls.iter().filter_map(|call| Some((call.node.as_deref()?, call.usage))) {
+            sums.entry(node).and_modify(|sum| *sum = *sum + usage).or_insert(usage);
+        }
+        sums
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.updated.duration_since(self.started).as_secs_f64().max(0.0)
+    }
+
+    /// The events that close the log of a run that was killed at this point.
+    pub fn late_ending(&self) -> Vec<Event> {
+        let open = self.nodes.iter().filter(|node| !node.has_ended()).map(|node| node.id.clone());
+        let cancelled = open.map(|node| Event::NodeEnded { node, status: NodeStatus::Cancelled, failure: None });
+        cancelled.chain([Event::SealedLate]).collect()
     }
 
     /// The document of `--json`.
@@ -234,6 +260,7 @@ impl NodeSummary {
             inherited: None,
             work: None,
             awaits: None,
+            refusals: Vec::new(),
             candidates: Vec::new(),
             began: None,
             ended: None,

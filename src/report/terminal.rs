@@ -178,7 +178,7 @@ fn findings(all: &[Finding], style: Style) -> String {
     style.quote(lines.iter().map(String::as_str))
 }
 
-fn node_tone(status: NodeStatus) -> Tone {
+pub fn node_tone(status: NodeStatus) -> Tone {
     match status {
         NodeStatus::Succeeded => Tone::Good,
         NodeStatus::Failed => Tone::Bad,

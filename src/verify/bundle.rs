@@ -15,6 +15,7 @@ use crate::evidence::{ATTESTATIONS, LOG, RECEIPT};
 use crate::plan::Digest;
 
 const MAX_RECEIPT_BYTES: u64 = 256 << 20;
+pub(super) const MAX_FILE_BYTES: u64 = 1 << 30;
 const MAX_UNPACKED_BYTES: u64 = 4 << 30;
 const MAX_FILES: usize = 500_000;
 
@@ -98,30 +99,43 @@ impl Bundle {
 
     pub(super) fn receipt(&mut self) -> Result<Vec<u8>, Refusal> {
         let hint = if self.files.contains_key(LOG) { "; if the run was killed, `paraph seal` closes it" } else { "" };
-        let (size, _) = self.files.get(RECEIPT).ok_or(format!("there is no {RECEIPT}{hint}"))?;
-        require(*size <= MAX_RECEIPT_BYTES, || format!("the receipt is larger than {} MiB", MAX_RECEIPT_BYTES >> 20))?;
-        Ok(self.read(RECEIPT)?)
+        require(self.files.contains_key(RECEIPT), || format!("there is no {RECEIPT}{hint}"))?;
+        Ok(self.read_small(RECEIPT, MAX_RECEIPT_BYTES)?)
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().map(String::as_str)
     }
 
     pub fn read(&mut self, name: &str) -> Result<Vec<u8>, String> {
-        let mut bytes = Vec::new();
-        self.stream(name, |part| bytes.extend_from_slice(part)).map(|()| bytes)
+        self.read_small(name, MAX_FILE_BYTES)
     }
 
-    /// Reads no more than the size that was declared, whatever a zip really holds.
-    fn stream(&mut self, name: &str, mut take: impl FnMut(&[u8])) -> Result<(), String> {
-        let (size, index) = *self.files.get(name).ok_or(format!("{name} is missing"))?;
+    pub(super) fn read_small(&mut self, name: &str, most: u64) -> Result<Vec<u8>, String> {
+        require(self.size(name)? <= most, || format!("{name} is larger than {} MiB", most >> 20))?;
+        let mut bytes = Vec::new();
+        self.stream(name, u64::MAX, |part| bytes.extend_from_slice(part)).map(|()| bytes)
+    }
+
+    fn size(&self, name: &str) -> Result<u64, String> {
+        self.files.get(name).map(|(size, _)| *size).ok_or_else(|| format!("{name} is missing"))
+    }
+
+    /// Reads the first `most` bytes, and no more than the size that was declared, whatever a zip really holds.
+    fn stream(&mut self, name: &str, most: u64, mut take: impl FnMut(&[u8])) -> Result<(), String> {
+        let (size, index) = *self.files.get(name).ok_or_else(|| format!("{name} is missing"))?;
         let mut copy = || {
             let reader: Box<dyn Read> = match &mut self.source {
                 Source::Directory(root) => Box::new(File::open(root.join(name))?),
                 Source::ReceiptAlone(path) => Box::new(File::open(path)?),
                 Source::Zip(archive) => Box::new(archive.by_index(index)?),
             };
-            let (mut reader, mut buffer) = (reader.take(size.saturating_add(1)), [0; 32 << 10]);
+            let (mut reader, mut buffer) = (reader.take(size.saturating_add(1).min(most)), [0; 32 << 10]);
             while let count @ 1.. = reader.read(&mut buffer)? {
                 take(&buffer[..count]);
             }
-            if reader.limit() == 1 { Ok(()) } else { Err(io::Error::other("it is not of its declared size")) }
+            let as_declared = most <= size || reader.limit() == 1;
+            if as_declared { Ok(()) } else { Err(io::Error::other("it is not of its declared size")) }
         };
         copy().map_err(|error| format!("cannot read {name}: {error}"))
     }
@@ -130,40 +144,39 @@ impl Bundle {
         if !self.has_files() {
             return Ok(format!("not checked: given the receipt alone, which lists {} files", receipt.files.len()));
         }
-        let is_expected = |name: &&String| {
-            *name == RECEIPT
-                || receipt.files.contains_key(*name)
-                || Path::new(name).parent() == Some(Path::new(ATTESTATIONS))
-        };
-        if let Some(extra) = self.files.keys().find(|name| !is_expected(name)) {
+        let is_expected = |name: &&str| *name == RECEIPT || receipt.files.contains_key(*name) || is_attestation(name);
+        if let Some(extra) = self.names().find(|name| !is_expected(name)) {
             return Err(format!("{extra} was added: the receipt does not list it"));
         }
+        // No more is ever read than was signed, so a file that has swollen is refused at once.
+        let mut left = receipt.bytes;
         for (name, wanted) in &receipt.files {
-            let mut hash = Sha256::new();
-            self.stream(name, |part| hash.update(part))?;
-            if Digest::from(<[u8; 32]>::from(hash.finalize())) != *wanted {
+            let (size, mut hash) = (self.size(name)?, Sha256::new());
+            if size <= left {
+                self.stream(name, u64::MAX, |part| hash.update(part))?;
+            }
+            if size > left || Digest::from(<[u8; 32]>::from(hash.finalize())) != *wanted {
                 return Err(if name == LOG {
                     self.first_bad_line(receipt)
                 } else {
                     format!("{name} has been changed")
                 });
             }
+            left -= size;
         }
         Ok(format!("all {} match their signed digests, and there are no others", receipt.files.len()))
     }
 
     fn first_bad_line(&mut self, receipt: &Receipt) -> String {
-        let signed = receipt.log_text();
-        let (mut same, mut differs) = (0, false);
-        let _ = self.stream(LOG, |part| {
-            if !differs {
-                let matching =
-                    part.iter().zip(&signed.as_bytes()[same..]).take_while(|(found, wanted)| found == wanted).count();
-                (same, differs) = (same + matching, matching < part.len());
-            }
-        });
-        let line = 1 + memchr::memchr_iter(b'\n', &signed.as_bytes()[..same]).count();
-        let what = if differs { "differs from the signed log at" } else { "has been cut short at" };
+        let (signed, mut found) = (receipt.log_text().into_bytes(), Vec::new());
+        let _ = self.stream(LOG, signed.len() as u64 + 1, |part| found.extend_from_slice(part));
+        let same = found.iter().zip(&signed).take_while(|(found, wanted)| found == wanted).count();
+        let line = 1 + memchr::memchr_iter(b'\n', &signed[..same]).count();
+        let what = if same < found.len() { "differs from the signed log at" } else { "has been cut short at" };
         format!("{LOG} {what} line {line} of {}", receipt.log.len())
     }
+}
+
+pub(super) fn is_attestation(name: &str) -> bool {
+    Path::new(name).parent() == Some(Path::new(ATTESTATIONS))
 }

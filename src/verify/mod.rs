@@ -1,10 +1,15 @@
 //! Checks evidence. There is one verifier, it needs no repository and no network, and it fails closed.
 //!
 //! It shares no type with the code that writes events or schedules nodes. What it knows of a format is frozen here,
-//! so that a later change elsewhere cannot turn an old receipt into a forgery.
+//! so that a later change elsewhere cannot turn an old receipt into a forgery. `recorded` and `replay` are no part of
+//! it: they read evidence with today's types.
 
+mod anchors;
+mod bernstein;
 mod bundle;
 mod receipt;
+pub mod recorded;
+pub mod replay;
 mod story;
 
 use std::path::Path;
@@ -16,6 +21,7 @@ pub use bundle::Bundle;
 use receipt::Receipt;
 
 use crate::evidence::PublicKey;
+use crate::evidence::timestamp::Certificates;
 use crate::plan::Digest;
 
 /// What the evidence must show, beyond being intact.
@@ -29,6 +35,12 @@ pub struct Demands {
     pub gated: Option<String>,
     pub repository: Option<String>,
     pub policy_digest: Option<Digest>,
+    /// Demands a timestamp from one of these authorities.
+    pub timestamp_certificates: Option<Certificates>,
+    /// Each must have cosigned the seal, with one of its keys.
+    pub witnesses: Vec<Vec<PublicKey>>,
+    /// The secret of a Bernstein audit directory.
+    pub audit_key: Option<String>,
     pub integrity_only: bool,
     pub allow_failed: bool,
 }
@@ -64,6 +76,7 @@ pub struct Report {
 
 #[derive(Debug, Serialize)]
 pub struct Facts {
+    pub format: Format,
     pub run_id: String,
     pub status: String,
     pub receipt_digest: Digest,
@@ -72,8 +85,18 @@ pub struct Facts {
     pub pinned: bool,
     /// The signed predicate, less the log and the list of files.
     pub predicate: Value,
+    /// What could have been changed unnoticed. Only Bernstein's formats have any.
+    pub unsigned: Vec<String>,
     #[serde(skip)]
     pub log: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    Paraph,
+    BernsteinReceipt,
+    BernsteinAudit,
 }
 
 /// Why evidence is not accepted.
@@ -89,7 +112,7 @@ impl From<String> for Refusal {
     }
 }
 
-/// Takes an evidence directory, its zip, or `receipt.json` alone.
+/// Takes an evidence directory, its zip, or `receipt.json` alone; or the like from Bernstein.
 pub fn verify(path: &Path, demands: &Demands) -> Report {
     let mut checks = Checks::default();
     match check_all(path, demands, &mut checks) {
@@ -97,7 +120,7 @@ pub fn verify(path: &Path, demands: &Demands) -> Report {
         Ok(facts) => {
             let verdict = if !facts.pinned && !demands.integrity_only {
                 Verdict::Unpinned
-            } else if facts.status != "passed" && !demands.allow_failed {
+            } else if facts.format == Format::Paraph && facts.status != "passed" && !demands.allow_failed {
                 Verdict::NotPassed
             } else {
                 Verdict::Verified
@@ -109,24 +132,22 @@ pub fn verify(path: &Path, demands: &Demands) -> Report {
 
 fn check_all(path: &Path, demands: &Demands, checks: &mut Checks) -> Result<Facts, Verdict> {
     let mut bundle = checks.quietly("receipt", Bundle::open(path))?;
+    if bernstein::is_audit_directory(&bundle) {
+        return bernstein::check_audit(&mut bundle, demands, checks);
+    }
     let bytes = checks.quietly("receipt", bundle.receipt())?;
+    if !bundle.has_files() && bernstein::is_receipt(&bytes) {
+        return bernstein::check_receipt(&bytes, demands, checks);
+    }
     let receipt = checks.quietly("signature", Receipt::open(&bytes, &demands.keys))?;
-    let signer = receipt.signer.fingerprint();
-    let pinned = demands.keys.iter().chain(&demands.own_key).any(|key| *key == receipt.signer);
-    checks.note(
-        "signature",
-        match (pinned, demands.keys.is_empty()) {
-            (true, true) => Ok(format!("signed by your own key, {signer}")),
-            (true, false) => Ok(format!("signed by the given key {signer}")),
-            (false, true) => Ok(format!("signed by {signer}, which nothing pins")),
-            (false, false) => Err(format!("signed by {signer}, which is not among the given keys")),
-        },
-    )?;
+    let pinned = checks.signer(&receipt.signer, demands)?;
     checks.note("chain", receipt.check_chain())?;
     checks.note("seal", receipt.check_seal())?;
     checks.note("files", bundle.check_files(&receipt))?;
     let story = checks.quietly("story", story::audit(&receipt).map_err(Refusal::from))?;
     checks.note("story", Ok(story.retell()))?;
+    let receipt_digest = Digest::of(&bytes);
+    anchors::check(&mut bundle, &receipt_digest, &receipt, demands, checks)?;
 
     if let Some(wanted) = &demands.gated {
         checks.note("commit", story.check_gated(wanted))?;
@@ -144,14 +165,27 @@ fn check_all(path: &Path, demands: &Demands, checks: &mut Checks) -> Result<Fact
             matching.ok_or_else(|| format!("the receipt says {}, not {wanted}", found.unwrap_or("nothing"))),
         )?;
     }
-    let Receipt { run_id, predicate, log, .. } = receipt;
-    Ok(Facts { run_id, status: story.status, receipt_digest: Digest::of(&bytes), signer, pinned, predicate, log })
+    let Receipt { run_id, signer, predicate, log, .. } = receipt;
+    let (format, status, signer) = (Format::Paraph, story.status, signer.fingerprint());
+    Ok(Facts { format, run_id, status, receipt_digest, signer, pinned, predicate, unsigned: Vec::new(), log })
 }
 
 #[derive(Default)]
 struct Checks(Vec<Check>);
 
 impl Checks {
+    /// Notes whose signature held, and tells whether a key pins it.
+    fn signer(&mut self, key: &PublicKey, demands: &Demands) -> Result<bool, Verdict> {
+        let (pinned, signer) = (demands.keys.contains(key) || demands.own_key == Some(*key), key.fingerprint());
+        let outcome = match (pinned, demands.keys.is_empty()) {
+            (true, true) => Ok(format!("signed by your own key, {signer}")),
+            (true, false) => Ok(format!("signed by the given key {signer}")),
+            (false, true) => Ok(format!("signed by {signer}, which nothing pins")),
+            (false, false) => Err(format!("signed by {signer}, which is not among the given keys")),
+        };
+        self.note("signature", outcome).map(|()| pinned)
+    }
+
     fn note(&mut self, check: &'static str, outcome: Result<String, String>) -> Result<(), Verdict> {
         let detail = self.quietly(check, outcome.map_err(Refusal::from))?;
         self.0.push(Check { check, ok: true, detail });

@@ -18,11 +18,13 @@ pub struct Receipt {
     pub signer: PublicKey,
     pub run_id: String,
     pub subject: Value,
-    /// Less `log`, `checkpoint` and `files`.
+    /// Less `log`, `checkpoint`, `files` and `bytes`.
     pub predicate: Value,
     pub log: Vec<String>,
     pub checkpoint: String,
     pub files: BTreeMap<String, Digest>,
+    /// Their sizes, summed.
+    pub bytes: u64,
 }
 
 #[derive(Deserialize)]
@@ -83,6 +85,7 @@ impl Receipt {
             log: take(&mut predicate, "log")?,
             checkpoint: take(&mut predicate, "checkpoint")?,
             files: take(&mut predicate, "files")?,
+            bytes: take(&mut predicate, "bytes")?,
             predicate,
         })
     }

@@ -87,7 +87,10 @@ impl Story {
                 }
             }
             "node_ended" => {
+                let is_shard = !self.start["shard"].is_null();
                 let (node, status) = (self.node(&event)?, text(&event["status"]));
+                let may_skip = is_shard || node.plan["run_if"] == "failure" || !node.plan["when"].is_null();
+                require(status != "skipped" || may_skip, || format!("{} was skipped for no reason", event["node"]))?;
                 require(
                     ["succeeded", "failed", "skipped", "blocked", "cancelled", "waiting"].contains(&status),
                     || format!("`{status}` is not an end"),
@@ -224,6 +227,7 @@ impl Story {
         let gates = |gates: &Value| {
             list(gates).iter().map(|gate| pick(gate, &["gate", "status", "proof", "tests"])).collect::<Value>()
         };
+        let instant = |value: &Value| text(value).parse::<jiff::Timestamp>().ok();
         let statuses: BTreeMap<&str, Option<&str>> =
             list(&stated["nodes"]).iter().map(|node| (text(&node["id"]), node["status"].as_str())).collect();
         let patch = self.landed["patch"].as_str().map_or_else(|| Digest::of(b"").to_string(), str::to_owned);
@@ -233,6 +237,9 @@ impl Story {
             .map(|field| (field, stated[field] == self.start[field]));
         let derived = [
             ("status", stated["status"] == self.status),
+            ("name", stated["name"] == self.start["plan"]["name"]),
+            ("started", instant(&stated["started"]) == instant(&self.start["time"])),
+            ("checked", stated["checked"] == !list(&self.start["gates"]).is_empty()),
             ("spec_digest", stated["spec_digest"] == self.start["plan"]["spec_digest"]),
             (
                 "result",

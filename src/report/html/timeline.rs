@@ -1,0 +1,61 @@
+//! One lane for each node and each gate, with a bar for each time that it ran.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+
+use super::{MOST, escape};
+use crate::event::Entry;
+use crate::report::Summary;
+use crate::report::spans::{Activity, Span, spans};
+use crate::report::text::{self, gate_word};
+
+/// With more lanes than this, they are drawn thin and without names.
+const MOST_NAMED: usize = 40;
+
+pub fn render(summary: &Summary, entries: &[Entry], shown: &HashSet<&str>) -> String {
+    let whole = summary.seconds().max(0.001);
+    let (mut nodes, mut gates) = (IndexMap::<&str, Vec<String>>::new(), IndexMap::<&str, Vec<String>>::new());
+    for Span { start, end, activity } in spans(entries) {
+        let (lane, tone, what) = match activity {
+            Activity::Attempt { node, .. } if !shown.contains(node) => continue,
+            Activity::Attempt { node, number, outcome } => {
+                let (tone, word) = match outcome {
+                    Some(Ok(())) => ("good", "accepted".to_owned()),
+                    Some(Err(failure)) => ("bad", failure.reason.to_string()),
+                    None => ("careful", "cut short".to_owned()),
+                };
+                (nodes.entry(node), tone, format!("{node}, attempt {number}: {word}"))
+            }
+            Activity::Gate(round, gate) => {
+                let whose = round.node.as_ref().map(|node| format!(" of {node}")).unwrap_or_default();
+                let tone = if gate.lets_through() { "good" } else { "bad" };
+                (gates.entry(&gate.gate), tone, format!("{}{whose}: {}", round.round, gate_word(gate)))
+            }
+        };
+        let (from, seconds) =
+            (start.duration_since(summary.started).as_secs_f64(), end.duration_since(start).as_secs_f64());
+        let [left, width] = [from, seconds].map(|part| (100.0 * part / whole).clamp(0.0, 100.0));
+        let title = escape(&format!("{what}, {}", text::duration(seconds)));
+        lane.or_default()
+            .push(format!(r#"<i class="{tone}" style="left:{left:.2}%;width:{width:.2}%" title="{title}"></i>"#));
+    }
+    if nodes.is_empty() && gates.is_empty() {
+        return String::new();
+    }
+
+    let bars = |bars: &[String]| bars[..bars.len().min(MOST)].concat();
+    let lane = |name: &str, content: String| format!("<span>{name}</span><div>{content}</div>\n");
+    let mut lanes: String = if nodes.len() <= MOST_NAMED {
+        nodes.iter().map(|(node, all)| lane(&escape(node), bars(all))).collect()
+    } else {
+        let height = (320 / nodes.len()).max(1);
+        let thin: String =
+            nodes.values().map(|all| format!(r#"<div style="height:{height}px">{}</div>"#, bars(all))).collect();
+        lane(&text::count(nodes.len(), "node"), thin)
+    };
+    lanes.extend(gates.iter().map(|(gate, all)| lane(&format!("<small>gate</small> {}", escape(gate)), bars(all))));
+    let mark = |seconds: f64| if whole < 2.0 { format!("{:.0}ms", seconds * 1000.0) } else { text::duration(seconds) };
+    let axis: String = (0..=4).map(|part| format!("<small>{}</small>", mark(whole * f64::from(part) / 4.0))).collect();
+    format!(r#"<div class="card timeline">{lanes}<span></span><footer>{axis}</footer></div>"#)
+}
