@@ -1,12 +1,19 @@
 //! The command line: one file per command, each of which parses, calls and prints.
 
 mod action;
+mod completions;
 mod console;
+mod demo;
+mod doctor;
+mod init;
 mod keygen;
 mod plan;
+mod progress;
+mod prune;
 mod replay;
 mod run;
 mod runs;
+mod schema;
 mod seal;
 mod show;
 mod trust;
@@ -16,7 +23,7 @@ mod witness;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
 use crate::engine::LoadedPolicy;
@@ -42,17 +49,23 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Args),
+    Init(init::Args),
+    Doctor(doctor::Args),
     Trust(trust::Args),
     Keygen(keygen::Args),
     Plan(plan::Args),
     Run(run::Args),
+    Runs(runs::Args),
+    Show(show::Args),
+    Replay(replay::Args),
     Seal(seal::Args),
     Verify(verify::Args),
     Witness(witness::Args),
-    Replay(replay::Args),
-    Show(show::Args),
-    Runs(runs::Args),
+    Prune(prune::Args),
     Action(action::Args),
+    Schema(schema::Args),
+    Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -60,17 +73,23 @@ pub fn main() -> ExitCode {
         return process::serve_as_warden().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     let outcome = match Cli::parse().command {
+        Command::Demo(args) => demo::execute(args),
+        Command::Init(args) => init::execute(args),
+        Command::Doctor(args) => doctor::execute(args),
         Command::Trust(args) => trust::execute(args),
         Command::Keygen(args) => keygen::execute(args),
         Command::Plan(args) => plan::execute(args),
         Command::Run(args) => run::execute(args),
-        Command::Seal(args) => seal::execute(args),
-        Command::Action(args) => action::execute(args),
         Command::Runs(args) => runs::execute(args),
         Command::Show(args) => show::execute(args),
         Command::Replay(args) => replay::execute(args),
-        Command::Witness(args) => witness::execute(args),
+        Command::Seal(args) => seal::execute(args),
         Command::Verify(args) => verify::execute(args),
+        Command::Witness(args) => witness::execute(args),
+        Command::Prune(args) => prune::execute(args),
+        Command::Action(args) => action::execute(args),
+        Command::Schema(args) => schema::execute(args),
+        Command::Completions(args) => completions::execute(args),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         console::error(&error);
@@ -100,4 +119,10 @@ fn find_run(name: Option<&Path>) -> Result<PathBuf> {
         }
         None => Runs::of(&checkout()?.git_dir).find(None),
     }
+}
+
+/// Writes a file, with the directories above it.
+fn create_file(path: &Path, content: &[u8]) -> Result<()> {
+    let written = path.parent().map(std::fs::create_dir_all).transpose().and_then(|_| std::fs::write(path, content));
+    written.with_context(|| format!("cannot write {}", path.display()))
 }

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{console, run, trust};
+use super::{console, run};
 use crate::engine::{self, Document, Settings};
 use crate::evidence::{KeyOrigin, Signer};
 use crate::plan::{Manifest, Node, Plan, Policy, RunIf, Task};
@@ -28,12 +28,8 @@ pub struct Args {
     /// Deal the work out to at most N shards, for a GitHub Actions matrix
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256))]
     matrix: Option<u32>,
-    /// Read the policy from this commit, not from the working file
-    #[arg(long, value_name = "REF")]
-    policy_ref: Option<String>,
-    /// Trust this repository for this call only; only planning a goal needs it
-    #[arg(long)]
-    trust: bool,
+    #[command(flatten)]
+    origin: run::Origin,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
@@ -47,16 +43,12 @@ pub fn execute(args: Args) -> Result<u8> {
     let manifest = Manifest::read(&document.name, &document.bytes)?;
     // A manifest can be checked anywhere, even outside a repository.
     let policy = match super::checkout() {
-        Err(_) if args.policy_ref.is_none() => Policy::default(),
-        checkout => super::policy(&checkout?, args.policy_ref.as_deref())?.rules,
+        Err(_) if args.origin.policy_ref.is_none() => Policy::default(),
+        checkout => super::policy(&checkout?, args.origin.policy_ref.as_deref())?.rules,
     };
     let plan = Plan::new(&manifest, &policy, args.goal.as_deref());
     if let Some(path) = &args.output {
-        let write = || {
-            path.parent().map(std::fs::create_dir_all).transpose()?;
-            std::fs::write(path, &document.bytes)
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))?;
+        super::create_file(path, &document.bytes)?;
     }
     let shards = args.matrix.map(|most| schedule::shards(&plan, most));
     if args.json {
@@ -64,25 +56,21 @@ pub fn execute(args: Args) -> Result<u8> {
         shards.into_iter().for_each(|shards| document["matrix"] = json!({"shard": shards}));
         console::json(&document)?;
     } else {
+        // A manifest that was paid for must not be lost.
+        if args.manifest.is_none() && args.output.is_none() {
+            console::out(&harmless(&format!("{}\n", String::from_utf8_lossy(&document.bytes))));
+        }
         console::out(&harmless(&describe(&plan, &policy, shards.as_deref())));
     }
     Ok(0)
 }
 
 fn from_goal(args: &Args) -> Result<Document> {
-    let checkout = super::checkout()?;
-    let (start, policy) = (checkout.head()?, super::policy(&checkout, args.policy_ref.as_deref())?);
-    if !args.trust {
-        trust::require(&checkout)?;
-    }
     let settings = Settings {
         goal: run::goal(args.goal.clone())?,
-        ..Settings::new(checkout, start, policy, Signer::generate(KeyOrigin::OneTime)?)
+        ..args.origin.settings(Signer::generate(KeyOrigin::OneTime)?)?
     };
-    match engine::preflight(settings, &Halt::on_signals())?.settings.manifest {
-        Some(document) => Ok(document),
-        None => bail!("the goal gave no manifest"),
-    }
+    engine::preflight(settings, &Halt::on_signals())?.settings.manifest.context("the goal gave no manifest")
 }
 
 fn describe(plan: &Plan, policy: &Policy, shards: Option<&[String]>) -> String {

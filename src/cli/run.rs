@@ -1,20 +1,17 @@
 //! `paraph run`
 
-use std::io::{BufRead, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError, mpsc};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{console, trust};
+use super::{console, progress, trust};
 use crate::engine::{self, Document, Sealed, Settings};
-use crate::event::{NodeStatus, ObjectId, RunStatus, Shard};
+use crate::event::{NodeStatus, RunStatus, Shard};
 use crate::evidence::Signer;
 use crate::git::Checkout;
 use crate::plan::{Digest, POLICY_PATH};
-use crate::process::{Halt, in_ci, variable};
-use crate::report::terminal::{self, Tone};
+use crate::process::{Halt, variable};
+use crate::report::terminal::Tone;
 use crate::report::text::shell_word;
 
 /// Run a manifest or a goal from HEAD; with neither, run only the gates
@@ -31,12 +28,8 @@ pub struct Args {
     /// Run at most this many nodes at a time [default: the policy's limit, or 8]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
     jobs: Option<u32>,
-    /// Trust this repository for this run only
-    #[arg(long)]
-    trust: bool,
-    /// Read the policy from this commit, not from the working file
-    #[arg(long, value_name = "REF")]
-    policy_ref: Option<String>,
+    #[command(flatten)]
+    origin: Origin,
     /// Sign with this PKCS#8 PEM key [default: PARAPH_SIGNING_KEY, or your own key]
     #[arg(long, value_name = "FILE")]
     signing_key: Option<PathBuf>,
@@ -60,21 +53,44 @@ pub struct Args {
     json: bool,
 }
 
+/// What `run`, `plan` and `doctor` start from.
+#[derive(clap::Args)]
+pub struct Origin {
+    /// Trust this repository for this one command
+    #[arg(long)]
+    trust: bool,
+    /// Read the policy from this commit, not from the working file
+    #[arg(long, value_name = "REF")]
+    pub policy_ref: Option<String>,
+}
+
+impl Origin {
+    pub fn settings(&self, signer: Signer) -> Result<Settings> {
+        let checkout = super::checkout()?;
+        let (start, policy) = (checkout.head()?, super::policy(&checkout, self.policy_ref.as_deref())?);
+        ensure!(
+            self.policy_ref.is_some()
+                || policy.document.is_some()
+                || checkout.read(&start.tree, &checkout.path_of(POLICY_PATH))?.is_none(),
+            "{POLICY_PATH} is committed, but is not in the working tree\nhelp: check it out, or pass `--policy-ref HEAD`"
+        );
+        if !self.trust {
+            trust::require(&checkout)?;
+        }
+        Ok(Settings::new(checkout, start, policy, signer))
+    }
+}
+
 pub fn execute(args: Args) -> Result<u8> {
     let halt = Halt::on_signals();
-    let checkout = super::checkout()?;
-    let (start, policy) = (checkout.head()?, super::policy(&checkout, args.policy_ref.as_deref())?);
+    let base = args.origin.settings(Signer::choose(args.signing_key.as_deref())?)?;
     let manifest = args.manifest.as_deref().map(read_manifest).transpose()?;
-    if !args.trust {
-        trust::require(&checkout)?;
-    }
-    let is_idle = manifest.is_none() && args.goal.is_none() && args.resume.is_empty() && policy.rules.gates.is_empty();
     ensure!(
-        !is_idle,
+        manifest.is_some() || args.goal.is_some() || !args.resume.is_empty() || !base.policy.rules.gates.is_empty(),
         "there is nothing to run: no manifest, no goal and no gate\nhelp: give a manifest or `--goal`; `paraph init` writes a first policy and manifest"
     );
     let mut settings = Settings {
-        warnings: unseen_edits(&checkout, manifest.as_ref(), &halt).into_iter().collect(),
+        warnings: unseen_edits(&base.checkout, manifest.as_ref(), &halt).into_iter().collect(),
         manifest,
         goal: goal(args.goal)?,
         out: args.out,
@@ -85,14 +101,14 @@ pub fn execute(args: Args) -> Result<u8> {
         no_agents: args.no_agents,
         approve: args.approve,
         hidden: args.signing_key.iter().cloned().collect(),
-        ..Settings::new(checkout, start, policy, Signer::choose(args.signing_key.as_deref())?)
+        ..base
     };
     settings.identity.repository = variable("GITHUB_REPOSITORY");
-    if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() && !in_ci() {
-        settings.ask = Some(Box::new(ask_at_terminal));
+    if progress::can_ask() {
+        settings.ask = Some(Box::new(progress::ask_approval));
     }
 
-    let Some(sealed) = show_run(engine::preflight(settings, &halt)?) else { return Ok(1) };
+    let Some(sealed) = progress::show_run(engine::preflight(settings, &halt)?) else { return Ok(1) };
     console::err(&next_steps(&sealed, args.signing_key.as_deref()));
     if args.json {
         let mut document = sealed.summary.to_json(&sealed.evidence);
@@ -100,18 +116,6 @@ pub fn execute(args: Args) -> Result<u8> {
         console::json(&document)?;
     }
     Ok(sealed.summary.status.exit_code())
-}
-
-/// Runs with progress and a recap on stderr. `None` if the run could not be sealed, which has then been said.
-pub fn show_run(ready: engine::Ready) -> Option<Sealed> {
-    let style = console::err_style();
-    let sealed = ready
-        .run(&|event, summary| console::err(&terminal::progress(event, summary, style)))
-        .inspect_err(console::error)
-        .ok()?;
-    console::err(&format!("\n{}", terminal::recap(&sealed.summary, &sealed.evidence, style)));
-    sealed.warnings.iter().for_each(|warning| console::err(&style.line(Tone::Careful, "warning", warning)));
-    Some(sealed)
 }
 
 pub fn read_manifest(path: &Path) -> Result<Document> {
@@ -133,34 +137,17 @@ pub fn goal(text: Option<String>) -> Result<Option<String>> {
 }
 
 pub fn unseen_edits(checkout: &Checkout, manifest: Option<&Document>, halt: &Halt) -> Option<String> {
-    // These two are read from the working files.
+    // The manifest and the policy are read from the working files, and workflows are not read at all.
     let manifest = manifest.and_then(|manifest| Path::new(&manifest.name).canonicalize().ok());
-    let is_read = |path: &String| {
-        checkout.path_of(POLICY_PATH).starts_with(path) || manifest.as_ref() == Some(&checkout.root.join(path))
+    let is_settings = |path: &String| {
+        [&checkout.path_of(".paraph/"), ".github/"].iter().any(|directory| {
+            path.starts_with(directory) && ["/", ".yaml", ".yml"].iter().any(|ending| path.ends_with(ending))
+        })
     };
+    let is_read = |path: &String| is_settings(path) || manifest.as_ref() == Some(&checkout.root.join(path));
     let edits: Vec<String> = checkout.uncommitted(halt).ok()?.into_iter().filter(|path| !is_read(path)).collect();
     let more = if edits.len() > 1 { format!(" and {} more", edits.len() - 1) } else { String::new() };
     Some(format!("uncommitted edits are not seen, since a run starts from HEAD: {}{more}", edits.first()?))
-}
-
-fn ask_at_terminal(node: &str, tree: &ObjectId, stopping: &dyn Fn() -> bool) -> bool {
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-    let question = console::err_style().line(
-        Tone::Careful,
-        "approve?",
-        &format!("start {node} on the tree {} [y/N]", tree.short()),
-    );
-    console::err(&format!("{} ", question.trim_end()));
-    // Reading cannot be interrupted, so it gets a thread that Ctrl-C can leave behind.
-    let (answers, answer) = mpsc::channel();
-    std::thread::spawn(move || {
-        answers.send(std::io::stdin().lock().lines().next().and_then(Result::ok).unwrap_or_default())
-    });
-    let line = std::iter::repeat_with(|| answer.recv_timeout(Duration::from_millis(50)))
-        .take_while(|_| !stopping())
-        .find_map(Result::ok);
-    line.is_some_and(|line| ["y", "yes"].contains(&line.trim().to_lowercase().as_str()))
 }
 
 fn next_steps(sealed: &Sealed, key: Option<&Path>) -> String {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::console;
 use crate::evidence::state_directory;
@@ -30,13 +30,7 @@ pub fn execute(args: Args) -> Result<u8> {
 }
 
 pub fn grant(checkout: &Checkout) -> Result<()> {
-    let marker = marker(checkout)?;
-    marker
-        .parent()
-        .map(fs::create_dir_all)
-        .transpose()
-        .and_then(|_| fs::write(&marker, format!("{}\n", checkout.git_dir.display())))
-        .with_context(|| format!("cannot write {}", marker.display()))
+    super::create_file(&marker(checkout)?, format!("{}\n", checkout.git_dir.display()).as_bytes())
 }
 
 pub fn require(checkout: &Checkout) -> Result<()> {

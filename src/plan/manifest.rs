@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::globs::PathGlobs;
@@ -16,9 +17,10 @@ pub(super) const MAX_ITERATIONS: u32 = 10;
 const VERSION: &str = "1.0.0";
 
 // A field that equals its constant default is not serialised, which keeps it out of the digest.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
+    /// Lower-case letters, digits, `-` and `_`.
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
@@ -27,55 +29,73 @@ pub struct Manifest {
     pub nodes: Vec<WrittenNode>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WrittenNode {
+    /// Lower-case letters, digits, `-` and `_`.
     pub id: String,
+    /// Nodes that must end first.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub depends_on: Strings,
+    /// Text for `/bin/sh -c`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
+    /// A role, such as backend, qa, docs, architect or reviewer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
+    /// The agent's task. `{goal}` stands for the run's goal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt: Option<String>,
+    /// The agent program. A list gives one for each attempt, and its last repeats.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub cli: Strings,
+    /// The model, or one for each attempt.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub model: Strings,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effort: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub run_if: RunIf,
+    /// A shell test. If it fails, the node is skipped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub when: Option<String>,
+    /// Its failure neither fails the run nor blocks its dependents.
     #[serde(default, deserialize_with = "yaml::switch", skip_serializing_if = "is_default")]
     pub allow_failure: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub produces: Option<Produces>,
+    /// Globs that its change may touch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub files: Option<Strings>,
+    /// A shell test that must pass on what it made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub done_when: Option<String>,
+    /// Skip its own gate round. It lands only inside a tree that passes.
     #[serde(default, deserialize_with = "yaml::switch", skip_serializing_if = "is_default")]
     pub defer_gates: bool,
+    /// By default 2 for an agent and 1 for a command.
     #[serde(default, deserialize_with = "yaml::count", skip_serializing_if = "Option::is_none")]
     pub max_attempts: Option<u32>,
     #[serde(rename = "loop", skip_serializing_if = "Option::is_none")]
     pub repeat: Option<WrittenLoop>,
+    /// Start a retry from the input tree, not from the failed attempt's files.
     #[serde(default, deserialize_with = "yaml::switch", skip_serializing_if = "is_default")]
     pub fresh_context: bool,
+    /// Candidates for each attempt.
     #[serde(default, deserialize_with = "yaml::count", skip_serializing_if = "is_absent_or::<1>")]
     pub best_of: Option<u32>,
+    /// Wait for a person's approval before starting.
     #[serde(default, deserialize_with = "yaml::switch", skip_serializing_if = "is_default")]
     pub interactive: bool,
+    /// For each attempt or iteration. By default 1800.
     #[serde(default, deserialize_with = "yaml::count", skip_serializing_if = "is_absent_or::<TIMEOUT_SECONDS>")]
     pub timeout_seconds: Option<u32>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WrittenLoop {
+    /// A shell test. The body is repeated until it passes.
     pub until: String,
     #[serde(default, deserialize_with = "yaml::count", skip_serializing_if = "is_absent_or::<MAX_ITERATIONS>")]
     pub max_iterations: Option<u32>,

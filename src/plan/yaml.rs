@@ -12,6 +12,16 @@ use super::problem::{Problem, Problems, suggest};
 pub const MAX_BYTES: usize = 16 << 20;
 const MAX_VALUES: usize = 2_000_000;
 
+/// What to do about the parser's own complaints.
+const SYNTAX_HINTS: [(&str, &str); 6] = [
+    ("a tab", "indent with spaces; the tab is on this line or just below"),
+    ("mapping values are not allowed", "put text that holds `: ` in quotes, or check the indentation"),
+    ("expected mapping", "write `key: value` pairs here"),
+    ("expected sequence", "start each item with `- `"),
+    ("expected string", "put text that starts with `[` or `{` in quotes"),
+    ("multiple", "keep one document in a file"),
+];
+
 pub struct Source<'a> {
     file: &'a str,
     text: &'a str,
@@ -88,7 +98,10 @@ impl<'a> Source<'a> {
                 .help(format!("the limits are {MAX_VALUES} values, with aliases expanded, and 64 levels")),
             other => {
                 let text = other.render_with_formatter(&UserMessageFormatter);
-                problem(text.split(" at line ").next().unwrap_or_default().to_owned())
+                let text = text.split(" at line ").next().unwrap_or_default();
+                let known = SYNTAX_HINTS.iter().find(|(words, _)| text.contains(words));
+                let problem = problem(text.replace("mapping start", "a mapping").replace("sequence start", "a list"));
+                Problem { help: known.map(|(_, help)| (*help).to_owned()), ..problem }
             }
         }
     }

@@ -1,0 +1,134 @@
+//! `paraph demo`
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{console, progress, verify as verify_command};
+use crate::engine::{self, Document, LoadedPolicy, Settings};
+use crate::event::RunStatus;
+use crate::evidence::{KeyOrigin, LOG, Signer};
+use crate::gate::files_under;
+use crate::git::{Checkout, Git};
+use crate::process::Halt;
+use crate::report::terminal::Tone;
+use crate::report::text::shell_word;
+use crate::verify::{Demands, Verdict, verify};
+
+const MANIFEST: &str = ".paraph/tasks/mend-the-till.yaml";
+const PROJECT: [(&str, &str); 8] = [
+    ("till.sh", include_str!("till.sh")),
+    ("run-tests.sh", include_str!("run-tests.sh")),
+    ("tests/sum.sh", ". ./till.sh\nexpect \"$(sum 250 125)\" 375\n"),
+    ("tests/discount.sh", ". ./till.sh\nexpect \"$(discount 2000 10)\" 1800\n"),
+    ("README.md", "# till\n\nPrices, in cents, for the shell.\n"),
+    (".gitignore", "report.xml\n"),
+    (".paraph/scripted-agent.sh", include_str!("scripted-agent.sh")),
+    (MANIFEST, include_str!("manifest.yaml")),
+];
+
+/// See the whole job on a small built-in project
+#[derive(clap::Args)]
+pub struct Args {
+    /// Use this real agent program, with your key and at your cost, in place of the scripted one
+    #[arg(long, value_name = "NAME")]
+    cli: Option<String>,
+    /// Make the project here [default: a new temporary directory]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+pub fn execute(args: Args) -> Result<u8> {
+    let halt = Halt::on_signals();
+    let temporary = tempfile::Builder::new().prefix("paraph-demo-").tempdir()?;
+    let home = args.out.clone().unwrap_or_else(|| temporary.path().to_owned());
+    let checkout = make_project(&home.join("till"), args.cli.as_deref(), &halt)?;
+    let signer = Signer::generate(KeyOrigin::Provided)?;
+    signer.save(&home.join("key.pem"))?;
+    let demands = Demands { keys: vec![signer.public_key()], ..Demands::default() };
+    let settings = Settings {
+        manifest: Some(Document::read(&checkout.root.join(MANIFEST))?),
+        hidden: vec![home.clone()],
+        ..Settings::new(checkout.clone(), checkout.head()?, LoadedPolicy::from_working_file(&checkout)?, signer)
+    };
+    let ready = engine::preflight(settings, &halt)?;
+    if args.out.is_none() {
+        drop(temporary.keep());
+    }
+
+    let agents = args
+        .cli
+        .map_or("The agents are scripted: no model is called. One of them will try to cheat.".to_owned(), |cli| {
+            format!("The agents are `{cli}`.")
+        });
+    heading("1/3", &format!("A small project has a bug. Two agents work on it at once, then a third.\n{agents}"));
+    let Some(sealed) = progress::show_run(ready) else { return Ok(1) };
+    halt.check()?;
+
+    heading("2/3", "Anyone with the public key can check the evidence, offline.");
+    let honest = verify(&sealed.evidence, &demands);
+    console::out(&verify_command::describe(&honest, console::out_style()));
+
+    heading("3/3", "A copy with one line taken out of its log does not pass.");
+    let forged = verify(&forge(&sealed.evidence, &home.join("tampered"))?, &demands);
+    console::out(&verify_command::describe(&forged, console::out_style()));
+
+    let look = format!(
+        "cd {} && git log -p paraph/{}",
+        shell_word(&checkout.root.display().to_string()),
+        sealed.summary.run.run_id
+    );
+    let next = [
+        ("report", sealed.evidence.join("report.html").display().to_string()),
+        ("commits", look),
+        ("next", "`paraph init` in a project of your own".to_owned()),
+    ];
+    console::out("\n");
+    next.iter().for_each(|(word, text)| console::out(&console::out_style().line(Tone::Plain, word, text)));
+    let as_told = sealed.summary.status == RunStatus::Passed
+        && honest.verdict == Verdict::Verified
+        && forged.verdict == Verdict::Rejected;
+    Ok(u8::from(!as_told))
+}
+
+fn heading(step: &str, text: &str) {
+    console::out(&format!("\n{}\n", console::out_style().line(Tone::Careful, step, text)));
+}
+
+fn make_project(root: &Path, cli: Option<&str>, halt: &Halt) -> Result<Checkout> {
+    ensure!(!root.exists(), "{} exists already\nhelp: choose another `--out`", root.display());
+    let policy =
+        format!("{}default_cli: {}\n", include_str!("policy.yaml"), serde_json::Value::from(cli.unwrap_or("scripted")));
+    for (name, content) in PROJECT.into_iter().chain([(crate::plan::POLICY_PATH, policy.as_str())]) {
+        super::create_file(&root.join(name), content.as_bytes())?;
+    }
+    let git = Git::isolated(root, halt)?;
+    git.run(&["init", "--quiet"])?;
+    git.run(&["add", "--all"])?;
+    git.run(&[
+        "-c",
+        "user.name=paraph demo",
+        "-c",
+        "user.email=demo@example.com",
+        "commit",
+        "--quiet",
+        "--message",
+        "Add the till",
+    ])?;
+    Checkout::at(root)
+}
+
+/// Copies evidence, less one line of its log: a refusal if there is one, else the last.
+fn forge(evidence: &Path, copy: &Path) -> Result<PathBuf> {
+    for name in files_under(evidence, |_| true) {
+        super::create_file(&copy.join(&name), &fs::read(evidence.join(&name))?)?;
+    }
+    let log = fs::read_to_string(copy.join(LOG))?;
+    let line = log
+        .split_inclusive('\n')
+        .find(|line| line.contains(r#""event":"refused""#))
+        .or(log.split_inclusive('\n').next_back());
+    fs::write(copy.join(LOG), log.replacen(line.context("the log is empty")?, "", 1))?;
+    Ok(copy.to_owned())
+}
