@@ -12,6 +12,11 @@ use crate::plan::DEFAULT_TIMEOUT_SECONDS;
 
 /// Prepares a worktree for use. What setup leaves behind never counts as a change.
 pub fn prepare(tools: Tools, worktree: &mut Worktree) -> Result<Option<Failure>> {
+    // An agent that tries the gates for itself leaves their reports behind.
+    let reports = tools.policy.gates.values().flat_map(|gate| gate.junit.iter().chain(gate.sarif.iter()));
+    worktree.ignore(
+        reports.map(|glob| tools.store.checkout.path_of(glob.trim_start_matches("./").trim_start_matches('/'))),
+    )?;
     let failure = run_setup(tools, worktree)?;
     if failure.is_some() { Ok(failure) } else { accept_leavings(tools, worktree) }
 }

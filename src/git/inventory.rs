@@ -16,6 +16,7 @@ pub struct Inventory {
     pub object_dirs: Vec<PathBuf>,
     /// Filters that some `.gitattributes` names, and that would change files in the user's own checkout.
     pub filters: Vec<String>,
+    pub has_attributes: bool,
 }
 
 impl Inventory {
@@ -42,6 +43,7 @@ impl Inventory {
                     Some(ObjectType::Commit) => self.add_submodule(root, &path(), entry.id())?,
                     _ if is_partial && !objects.exists(entry.id()) => return Err(not_fetched(&path())),
                     _ if entry.name_bytes() == b".gitattributes" => {
+                        self.has_attributes = true;
                         let blob = repository.find_blob(entry.id())?;
                         let text = String::from_utf8_lossy(blob.content());
                         let named = text.split_whitespace().filter_map(|word| word.strip_prefix("filter="));

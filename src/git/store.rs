@@ -26,6 +26,7 @@ pub struct Store {
     /// Ours first, then those that it borrows from.
     pub(super) object_dirs: Vec<PathBuf>,
     pub(super) submodules: Vec<(String, ObjectId)>,
+    pub(super) has_attributes: bool,
     pub checkout: Checkout,
     pub start: Revision,
 }
@@ -60,6 +61,7 @@ impl Store {
             halt: halt.clone(),
             object_dirs: with_alternates([root.join("store/objects")].into()),
             submodules: inventory.submodules,
+            has_attributes: inventory.has_attributes,
             checkout: checkout.clone(),
             start: start.clone(),
             root,

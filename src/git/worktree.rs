@@ -128,26 +128,35 @@ impl<'a> Worktree<'a> {
 
     /// Tracked files that differ from the tree.
     pub fn modified(&self) -> Result<Vec<String>> {
-        self.git(0, "")?.paths(&["ls-files", "-z", "--modified"])
+        Ok(self.flagged()?.into_iter().filter(|(_, is_untouched)| !is_untouched).map(|(path, _)| path).collect())
+    }
+
+    /// Files that git calls modified, each with whether it is in fact untouched. Git says so of a file that was
+    /// committed with other line endings than `.gitattributes` now asks for.
+    fn flagged(&self) -> Result<Vec<(String, bool)>> {
+        let describe = |entry: &String| {
+            let (fields, path) = entry.split_once('\t')?;
+            let file = self.root.join(path).symlink_metadata().ok().filter(fs::Metadata::is_file);
+            let as_entry = file.and_then(|file| {
+                let mode = if file.permissions().mode() & 0o100 == 0 { "100644" } else { "100755" };
+                Some(format!("{mode} {} 0", git2::Oid::hash_file(git2::ObjectType::Blob, self.root.join(path)).ok()?))
+            });
+            Some((path.to_owned(), as_entry.as_deref() == Some(fields)))
+        };
+        Ok(self.git(0, "")?.paths(&["ls-files", "-z", "--modified", "--stage"])?.iter().filter_map(describe).collect())
     }
 
     /// From now on, the untracked files that are here count as ignored.
     pub fn ignore_untracked(&mut self) -> Result<()> {
-        for path in self.git(0, "")?.paths(&[
-            "ls-files",
-            "-z",
-            "--others",
-            "--directory",
-            "--no-empty-directory",
-            "--exclude-standard",
-        ])? {
-            let literal: String = path
-                .chars()
-                .flat_map(|letter| ["\\*?[ ".contains(letter).then_some('\\'), Some(letter)])
-                .flatten()
-                .collect();
-            self.excludes += &format!("/{}\n", literal.replace('\n', "?"));
-        }
+        let others = ["ls-files", "-z", "--others", "--directory", "--no-empty-directory", "--exclude-standard"];
+        let escape = |letter: char| ["\\*?[ ".contains(letter).then_some('\\'), Some(letter)];
+        let paths = self.git(0, "")?.paths(&others)?;
+        self.ignore(paths.iter().map(|path| path.chars().flat_map(escape).flatten().collect()))
+    }
+
+    /// Takes patterns as in `.gitignore`, from the repository's root.
+    pub fn ignore(&mut self, patterns: impl Iterator<Item = String>) -> Result<()> {
+        self.excludes.extend(patterns.map(|pattern| format!("/{}\n", pattern.replace('\n', "?"))));
         self.write_excludes()?;
         // The children's own `git status` should agree. Setup may have removed their repository, which does no harm.
         let theirs = self.root.join(".git/info/exclude");
@@ -190,7 +199,13 @@ impl<'a> Worktree<'a> {
             }
             nested.iter().for_each(|directory| remove_tree(&self.root.join(path).join(directory).join(".git")));
         }
-        git.run(&["add", "--all"])?;
+        let flagged = if part == 0 && self.store.has_attributes { self.flagged()? } else { Vec::new() };
+        let untouched = flagged
+            .iter()
+            .filter(|(_, is_untouched)| *is_untouched)
+            .map(|(path, _)| format!(":(exclude,literal){path}\0"));
+        let add = ["add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul"];
+        git.clone().stdin(untouched.collect::<String>().as_bytes()).run(&add)?;
         Ok(ObjectId(git.text(&["write-tree"])?))
     }
 }

@@ -4,6 +4,11 @@
 mod support;
 
 mod agents;
+mod combining;
 mod evidence;
+mod first_use;
+mod gates;
 mod github;
+mod manifests;
+mod repositories;
 mod running;
