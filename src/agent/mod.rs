@@ -1,67 +1,41 @@
 //! Drives one agent program: gives it a prompt, and takes its answer, its usage and its failure.
 
-mod claude;
+mod access;
+mod adapter;
+mod budget;
+mod files;
+mod prices;
+mod programs;
 pub mod prompt;
+mod proxy;
 
-use std::sync::{Mutex, PoisonError};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use crate::event::{AgentCall, Event, Failure, Purpose, Reason, Recorder, Usage};
-use crate::plan::{Choice, Policy, suggest};
-use crate::process::{Launcher, Place, Ran, find_program};
+use access::Access;
+pub use access::{check, credential_variables, stored_logins};
+use adapter::{Adapter, Report};
+pub use budget::Budget;
+use budget::Ledger;
+use prices::Prices;
+use proxy::{Proxy, Session, Traffic};
 
-/// Variables that hold a model provider's credentials. Their values are always masked.
-pub fn credential_variables() -> Vec<&'static str> {
-    claude::CREDENTIALS.to_vec()
-}
-
-/// Refuses a program that could not be started. Returns what the user should know about one that can.
-pub fn check(policy: &Policy, cli: &str) -> Result<Vec<String>> {
-    if custom_command(policy, cli).is_some() {
-        return Ok(Vec::new());
-    }
-    if cli != "claude" {
-        bail!(
-            "unknown agent program `{cli}`\nhelp: {} Or describe it under `clis` in the policy",
-            suggest(cli, policy.cli_names())
-        );
-    }
-    if find_program(cli).is_none() {
-        bail!("the agent program `{cli}` is not installed\nhelp: run `npm install --global @anthropic-ai/claude-code`");
-    }
-    Ok(Vec::new())
-}
-
-fn custom_command<'a>(policy: &'a Policy, cli: &str) -> Option<&'a str> {
-    policy.clis.get(cli)?.command.as_deref()
-}
-
-/// What agents may spend in one run.
-#[derive(Debug, Clone, Copy)]
-pub struct Budget {
-    pub usd: f64,
-    pub tokens: u64,
-}
-
-impl Budget {
-    /// One of `shares` equal parts of what the policy's limits leave after `spent`.
-    pub fn left(policy: &Policy, spent: Usage, shares: u32) -> Self {
-        let limits = &policy.limits;
-        Self {
-            usd: (limits.budget_usd - spent.priced_usd).max(0.0) / f64::from(shares),
-            tokens: limits.max_tokens.saturating_sub(spent.tokens()) / u64::from(shares),
-        }
-    }
-}
+use crate::event::{AgentCall, Event, Exit, Failure, Purpose, Reason, Recorder};
+use crate::plan::{Choice, Policy};
+use crate::process::{Launcher, Place, Ran};
 
 pub struct Agents<'a> {
     policy: &'a Policy,
     launcher: &'a Launcher,
     recorder: &'a dyn Recorder,
-    budget: Budget,
-    spent: Mutex<Usage>,
+    ledger: Arc<Ledger>,
+    /// Started by the first call that needs it.
+    proxy: OnceLock<Result<Proxy>>,
+    versions: HashMap<&'static str, OnceLock<Option<String>>>,
+    warned: Mutex<BTreeSet<String>>,
 }
 
 pub struct Request<'a> {
@@ -80,53 +54,145 @@ pub struct Reply {
     pub failure: Option<Failure>,
 }
 
+/// What a policy's name for an agent program stands for.
+#[derive(Clone, Copy)]
+enum Program<'a> {
+    BuiltIn(&'static Adapter),
+    Custom(&'a str),
+}
+
 impl<'a> Agents<'a> {
     pub fn new(policy: &'a Policy, launcher: &'a Launcher, recorder: &'a dyn Recorder, budget: Budget) -> Self {
-        Self { policy, launcher, recorder, budget, spent: Mutex::default() }
+        Self {
+            policy,
+            launcher,
+            recorder,
+            ledger: Arc::new(Ledger::new(budget, Prices::of(policy))),
+            proxy: OnceLock::new(),
+            versions: programs::ALL.iter().map(|adapter| (adapter.name, OnceLock::new())).collect(),
+            warned: Mutex::default(),
+        }
     }
 
     pub fn budget_spent(&self) -> bool {
-        let spent = *self.spent.lock().unwrap_or_else(PoisonError::into_inner);
-        spent.priced_usd >= self.budget.usd || spent.tokens() >= self.budget.tokens
+        self.ledger.is_spent()
     }
 
-    pub fn call(&self, request: Request) -> Result<Reply> {
-        let Request { purpose, node, choice, prompt, place, timeout } = request;
-        let prompt = self.launcher.secrets.mask_text(&prompt);
-        let prompt_digest = self.recorder.keep(prompt.as_bytes())?;
-        let granted = self.policy.clis.get(choice.cli).map_or(&[][..], |cli| &cli.secrets);
-        let mut place = place.granted(granted);
-        let custom = custom_command(self.policy, choice.cli);
-        let argv = match custom {
-            Some(command) => {
-                place.set("PARAPH_MODEL", choice.model.unwrap_or_default());
-                place.set("PARAPH_EFFORT", choice.effort.unwrap_or_default());
-                Launcher::shell_argv(command)
-            }
-            None => claude::prepare(choice, &mut place),
-        };
-        let ran = self.launcher.run(argv, prompt.into_bytes(), &place, timeout, &|| false)?;
-        let stdout = String::from_utf8_lossy(&ran.stdout);
-        let (answer, usage, error) =
-            if custom.is_some() { (stdout.into_owned(), Usage::unknown(), None) } else { claude::read(&stdout) };
-        {
-            let mut spent = self.spent.lock().unwrap_or_else(PoisonError::into_inner);
-            *spent = *spent + usage;
+    pub fn call(&self, mut request: Request) -> Result<Reply> {
+        if self.budget_spent() {
+            return Ok(Reply { ran: Ran::stopped(), answer: String::new(), failure: Some(self.ledger.failure()) });
         }
+        let cli = request.choice.cli;
+        let program = Program::named(self.policy, cli)?;
+        let access = Access::find(self.policy, program, request.choice);
+        let mut version = None;
+        if let Program::BuiltIn(adapter) = program {
+            version = self.version(adapter, &request.place);
+            // A reviewer's worktree holds the change under review, whose author must not get to instruct it.
+            if request.purpose != Purpose::Review {
+                prompt::add_instructions(&mut request.prompt, &files::read(&request.place, adapter.instructions));
+            }
+        }
+        request.prompt = self.launcher.secrets.mask_text(&request.prompt);
+        let prompt = self.recorder.keep(request.prompt.as_bytes())?;
+
+        let session = self.open_session(&access)?;
+        let outcome = self.run(program, &request, &access, session.as_ref());
+        let traffic = session.map(Session::close).filter(|traffic| traffic.requests > 0);
+        let metered = traffic.is_some();
+        // What an interrupted call spent still belongs in the receipt, and counts when the run is resumed.
+        let (ran, report, interruption) = match outcome {
+            Ok((ran, report)) => (ran, report, None),
+            Err(error) => (Ran::stopped(), Report::default(), Some(error)),
+        };
+        let traffic = traffic.unwrap_or_else(|| self.charge_claim(&report, request.choice));
+        self.warn_of_unknown_prices(&traffic.unpriced_models)?;
         self.recorder.record(Event::AgentCalled(Box::new(AgentCall {
-            purpose,
-            node: node.map(str::to_owned),
-            cli: choice.cli.to_owned(),
-            version: None,
-            model: choice.model.map(str::to_owned),
+            purpose: request.purpose,
+            node: request.node.map(str::to_owned),
+            cli: cli.to_owned(),
+            version,
+            model: request.choice.model.map(str::to_owned).or(traffic.model),
             exit: ran.exit,
-            prompt: prompt_digest,
+            prompt,
             stdout: self.recorder.keep(&ran.stdout)?,
             stderr: self.recorder.keep(&ran.stderr)?,
-            usage,
-            metered: false,
+            usage: traffic.usage,
+            metered,
         })))?;
-        let failure = error.or_else(|| ran.failure(&format!("`{}`", choice.cli), Reason::Exit));
-        Ok(Reply { ran, answer, failure })
+        interruption.map_or(Ok(()), Err)?;
+
+        let failure = traffic.failure.or_else(|| (ran.exit == Exit::Stopped).then(|| self.ledger.failure()));
+        let failure = failure.or_else(|| report.failure(cli, &ran)).map(|failure| Failure {
+            message: self.launcher.secrets.mask_text(&failure.message),
+            detail: if failure.reason == Reason::Auth { access.help(program) } else { failure.detail },
+            ..failure
+        });
+        Ok(Reply { ran, answer: self.launcher.secrets.mask_text(&report.answer), failure })
+    }
+
+    fn open_session(&self, access: &Access) -> Result<Option<Session<'_>>> {
+        let Access::Proxied { upstream, .. } = access else { return Ok(None) };
+        let proxy = self.proxy.get_or_init(Proxy::start).as_ref();
+        let proxy = proxy.map_err(|error| anyhow::anyhow!("cannot start the model proxy: {error:#}"))?;
+        proxy.open(upstream.clone(), Arc::clone(&self.ledger), self.launcher.sandbox.cuts_network()).map(Some)
+    }
+
+    fn run(
+        &self,
+        program: Program,
+        request: &Request,
+        access: &Access,
+        session: Option<&Session>,
+    ) -> Result<(Ran, Report)> {
+        let Request { choice, prompt, timeout, .. } = request;
+        let granted = self.policy.clis.get(choice.cli).map_or(&[][..], |cli| &cli.secrets);
+        let mut place = request.place.clone().granted(granted);
+        access.equip(&mut place, session);
+        let stop = || self.ledger.is_overdue() || session.is_some_and(Session::has_failed);
+        let start = |argv, place: &Place| self.launcher.run(argv, prompt.clone().into_bytes(), place, *timeout, &stop);
+        match program {
+            Program::Custom(command) => {
+                place.set("PARAPH_MODEL", choice.model.unwrap_or_default());
+                place.set("PARAPH_EFFORT", choice.effort.unwrap_or_default());
+                let ran = start(Launcher::shell_argv(command), &place)?;
+                let answer = String::from_utf8_lossy(&ran.stdout).into_owned();
+                Ok((ran, Report { answer, ..Report::default() }))
+            }
+            Program::BuiltIn(adapter) => {
+                let values = [
+                    ("model", choice.model.or(access.default_model()).map(str::to_owned)),
+                    ("effort", choice.effort.map(str::to_owned)),
+                    ("origin", session.map(|session| session.origin.clone())),
+                    ("usd_left", session.is_none().then(|| format!("{:.2}", self.ledger.usd_left().max(0.01)))),
+                ];
+                adapter.run(place, prompt, access, &values, start)
+            }
+        }
+    }
+
+    /// With no request seen, the program's own word is all there is. It still counts against the budget.
+    fn charge_claim(&self, report: &Report, choice: Choice) -> Traffic {
+        let model = choice.model.or(report.model.as_deref());
+        let usage = report.usage(|tokens| self.ledger.prices.apply(model.unwrap_or_default(), tokens));
+        self.ledger.charge(usage);
+        let unpriced = model.filter(|_| usage.unpriced && usage.tokens() > 0);
+        let unpriced_models = unpriced.map(str::to_owned).into_iter().collect();
+        Traffic { usage, model: report.model.clone(), unpriced_models, ..Traffic::default() }
+    }
+
+    fn version(&self, adapter: &Adapter, place: &Place) -> Option<String> {
+        self.versions.get(adapter.name)?.get_or_init(|| adapter.version(self.launcher, place)).clone()
+    }
+
+    fn warn_of_unknown_prices(&self, models: &BTreeSet<String>) -> Result<()> {
+        let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
+        for model in models.iter().filter(|model| warned.insert((*model).clone())) {
+            let message = format!(
+                "the price of `{model}` is unknown, so only `max_tokens` limits it; add it to `prices` in the policy"
+            );
+            self.recorder.record(Event::Warning { message })?;
+        }
+        Ok(())
     }
 }

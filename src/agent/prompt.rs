@@ -63,6 +63,13 @@ pub fn work(policy: &Policy, node: &Node, task: &AgentTask, inputs: &[Input], fe
     prompt
 }
 
+/// Puts the project's instruction files, each a name and a text, in front of a prompt.
+pub fn add_instructions(prompt: &mut String, files: &[(String, String)]) {
+    let sections =
+        files.iter().map(|(name, text)| format!("## The project's instructions, from {name}\n\n{}\n\n", quoted(text)));
+    prompt.insert_str(0, &sections.collect::<String>());
+}
+
 fn rules(policy: &Policy, node: &Node) -> Vec<String> {
     let mut rules =
         vec!["Nobody can answer questions. Decide for yourself, and end with a short final message.".to_owned()];

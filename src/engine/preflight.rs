@@ -96,7 +96,7 @@ fn launcher(settings: &mut Settings, own_paths: [PathBuf; 2], halt: &Halt) -> Re
             _ => {}
         }
     }
-    for (name, value) in &settings.secrets {
+    for (name, value) in settings.secrets.iter().chain(&agent::stored_logins()) {
         secrets.add(name, value);
     }
 

@@ -119,6 +119,15 @@ impl Usage {
         Self { unpriced: true, ..Self::default() }
     }
 
+    pub fn of_tokens([input_tokens, output_tokens, cache_read_tokens, cache_write_tokens]: [u64; 4]) -> Self {
+        Self { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, ..Self::default() }
+    }
+
+    /// From counts whose input includes what was read from or written to a cache.
+    pub fn of_whole_input([input, output, read, written]: [u64; 4]) -> Self {
+        Self::of_tokens([input.saturating_sub(read).saturating_sub(written), output, read, written])
+    }
+
     pub fn tokens(&self) -> u64 {
         let parts = [self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens];
         parts.into_iter().fold(0, u64::saturating_add)

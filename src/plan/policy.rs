@@ -44,6 +44,8 @@ pub struct Policy {
     /// Secret variables for setup and command nodes.
     pub secrets: Strings,
     pub limits: Limits,
+    /// Prices by model name. They add to the built-in table, and override it.
+    pub prices: IndexMap<String, Price>,
     pub sandbox: SandboxSettings,
     /// The URL of an RFC 3161 authority that is to timestamp each receipt.
     pub timestamp_authority: Option<String>,
@@ -82,6 +84,31 @@ pub struct Cli {
     pub secrets: Strings,
     /// Helps the manager role to choose a program for a node.
     pub good_at: Option<String>,
+    /// Sends a `command` through the metering proxy. It finds a token and a base URL in this API's usual variables.
+    pub api: Option<Api>,
+    /// Where the proxy sends this program's requests, written as the API's usual base-URL variable would be.
+    pub base_url: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Api {
+    Anthropic,
+    OpenAi,
+    Gemini,
+}
+
+/// US dollars for a million tokens.
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    /// The same as `input` if not given.
+    pub cache_read: Option<f64>,
+    /// The same as `input` if not given.
+    pub cache_write: Option<f64>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -138,6 +165,23 @@ pub struct SandboxSettings {
     /// Under Landlock, let children connect to any Unix socket, the host's included.
     #[serde(deserialize_with = "yaml::switch")]
     pub unix_sockets: bool,
+    pub network: Network,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Network {
+    /// Children reach whatever the machine does.
+    #[default]
+    Open,
+    /// Agents reach the model proxy, and no child reaches anything else. Needs bubblewrap.
+    Proxy,
+}
+
+impl SandboxSettings {
+    pub fn cuts_network(&self) -> bool {
+        self.network == Network::Proxy
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
@@ -161,6 +205,7 @@ impl Policy {
         policy.check_agents(&source, &mut found);
         policy.check_variables(&source, &mut found);
         policy.check_limits(&source, &mut found);
+        policy.check_sandbox(&source, &mut found);
         PathGlobs::check(&policy.protect, &mut found, |at, message| source.problem(&format!("protect/{at}"), message));
         found.finish().map(|()| policy)
     }
@@ -220,6 +265,19 @@ impl Policy {
                     .problem(&format!("clis/{name}"), format!("agent program `{name}` has no `command`"))
                     .help("give the shell text that takes a prompt on stdin")
             });
+            let at = |field: &str, message: &str| source.problem(&format!("clis/{name}/{field}"), message);
+            found.require(cli.api.is_none() || cli.command.is_some(), || {
+                at("api", "`api` is only for a `command`").help("remove it: a built-in program knows its API")
+            });
+            if let Some(url) = &cli.base_url {
+                found.require(url.starts_with("https://") || url.starts_with("http://"), || {
+                    at("base_url", "this is not a URL").help("start it with https://")
+                });
+                found.require(cli.command.is_none() || cli.api.is_some(), || {
+                    at("base_url", "`base_url` has no effect without `api`")
+                        .help("add `api: anthropic`, `openai` or `gemini`")
+                });
+            }
         }
         let roles = self.roles.iter().map(|(name, role)| (format!("roles/{name}/cli"), &role.cli[..]));
         let review = self.review.iter().map(|review| ("review/cli".to_owned(), &review.cli[..]));
@@ -264,6 +322,21 @@ impl Policy {
         }
         found.require(limits.budget_usd.is_finite() && limits.budget_usd >= 0.0, || {
             source.problem("limits/budget_usd", "the budget is not an amount").help("give US dollars, such as 2.50")
+        });
+        for (model, price) in &self.prices {
+            let mut rates = [price.input, price.output].into_iter().chain(price.cache_read).chain(price.cache_write);
+            found.require(rates.all(|rate| rate.is_finite() && rate >= 0.0), || {
+                source
+                    .problem(&format!("prices/{model}"), format!("the price of `{model}` is not an amount"))
+                    .help("give US dollars for a million tokens, such as 2.50")
+            });
+        }
+    }
+
+    fn check_sandbox(&self, source: &Source, found: &mut Collector) {
+        let can_cut = matches!(self.sandbox.backend, Backend::Auto | Backend::Bubblewrap);
+        found.require(can_cut || !self.sandbox.cuts_network(), || {
+            source.problem("sandbox/network", "only bubblewrap can cut the network").help("set `backend: bubblewrap`")
         });
     }
 }

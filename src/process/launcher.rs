@@ -31,6 +31,14 @@ pub struct Place {
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
     pub env: BTreeMap<String, String>,
+    pub door: Option<Door>,
+}
+
+/// The one way out of a sandbox that has no network: a loopback port inside, which leads to a Unix socket outside.
+#[derive(Debug, Clone)]
+pub struct Door {
+    pub port: u16,
+    pub socket: PathBuf,
 }
 
 impl Place {
@@ -94,6 +102,11 @@ impl Launcher {
 }
 
 impl Ran {
+    /// For a child that was not let start, or whose output is lost.
+    pub fn stopped() -> Self {
+        Self { exit: Exit::Stopped, stdout: Vec::new(), stderr: Vec::new(), elapsed: Duration::ZERO, hint: None }
+    }
+
     /// Both streams as text, without colour codes.
     pub fn text(&self) -> String {
         let break_between = if self.stdout.is_empty() || self.stdout.ends_with(b"\n") { "" } else { "\n" };

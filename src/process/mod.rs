@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use environment::{find_program, in_ci, variable};
 pub use halt::{Halt, Halted};
-pub use launcher::{Launcher, Place, Ran, without_colour};
+pub use launcher::{Door, Launcher, Place, Ran, without_colour};
 pub use sandbox::Sandbox;
 pub use secrets::Secrets;
 pub use warden::{WARDEN_ARGUMENT, serve_as_warden};

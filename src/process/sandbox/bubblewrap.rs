@@ -1,21 +1,27 @@
 //! The bubblewrap backend: a child gets namespaces of its own, in which only what it may see is mounted.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::relay;
 use super::view::View;
 use crate::process::{Place, find_program};
 
-/// The arguments that are the same for every child.
-pub struct Profile(Vec<String>);
+pub struct Profile {
+    /// The arguments that are the same for every child.
+    argv: Vec<String>,
+    /// With the network cut: paraph's own executable, which serves as the relay.
+    relay: Option<PathBuf>,
+}
 
 impl Profile {
-    pub fn new(view: &View) -> Result<Self> {
+    pub fn new(view: &View, cut_network: bool) -> Result<Self> {
         let program = find_program("bwrap").context("`bwrap` is not on PATH")?;
         let mut argv = vec![text(&program)];
         let isolation = "--die-with-parent --unshare-user --unshare-pid --unshare-ipc --cap-drop ALL --proc /proc --dev /dev --tmpfs /tmp";
         argv.extend(isolation.split(' ').map(str::to_owned));
+        argv.extend(cut_network.then(|| "--unshare-net".to_owned()));
 
         let covered = view
             .hidden
@@ -32,20 +38,30 @@ impl Profile {
         argv.extend(mounts.into_iter().flat_map(|(_, arguments)| arguments));
         argv.extend(view.policy.read.iter().flat_map(|path| bind("--ro-bind-try", path)));
         argv.extend(view.policy.write.iter().flat_map(|path| bind("--bind-try", path)));
-        Ok(Self(argv))
+        Ok(Self { argv, relay: cut_network.then(std::env::current_exe).transpose()? })
     }
 
     pub fn wrap(&self, child: Vec<String>, place: &Place) -> Vec<String> {
-        let mut argv = self.0.clone();
+        let mut argv = self.argv.clone();
         argv.extend(place.readable.iter().flat_map(|path| bind("--ro-bind-try", path)));
         argv.extend(place.writable.iter().filter(|path| !path.is_symlink()).flat_map(|path| bind("--bind", path)));
-        argv.extend(["--chdir".to_owned(), text(&place.directory), "--".to_owned()]);
+        argv.extend(["--chdir".to_owned(), text(&place.directory)]);
+        let door = self.relay.as_ref().zip(place.door.as_ref());
+        if let Some((binary, door)) = door {
+            argv.extend(
+                ["--ro-bind", &text(binary), relay::BINARY, "--ro-bind", &text(&door.socket), relay::SOCKET]
+                    .map(str::to_owned),
+            );
+        }
+        // A write that would vanish with the sandbox is to fail, and draw a hint.
+        argv.extend(["--remount-ro", "/", "--"].map(str::to_owned));
+        argv.extend(door.into_iter().flat_map(|(_, door)| relay::argv(door.port)));
         argv.extend(child);
         argv
     }
 
     pub fn enforced(&self) -> Vec<&'static str> {
-        vec![
+        let mut protections = vec![
             "files",
             "truncation",
             "file-modes",
@@ -54,7 +70,10 @@ impl Profile {
             "signals",
             "process-list",
             "unix-socket-files",
-        ]
+        ];
+        // Abstract Unix sockets belong to the network's namespace, so they close with it.
+        protections.extend(self.relay.iter().flat_map(|_| ["unix-sockets", "network"]));
+        protections
     }
 }
 

@@ -17,7 +17,32 @@ const DENIALS: [&str; 8] = [
     "cannot open",
 ];
 
-pub fn explain(output: &str, view: &View, place: &Place) -> Option<String> {
+pub fn about_network(output: &str) -> Option<String> {
+    let signs = [
+        "network is unreachable",
+        "enetunreach",
+        "could not resolve",
+        "name resolution",
+        "eai_again",
+        "connection refused",
+        "econnrefused",
+    ];
+    let lower = output.to_lowercase();
+    let hint = "hint: the sandbox has no network; to open it, remove `sandbox.network` from the policy";
+    signs.iter().any(|sign| lower.contains(sign)).then(|| hint.to_owned())
+}
+
+/// A traceback names the socket a few lines above the refusal.
+pub fn about_sockets(output: &str) -> Option<String> {
+    let lower = output.to_lowercase();
+    let lines: Vec<&str> = lower.lines().collect();
+    let names_socket = |line: &&str| ["socket", ".sock", "af_unix", "connect"].iter().any(|word| line.contains(word));
+    let refusal = lines.iter().rposition(|line| DENIALS[..3].iter().any(|words| line.contains(words)))?;
+    let hint = "hint: the sandbox closes Unix sockets; to open them, set `sandbox.unix_sockets: true` in the policy";
+    lines[refusal.saturating_sub(3)..=refusal].iter().any(names_socket).then(|| hint.to_owned())
+}
+
+pub fn about_paths(output: &str, view: &View, place: &Place) -> Option<String> {
     output.lines().rev().find_map(|line| {
         let lower = line.to_lowercase();
         let denial = DENIALS.iter().position(|words| lower.contains(words))?;

@@ -7,6 +7,7 @@ mod landlock;
 #[cfg(not(target_os = "linux"))]
 #[path = "no_landlock.rs"]
 mod landlock;
+pub(super) mod relay;
 #[cfg(target_os = "linux")]
 mod seccomp;
 mod view;
@@ -56,6 +57,7 @@ impl Sandbox {
         let mut sandbox = Self { method: Method::None, warnings: view.warnings(), view, settings: settings.clone() };
         let order: &[Backend] = match settings.backend {
             Backend::None => return Ok(sandbox),
+            _ if settings.cuts_network() => &[Backend::Bubblewrap],
             Backend::Auto => &[Backend::Landlock, Backend::Bubblewrap],
             _ => std::slice::from_ref(&settings.backend),
         };
@@ -67,6 +69,11 @@ impl Sandbox {
             }
         }
         let refusals = refusals.join("; ");
+        if settings.cuts_network() {
+            bail!(
+                "`sandbox.network: proxy` cannot be enforced ({refusals})\nhelp: install bubblewrap and allow user namespaces, or remove that setting"
+            );
+        }
         if settings.backend != Backend::Auto || environment::in_ci() {
             bail!(
                 "no sandbox works here ({refusals})\nhelp: choose another `sandbox.backend` in the policy; `none` runs without one"
@@ -86,7 +93,7 @@ impl Sandbox {
                 system: self.view.grants(),
                 own: view::Grants::default(),
             }),
-            _ => Method::Bubblewrap(bubblewrap::Profile::new(&self.view)?),
+            _ => Method::Bubblewrap(bubblewrap::Profile::new(&self.view, self.cuts_network())?),
         };
         let place = Place { directory: "/".into(), ..Place::default() };
         let command = Command {
@@ -98,6 +105,10 @@ impl Sandbox {
             bail!("a trial {}: {}", trial.exit, String::from_utf8_lossy(&trial.stderr.head).trim());
         }
         Ok(())
+    }
+
+    pub fn cuts_network(&self) -> bool {
+        self.settings.cuts_network()
     }
 
     pub(super) fn confine(&self, mut command: Command, place: &Place) -> Command {
@@ -114,10 +125,14 @@ impl Sandbox {
     }
 
     pub(super) fn explain_denial(&self, output: &str, place: &Place) -> Option<String> {
-        match self.method {
-            Method::None => None,
-            _ => hint::explain(output, &self.view, place),
-        }
+        let closes_sockets = match &self.method {
+            Method::None => return None,
+            Method::Landlock(rules) => !rules.unix_sockets,
+            Method::Bubblewrap(_) => false,
+        };
+        (self.cuts_network().then(|| hint::about_network(output)).flatten())
+            .or_else(|| closes_sockets.then(|| hint::about_sockets(output)).flatten())
+            .or_else(|| hint::about_paths(output, &self.view, place))
     }
 
     pub fn isolation(&self) -> Isolation {
@@ -126,10 +141,12 @@ impl Sandbox {
             Method::Landlock(rules) => (Backend::Landlock, landlock::enforced(rules)),
             Method::Bubblewrap(profile) => (Backend::Bubblewrap, profile.enforced()),
         };
-        let always = ["environment"].into_iter().chain(cfg!(target_os = "linux").then_some("no-daemons"));
+        // A child that can signal its warden can outlive it, and with no sandbox it can read paraph's environment.
+        let implied = [("environment", backend != Backend::None), ("no-daemons", enforced.contains(&"signals"))];
+        let implied = implied.into_iter().filter_map(|(name, holds)| holds.then_some(name));
         Isolation {
             backend,
-            enforced: always.chain(enforced).map(str::to_owned).collect(),
+            enforced: implied.chain(enforced).map(str::to_owned).collect(),
             read: self.settings.read.to_vec(),
             write: self.settings.write.to_vec(),
         }

@@ -18,6 +18,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::capture::Stream;
+use super::sandbox::relay;
 use super::{Command, Finished};
 use crate::event::Exit;
 
@@ -100,6 +101,9 @@ impl Read for Patient<'_> {
 
 /// A warden's whole life. It ends when paraph closes the socket.
 pub fn serve_as_warden() -> io::Result<()> {
+    if std::env::args_os().nth(2).is_some_and(|second| second == relay::ARGUMENT) {
+        return relay::serve(std::env::args_os().skip(3));
+    }
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut watcher = watch::Watcher::new()?;
     loop {

@@ -1,1 +1,9 @@
-//! Agent programs, the proxy and the sandbox.
+//! Agent programs, the model proxy, secrets, the sandbox, and the parts that a model plays in a run.
+
+mod planning;
+mod programs;
+mod proxy;
+mod review;
+#[cfg(target_os = "linux")]
+mod sandbox;
+mod secrets;

@@ -1,1 +1,5 @@
-//! Agent programs, the proxy and the sandbox.
+//! Real agent programs, toolchains and bubblewrap.
+
+mod backends;
+mod programs;
+mod toolchains;

@@ -125,17 +125,22 @@ fn responses(id: &str, model: &Value, content: &Content) -> Forms {
         Content::Text(text) => json!({"type": "message", "id": format!("{id}_text"), "role": "assistant",
             "content": [{"type": "output_text", "text": text}]}),
         Content::Call { id, tool, arguments } => {
-            json!({"type": "function_call", "call_id": id, "name": tool, "arguments": arguments.to_string()})
+            json!({"type": "function_call", "id": format!("{id}_item"), "call_id": id, "name": tool,
+                "arguments": arguments.to_string(), "status": "completed"})
         }
     };
     let usage = json!({"input_tokens": PROMPT_TOKENS, "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
         "output_tokens": OUTPUT_TOKENS, "output_tokens_details": {"reasoning_tokens": 0}, "total_tokens": TOTAL_TOKENS});
     let whole = json!({"id": id, "model": model, "output": [item], "usage": usage});
-    let events = vec![
-        json!({"type": "response.created", "response": {"id": id}}),
-        json!({"type": "response.output_item.done", "item": item}),
+    let mut events = vec![
+        json!({"type": "response.created", "response": {"id": id, "created_at": 1, "model": model}}),
+        json!({"type": "response.output_item.added", "output_index": 0, "item": item}),
+        json!({"type": "response.output_item.done", "output_index": 0, "item": item}),
         json!({"type": "response.completed", "response": whole}),
     ];
+    if let Content::Text(text) = content {
+        events.insert(2, json!({"type": "response.output_text.delta", "item_id": item["id"], "delta": text}));
+    }
     (whole, events)
 }
 

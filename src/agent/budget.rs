@@ -1,0 +1,79 @@
+//! What agents may spend, and what they have spent. All the agents of a run share one ledger.
+
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::prices::Prices;
+use crate::event::{Failure, Reason, Usage};
+use crate::plan::Policy;
+
+/// Once the budget is spent no request goes out. An agent that has just had its last answer gets this long to exit,
+/// so that work which is already paid for is kept.
+const TIME_TO_FINISH: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Budget {
+    pub usd: f64,
+    pub tokens: u64,
+}
+
+impl Budget {
+    /// One of `shares` equal parts of what the policy's limits leave after `spent`.
+    pub fn left(policy: &Policy, spent: Usage, shares: u32) -> Self {
+        let limits = &policy.limits;
+        Self {
+            usd: (limits.budget_usd - spent.priced_usd).max(0.0) / f64::from(shares),
+            tokens: limits.max_tokens.saturating_sub(spent.tokens()) / u64::from(shares),
+        }
+    }
+}
+
+pub struct Ledger {
+    pub prices: Prices,
+    budget: Budget,
+    spent: Mutex<Usage>,
+    ran_out: OnceLock<Instant>,
+}
+
+impl Ledger {
+    pub fn new(budget: Budget, prices: Prices) -> Self {
+        let ledger = Self { prices, budget, spent: Mutex::default(), ran_out: OnceLock::new() };
+        ledger.charge(Usage::default());
+        ledger
+    }
+
+    pub fn charge(&self, usage: Usage) {
+        let mut spent = self.spent.lock().unwrap_or_else(PoisonError::into_inner);
+        *spent = *spent + usage;
+        if spent.priced_usd >= self.budget.usd || spent.tokens() >= self.budget.tokens {
+            self.ran_out.get_or_init(Instant::now);
+        }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.ran_out.get().is_some()
+    }
+
+    /// Whether agents that still run are to be stopped.
+    pub fn is_overdue(&self) -> bool {
+        self.ran_out.get().is_some_and(|since| since.elapsed() > TIME_TO_FINISH)
+    }
+
+    pub fn usd_left(&self) -> f64 {
+        self.budget.usd - self.spent().priced_usd
+    }
+
+    pub fn failure(&self) -> Failure {
+        let spent = self.spent();
+        let (amount, limit) = match spent.tokens() >= self.budget.tokens {
+            true => (format!("{} of {} tokens", spent.tokens(), self.budget.tokens), "max_tokens"),
+            false => (format!("${:.2} of ${:.2}", spent.priced_usd, self.budget.usd), "budget_usd"),
+        };
+        Failure::new(Reason::Budget, format!("the run's budget is spent ({amount})"))
+            .with_detail(format!("help: raise `limits.{limit}` in the policy, and resume the run"))
+    }
+
+    fn spent(&self) -> Usage {
+        *self.spent.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

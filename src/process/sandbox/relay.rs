@@ -1,0 +1,57 @@
+//! Runs inside a sandbox that has no network, and carries one loopback port to the model proxy's Unix socket.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::thread;
+
+use crate::process::WARDEN_ARGUMENT;
+
+/// The second argument that makes the binary a relay.
+pub const ARGUMENT: &str = "relay";
+/// Where the two are mounted in the sandbox.
+pub const BINARY: &str = "/run/paraph/paraph";
+pub const SOCKET: &str = "/run/paraph/proxy";
+
+/// What goes in front of the child's own command line.
+pub fn argv(port: u16) -> [String; 4] {
+    [BINARY, WARDEN_ARGUMENT, ARGUMENT, &port.to_string()].map(str::to_owned)
+}
+
+/// Listens, then becomes the child, so that its exit and its signals are its own. A fork stays behind to relay, and
+/// ends with the sandbox.
+pub fn serve(mut arguments: impl Iterator<Item = OsString>) -> io::Result<()> {
+    let port: Option<u16> = arguments.next().and_then(|port| port.to_str()?.parse().ok());
+    let (port, program) = port.zip(arguments.next()).ok_or(ErrorKind::InvalidInput)?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
+    // SAFETY: this process has one thread.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        0 => {
+            for inside in listener.incoming().flatten() {
+                thread::spawn(move || carry(&inside));
+            }
+            Ok(())
+        }
+        _ => {
+            let error = std::process::Command::new(&program).args(arguments).exec();
+            eprintln!("cannot run {}: {error}", program.display());
+            Err(error)
+        }
+    }
+}
+
+fn carry(inside: &TcpStream) -> io::Result<()> {
+    let outside = UnixStream::connect(SOCKET)?;
+    inside.set_nodelay(true)?;
+    thread::scope(|threads| {
+        threads.spawn(|| {
+            let _ = io::copy(&mut &*inside, &mut &outside);
+            outside.shutdown(Shutdown::Write)
+        });
+        let _ = io::copy(&mut &outside, &mut &*inside);
+        inside.shutdown(Shutdown::Both)
+    })
+}

@@ -1,0 +1,298 @@
+//! The model proxy. The agent is a script that hands its address and token to the test, which makes its requests.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::model::{Model, Script};
+use crate::support::{Project, Run, assert_contains, wait_for};
+
+const KEY: &str = "dummy-provider-key-0123456789";
+const CHAT: &str = "/v1/chat/completions";
+
+struct Desk {
+    project: Project,
+    paraph: Option<Child>,
+    evidence: std::path::PathBuf,
+}
+
+struct Caller {
+    address: String,
+    token: String,
+}
+
+impl Desk {
+    /// Starts a run of these agent nodes, which wait until it is finished.
+    fn open(api: &str, base_url: &str, policy: &str, nodes: &[&str]) -> Self {
+        let mut project = Project::new();
+        let (key, url) = match api {
+            "anthropic" => ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
+            "openai" => ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
+            _ => ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
+        };
+        project.set_env(key, KEY);
+        project.set_env(url, if api == "openai" { format!("{base_url}/v1") } else { base_url.to_owned() });
+        let shared = project.root.join("shared");
+        fs::create_dir(&shared).unwrap();
+        let script = format!(
+            "cd {}; echo ${url} ${key} > $PARAPH_NODE; until [ -e done -o -e $PARAPH_NODE-done ]; do sleep 0.05; done",
+            shared.display()
+        );
+        let cli = json!({"command": script, "api": api, "secrets": [key]});
+        project.policy(&format!("{policy}\nsandbox: {{write: [../shared]}}\nclis: {{mine: {cli}}}"), &[]);
+        let nodes: Vec<String> = nodes
+            .iter()
+            .map(|id| format!("id: {id}, agent: analyst, prompt: Ask., cli: mine, timeout_seconds: 60"))
+            .collect();
+        let (mut command, evidence) = project.run_command(&nodes.iter().map(String::as_str).collect::<Vec<_>>(), &[]);
+        let paraph = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        Self { project, paraph: Some(paraph), evidence }
+    }
+
+    fn caller(&self, node: &str) -> Caller {
+        let read = || fs::read_to_string(self.project.root.join("shared").join(node)).unwrap_or_default();
+        assert!(wait_for(|| read().ends_with('\n')));
+        let line = read();
+        let (url, token) = line.trim().split_once(' ').unwrap();
+        Caller { address: url.split('/').nth(2).unwrap().to_owned(), token: token.to_owned() }
+    }
+
+    fn finish(&mut self) -> Run {
+        self.project.write("../shared/done", "");
+        self.wait()
+    }
+
+    fn wait(&mut self) -> Run {
+        let output = self.paraph.take().unwrap().wait_with_output().unwrap();
+        self.project.verify(&self.evidence, &["--allow-failed"]).exits(0);
+        let stderr = String::from_utf8(output.stderr).unwrap();
+        Run { summary: serde_json::from_slice(&output.stdout).unwrap(), stderr, evidence: self.evidence.clone() }
+    }
+}
+
+impl Caller {
+    fn send(&self, path: &str, body: &Value) -> TcpStream {
+        let (mut stream, body) = (TcpStream::connect(&self.address).unwrap(), body.to_string());
+        let head =
+            format!("POST {path} HTTP/1.0\r\nauthorization: Bearer {}\r\ncontent-length: {}", self.token, body.len());
+        stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
+        stream
+    }
+
+    /// The status, and the whole response.
+    fn post(&self, path: &str, body: &Value) -> (u16, String) {
+        let mut response = String::new();
+        self.send(path, body).read_to_string(&mut response).unwrap();
+        (response[9..12].parse().unwrap(), response)
+    }
+
+    fn chat(&self, model: &str) -> u16 {
+        self.post(CHAT, &json!({"model": model})).0
+    }
+}
+
+/// A provider whose one response the test writes by hand. The closure gives its connection once a request is there.
+fn manual_provider() -> (String, impl FnOnce(&str) -> TcpStream) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    (format!("http://{}", listener.local_addr().unwrap()), move |start: &str| {
+        let mut stream = listener.accept().unwrap().0;
+        read_past(&mut stream, "}");
+        stream.write_all(start.as_bytes()).unwrap();
+        stream
+    })
+}
+
+fn read_past(stream: &mut TcpStream, text: &str) {
+    let mut seen = Vec::new();
+    while !seen.ends_with(text.as_bytes()) {
+        let mut byte = [0];
+        stream.read_exact(&mut byte).unwrap();
+        seen.extend(byte);
+    }
+}
+
+#[test]
+fn each_wire_format_is_forwarded_with_the_real_key_and_counted() {
+    let formats = [
+        ("anthropic", "/v1/messages", "/v1/messages?beta=true"),
+        ("openai", "/v1/responses", "/v1/responses"),
+        ("openai", CHAT, CHAT),
+        ("gemini", "/v1beta/models/own:generateContent", "/v1beta/models/own:streamGenerateContent?alt=sse"),
+    ];
+    for (api, whole, streamed) in formats {
+        let model = Model::start(Script::say("Hello there."));
+        let mut desk = Desk::open(api, &model.url, "prices: {own: {input: 1, output: 10, cache_read: 0.5}}", &["ask"]);
+        let caller = desk.caller("ask");
+
+        assert_contains(&caller.post(whole, &json!({"model": "own"})).1, "Hello there.");
+        assert_contains(&caller.post(streamed, &json!({"model": "own", "stream": true})).1, "data: ");
+
+        let run = desk.finish();
+        let call = &run.events("agent_called")[0];
+        let counted =
+            ["input_tokens", "cache_read_tokens", "output_tokens"].map(|name| call["usage"][name].as_u64().unwrap());
+        assert_eq!((counted, &run.summary["cost_usd"]), ([2000, 400, 100], &json!(0.0032)), "{whole}");
+        assert_eq!((&call["metered"], &call["model"]), (&json!(true), &json!("own")));
+        assert_eq!(model.keys(), [KEY]);
+        assert_ne!(caller.token, KEY);
+    }
+}
+
+#[test]
+fn only_model_calls_with_this_calls_token_go_through() {
+    let model = Model::start(Script::say("Hello."));
+    let mut desk = Desk::open("openai", &model.url, "", &["one", "two"]);
+    let (one, two) = (desk.caller("one"), desk.caller("two"));
+
+    for path in ["/v1/files", "/v1/batches", "/v1/messages", "/v1/chat/completions/../../files"] {
+        assert_eq!(one.post(path, &json!({})).0, 404, "{path}");
+    }
+    assert_eq!(Caller { address: one.address.clone(), token: two.token }.chat("gpt-4o"), 401);
+    assert!(model.requests().is_empty());
+
+    desk.finish().assert_fates(&[("one", "succeeded")]);
+}
+
+#[test]
+fn the_budget_stops_every_agent_in_mid_run() {
+    for (limit, name) in [("budget_usd: 0.005", "gpt-4o"), ("max_tokens: 2500", "unlisted")] {
+        let model = Model::start(Script::say("Hello."));
+        let mut desk = Desk::open("openai", &model.url, &format!("limits: {{{limit}}}"), &["one", "two", "idle"]);
+        let (one, two, _) = (desk.caller("one"), desk.caller("two"), desk.caller("idle"));
+
+        assert_eq!([one.chat(name), two.chat(name), one.chat(name)], [200, 200, 402]);
+
+        let run = desk.wait();
+        run.assert_fates(&[("one", "budget"), ("two", "budget"), ("idle", "budget")]);
+        assert_eq!(model.requests().len(), 2);
+        assert_contains(&run.stderr, &format!("limits.{}", limit.split(':').next().unwrap()));
+    }
+}
+
+#[test]
+fn work_whose_last_answer_spends_the_budget_is_kept() {
+    let model = Model::start(Script::say("Hello."));
+    let mut desk = Desk::open("openai", &model.url, "limits: {max_tokens: 1}", &["ask"]);
+
+    assert_eq!(desk.caller("ask").chat("gpt-4o"), 200);
+
+    desk.finish().assert_fates(&[("ask", "succeeded")]);
+}
+
+#[test]
+fn an_unknown_price_stays_unknown() {
+    let model = Model::start(Script::say("Hello."));
+    let mut desk = Desk::open("openai", &model.url, "", &["ask"]);
+    let caller = desk.caller("ask");
+
+    assert_eq!([caller.chat("gpt-4o"), caller.chat("unlisted")], [200, 200]);
+
+    let run = desk.finish();
+    assert_eq!(run.summary["cost_usd"], Value::Null);
+    assert_contains(&run.stderr, "the price of `unlisted` is unknown");
+}
+
+#[test]
+fn a_refused_key_stops_the_agent_and_is_never_shown_to_it() {
+    let (url, answer) = manual_provider();
+    let mut desk = Desk::open("openai", &url, "", &["ask"]);
+
+    let (mut request, mut response) = (desk.caller("ask").send(CHAT, &json!({})), String::new());
+    drop(answer(&format!("HTTP/1.0 401 Unauthorized\r\n\r\n{KEY} is wrong")));
+    request.read_to_string(&mut response).unwrap();
+
+    assert_contains(&response, "*** is wrong");
+    let run = desk.wait();
+    run.assert_fates(&[("ask", "auth")]);
+    assert_contains(&run.stderr, "check the value of OPENAI_API_KEY");
+}
+
+#[test]
+fn a_stream_passes_as_it_comes_and_is_counted_after_the_agent_hangs_up() {
+    let (url, answer) = manual_provider();
+    let mut desk = Desk::open("openai", &url, "", &["ask"]);
+
+    let mut request = desk.caller("ask").send(CHAT, &json!({"model": "gpt-4o"}));
+    let mut provider = answer("HTTP/1.0 200 OK\r\ncontent-type: text/event-stream\r\n\r\ndata: {\"us");
+    read_past(&mut request, "data: {\"us");
+    drop(request);
+    provider.write_all(b"age\": {\"prompt_tokens\": 1000000}}\r\n\r\n").unwrap();
+    drop(provider);
+
+    assert_eq!(desk.finish().summary["cost_usd"], 2.5);
+}
+
+#[test]
+fn a_response_with_no_usage_is_of_unknown_cost_and_not_free() {
+    let (url, answer) = manual_provider();
+    let mut desk = Desk::open("openai", &url, "limits: {max_tokens: 100}", &["ask"]);
+
+    let _request = desk.caller("ask").send(CHAT, &json!({"model": "gpt-4o", "prompt": "word ".repeat(200)}));
+    drop(answer("HTTP/1.0 200 OK\r\n\r\n{}"));
+
+    let run = desk.wait();
+    run.assert_fates(&[("ask", "budget")]);
+    assert_eq!(run.summary["cost_usd"], Value::Null);
+}
+
+#[test]
+fn what_an_interrupted_run_spent_is_in_its_receipt() {
+    let model = Model::start(Script::say("Hello."));
+    let mut desk = Desk::open("openai", &model.url, "", &["ask"]);
+    assert_eq!(desk.caller("ask").chat("gpt-4o"), 200);
+
+    // SAFETY: the id is of our own child, which has not been collected.
+    unsafe { libc::kill(desk.paraph.as_ref().unwrap().id() as libc::pid_t, libc::SIGTERM) };
+
+    let run = desk.wait();
+    assert_eq!((&run.summary["status"], &run.summary["cost_usd"]), (&json!("interrupted"), &json!(0.00325)));
+}
+
+#[test]
+fn a_token_dies_with_its_call() {
+    let model = Model::start(Script::say("Hello."));
+    let mut desk = Desk::open("openai", &model.url, "", &["early", "late"]);
+    let (early, late) = (desk.caller("early"), desk.caller("late"));
+    assert_eq!(early.chat("gpt-4o"), 200);
+
+    desk.project.write("../shared/early-done", "");
+
+    assert!(wait_for(|| TcpStream::connect(&early.address).is_err()));
+    assert_eq!(Caller { token: early.token, ..late }.chat("gpt-4o"), 401);
+    desk.finish();
+}
+
+#[test]
+fn a_provider_that_never_answers_fails_the_attempt() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let mut desk = Desk::open("openai", &url, "limits: {max_attempts: 1}", &["ask"]);
+    let caller = desk.caller("ask");
+
+    for _ in 0..4 {
+        let mut request = caller.send(CHAT, &json!({}));
+        drop(listener.accept());
+        read_past(&mut request, " 502 ");
+    }
+
+    assert_contains(&desk.wait().stderr, &format!("cannot reach the model provider at {url}"));
+}
+
+#[test]
+fn settings_that_cannot_work_are_refused() {
+    let project = Project::new();
+    let cases = [
+        ("prices: {own: {input: -1, output: 1}}", "is not an amount"),
+        ("clis: {claude: {api: openai}}", "only for a `command`"),
+        ("clis: {claude: {base_url: example.com}}", "not a URL"),
+        ("clis: {mine: {command: cat, base_url: 'https://example.com'}}", "no effect without `api`"),
+        ("sandbox: {backend: landlock, network: proxy}", "only bubblewrap"),
+    ];
+    for (policy, cause) in cases {
+        project.policy(policy, &[]);
+        project.refuses(&["id: nothing, command: 'true'"], &[], cause);
+    }
+}
