@@ -154,6 +154,17 @@ programs! {
 }
 
 #[test]
+fn the_models_that_programs_choose_for_themselves_have_prices() {
+    let model = Model::start(Script::say("Looked."));
+    let project = project(&model, "");
+
+    let run =
+        project.run(&["@claude, produces: report", "@codex, produces: report", "@gemini, produces: report"], &[], 0);
+
+    assert!(run.summary["cost_usd"].is_number(), "{}", run.stderr);
+}
+
+#[test]
 fn claude_works_unmetered_on_a_subscription() {
     let token = "dummy-login-0123456789";
     let login = json!({"claudeAiOauth": {"accessToken": token, "expiresAt": 99_999_999_999_999_u64, "scopes": ["user:inference"]}});
