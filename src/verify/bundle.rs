@@ -67,6 +67,7 @@ impl Bundle {
         let broken = |error: zip::result::ZipError| format!("the zip is broken: {error}");
         let mut archive = ZipArchive::new(BufReader::new(file)).map_err(broken)?;
         require(archive.len() <= MAX_FILES, || format!("the zip has more than {MAX_FILES} files"))?;
+        require(!archive.has_duplicate_names(), || "the zip holds a name twice".into())?;
         let (mut files, mut total) = (BTreeMap::new(), 0_u64);
         for index in 0..archive.len() {
             let entry = archive.by_index_raw(index).map_err(broken)?;
@@ -86,9 +87,12 @@ impl Bundle {
             }
         }
         // People zip the directory itself as often as its contents.
-        let folder = files.keys().next().and_then(|name| Some(name[..=name.find('/')?].to_owned()));
-        if let Some(folder) = folder.filter(|folder| files.keys().all(|name| name.starts_with(folder))) {
-            files = files.into_iter().map(|(name, place)| (name[folder.len()..].to_owned(), place)).collect();
+        let top = |name: &String| Some(name[..=name.find('/')?].to_owned());
+        let folder = (files.keys().filter_map(top).find(|folder| files.contains_key(&format!("{folder}{RECEIPT}"))))
+            .or_else(|| top(files.keys().next()?).filter(|folder| files.keys().all(|name| name.starts_with(folder))));
+        if let Some(folder) = folder.filter(|_| !files.contains_key(RECEIPT)) {
+            let inside = |name: &str| name.strip_prefix(&folder).map_or_else(|| format!("../{name}"), str::to_owned);
+            files = files.into_iter().map(|(name, place)| (inside(&name), place)).collect();
         }
         Ok(Self { source: Source::Zip(Box::new(archive)), files })
     }
@@ -98,7 +102,11 @@ impl Bundle {
     }
 
     pub(super) fn receipt(&mut self) -> Result<Vec<u8>, Refusal> {
-        let hint = if self.files.contains_key(LOG) { "; if the run was killed, `paraph seal` closes it" } else { "" };
+        let hints = [
+            (LOG, "; if the run was killed, `paraph seal` closes it"),
+            ("run-receipt.json", "; for Bernstein's run-receipt.json, name that file"),
+        ];
+        let hint = hints.iter().find(|(name, _)| self.files.contains_key(*name)).map_or("", |(_, hint)| hint);
         require(self.files.contains_key(RECEIPT), || format!("there is no {RECEIPT}{hint}"))?;
         Ok(self.read_small(RECEIPT, MAX_RECEIPT_BYTES)?)
     }
@@ -173,7 +181,8 @@ impl Bundle {
         let same = found.iter().zip(&signed).take_while(|(found, wanted)| found == wanted).count();
         let line = 1 + memchr::memchr_iter(b'\n', &signed[..same]).count();
         let what = if same < found.len() { "differs from the signed log at" } else { "has been cut short at" };
-        format!("{LOG} {what} line {line} of {}", receipt.log.len())
+        let cause = if found[same..].starts_with(b"\r\n") { ": its line ends were turned into CRLF" } else { "" };
+        format!("{LOG} {what} line {line} of {}{cause}", receipt.log.len())
     }
 }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Refusal, require};
+use super::{Refusal, require, without_bom};
 use crate::evidence::envelope::{self, Envelope, PAYLOAD_TYPE, PREDICATE_TYPE, STATEMENT_TYPE};
 use crate::evidence::{CHECKPOINT, LOG, PATCH, PublicKey, checkpoint};
 use crate::plan::Digest;
@@ -40,8 +40,8 @@ struct Link {
 
 impl Receipt {
     pub fn open(bytes: &[u8], given_keys: &[PublicKey]) -> Result<Self, Refusal> {
-        let envelope: Envelope =
-            serde_json::from_slice(bytes).map_err(|error| format!("the receipt is not a DSSE envelope: {error}"))?;
+        let envelope: Envelope = serde_json::from_slice(without_bom(bytes))
+            .map_err(|error| format!("the receipt is not a DSSE envelope: {error}"))?;
         let [signature] = &envelope.signatures[..] else {
             return Err("the receipt must have exactly one signature".to_owned().into());
         };

@@ -96,7 +96,7 @@ fn squares(summary: &Summary, columns: &[Vec<usize>], shown: &HashSet<&str>) -> 
         Some(squares.collect::<String>()).filter(|all| !all.is_empty()).map(|all| format!("<div>{all}</div>"))
     };
     format!(
-        "<p>One square a node. Each group is one dependency deeper than the group before it.</p>\
+        "<p>One square a node, and a red dot where one failed. Each group is one dependency deeper than the group before it.</p>\
          <div class=\"card squares\">{}</div>{}",
         columns.iter().filter_map(group).collect::<String>(),
         left_out(summary.nodes.len() - shown.len(), "node"),

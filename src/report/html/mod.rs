@@ -9,7 +9,7 @@ use std::collections::HashSet;
 
 use super::Summary;
 use super::text::{self, NOTHING_CHECKED, count, headline};
-use crate::event::{Entry, Finding, GateResult, Names, NodeStatus, PolicySource, RunStatus};
+use crate::event::{Entry, Failure, Finding, GateResult, Names, NodeStatus, PolicySource, RunStatus};
 use crate::evidence::{Blobs, PublicKey};
 
 /// The most nodes that are drawn and listed, and the most rows of any table.
@@ -69,7 +69,12 @@ fn heading(summary: &Summary) -> String {
     let about: String = about.map(|text| format!("<p>{}</p>", escape(&headline(text, 400)))).collect();
     let notices = (summary.stopped_by.iter().map(|cause| format!("Interrupted: {cause}")))
         .chain(summary.warnings.iter().take(20).cloned());
-    let notices: String = notices.map(|text| notice(&headline(&text, 400))).collect();
+    let failed = summary.nodes.iter().filter_map(|node| Some((escape(&node.id), node.failure.as_ref()?))).take(3);
+    let failures = failed.map(|(id, Failure { reason, message, .. })| {
+        let why = escape(&headline(message, 300));
+        format!(r##"<p class="notice bad"><a href="#node-{id}">{id}</a> ({reason}): {why}</p>"##)
+    });
+    let notices: String = failures.chain(notices.map(|text| notice(&headline(&text, 400)))).collect();
 
     let gates = summary.result_round().map_or(&[][..], |round| &round.gates);
     let passed = gates.iter().filter(|gate| gate.lets_through()).count();
@@ -82,7 +87,7 @@ fn heading(summary: &Summary) -> String {
         (all, _) => (format!("{passed} of {all} passed"), format!("{} ran on the result", count(tests, "test"))),
     };
     let result = summary.landed.as_ref().map_or_else(
-        || ("Nothing landed".to_owned(), format!("from {}", run.start.commit.short())),
+        || ("None".to_owned(), "nothing landed".to_owned()),
         |landed| (count(landed.nodes.len(), "commit"), landed.branch.clone()),
     );
     let money = text::cost(summary.usage());
@@ -121,10 +126,16 @@ fn gates(summary: &Summary) -> String {
         let whose = round.node.as_ref().map(|node| format!(" of {}", escape(node))).unwrap_or_default();
         let reused = if round.reused { " <small>reused</small>" } else { "" };
         let tree = format!("<code>{}</code>", escape(round.tree.short()));
-        vec![format!("{}{whose}{reused}", round.round), tree, escape(&gate.gate), gate_badge(gate), escape(&gate.proof)]
+        vec![
+            format!("{}{whose}{reused}", round.round),
+            tree,
+            escape(&gate.gate),
+            gate_badge(gate),
+            escape(&headline(&gate.proof, 400)),
+        ]
     });
     let all = table(&["Round", "Tree", "Gate", "Status", "What it proved"], rows);
-    format!("{result}<details><summary>All {}</summary>{all}</details>", count(summary.rounds.len(), "round"))
+    format!("{result}<details><summary>Every round ({})</summary>{all}</details>", summary.rounds.len())
 }
 
 fn gate_row(gate: &GateResult) -> Vec<String> {
@@ -140,7 +151,11 @@ fn gate_row(gate: &GateResult) -> Vec<String> {
         format!("<br><small>{word}: {}{}</small>", escape(&some), if *count > FINDINGS_SHOWN { ", …" } else { "" })
     };
     let lists: String = lists.iter().filter(|(_, names)| names.count > 0).map(list).collect();
-    vec![escape(&gate.gate), gate_badge(gate), format!("{}{lists}{}", escape(&gate.proof), findings(&gate.findings))]
+    vec![
+        escape(&gate.gate),
+        gate_badge(gate),
+        format!("{}{lists}{}", escape(&headline(&gate.proof, 400)), findings(&gate.findings)),
+    ]
 }
 
 fn gate_badge(gate: &GateResult) -> String {

@@ -30,14 +30,14 @@ pub fn render(summary: &Summary, shown: &HashSet<&str>, blobs: &Blobs) -> String
         let body = if out.len() < DETAIL_BYTES { body(summary, node, planned, blobs) } else { String::new() };
         out += &format!(
             "<details{}><summary>{} <b>{id}</b> <small>{}</small></summary><div id=\"node-{id}\">{body}</div></details>\n",
-            if node.status == NodeStatus::Failed && index < MOST_OPEN { " open" } else { "" },
+            if index < MOST_OPEN && (node.failure.is_some() || !node.refusals.is_empty()) { " open" } else { "" },
             badge(tone(node.status), &node.status.to_string()),
             escape(&notes.into_iter().flatten().collect::<Vec<_>>().join(" · ")),
             id = escape(&node.id),
         );
     }
     let more = left_out(summary.nodes.len() - nodes.len(), "node");
-    if out.is_empty() { out } else { format!("<div class=\"card list\">{out}</div>{more}") }
+    if out.is_empty() { out } else { format!("<div class=\"card list long\">{out}</div>{more}") }
 }
 
 fn body(summary: &Summary, node: &NodeSummary, planned: &Node, blobs: &Blobs) -> String {
@@ -54,7 +54,10 @@ fn body(summary: &Summary, node: &NodeSummary, planned: &Node, blobs: &Blobs) ->
     let unexplained = node.failure.iter().filter(|failure| node.refusals.iter().all(|(_, known)| known != *failure));
     out.extend(unexplained.map(|failure| refusal("Failed", failure)));
     if let Some(work) = &node.work {
-        out += &excerpt("Output", &String::from_utf8_lossy(&blobs.get(&work.output).unwrap_or_default()));
+        let output = String::from_utf8_lossy(&blobs.get(&work.output).unwrap_or_default()).into_owned();
+        if node.failure.as_ref().is_none_or(|failure| failure.detail.trim() != output.trim()) {
+            out += &excerpt("Output", &output);
+        }
         let link = |(name, digest)| format!(r#"<li><a href="blobs/{digest}">{}</a></li>"#, escape(name));
         let files: String = work.files.iter().take(20).map(|(name, digest)| link((name.as_str(), digest))).collect();
         out.extend(

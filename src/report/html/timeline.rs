@@ -17,6 +17,7 @@ pub fn render(summary: &Summary, entries: &[Entry], shown: &HashSet<&str>) -> St
     let whole = summary.seconds().max(0.001);
     let (mut nodes, mut gates) = (IndexMap::<&str, Vec<String>>::new(), IndexMap::<&str, Vec<String>>::new());
     for Span { start, end, activity } in spans(entries) {
+        let mut label = String::new();
         let (lane, tone, what) = match activity {
             Activity::Attempt { node, .. } if !shown.contains(node) => continue,
             Activity::Attempt { node, number, outcome } => {
@@ -25,6 +26,9 @@ pub fn render(summary: &Summary, entries: &[Entry], shown: &HashSet<&str>) -> St
                     Some(Err(failure)) => ("bad", failure.reason.to_string()),
                     None => ("careful", "cut short".to_owned()),
                 };
+                if tone != "good" && shown.len() <= MOST_NAMED {
+                    label.clone_from(&word);
+                }
                 (nodes.entry(node), tone, format!("{node}, attempt {number}: {word}"))
             }
             Activity::Gate(round, gate) => {
@@ -37,8 +41,9 @@ pub fn render(summary: &Summary, entries: &[Entry], shown: &HashSet<&str>) -> St
             (start.duration_since(summary.started).as_secs_f64(), end.duration_since(start).as_secs_f64());
         let [left, width] = [from, seconds].map(|part| (100.0 * part / whole).clamp(0.0, 100.0));
         let title = escape(&format!("{what}, {}", text::duration(seconds)));
-        lane.or_default()
-            .push(format!(r#"<i class="{tone}" style="left:{left:.2}%;width:{width:.2}%" title="{title}"></i>"#));
+        lane.or_default().push(format!(
+            r#"<i class="{tone}" style="left:{left:.2}%;width:{width:.2}%" title="{title}">{label}</i>"#
+        ));
     }
     if nodes.is_empty() && gates.is_empty() {
         return String::new();

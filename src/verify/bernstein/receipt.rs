@@ -10,7 +10,7 @@ use serde_json::json;
 use super::json::Json;
 use crate::evidence::{PublicKey, envelope};
 use crate::plan::Digest;
-use crate::verify::{Checks, Demands, Facts, Format, Refusal, Verdict, require};
+use crate::verify::{Checks, Demands, Facts, Format, Refusal, Verdict, require, without_bom};
 
 const RECEIPT_TYPE: &str = "https://bernstein.run/attestations/run-receipt/v1";
 const PAYLOAD_TYPE: &str = "application/vnd.bernstein.run-receipt+json";
@@ -30,10 +30,6 @@ pub fn is_receipt(bytes: &[u8]) -> bool {
         receipt_type: String,
     }
     serde_json::from_slice::<Heading>(without_bom(bytes)).is_ok_and(|found| found.receipt_type.contains("bernstein"))
-}
-
-fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
 pub fn check_receipt(bytes: &[u8], demands: &Demands, checks: &mut Checks) -> Result<Facts, Verdict> {
