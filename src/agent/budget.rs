@@ -3,7 +3,7 @@
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::prices::Prices;
+use super::prices::{Prices, stand_in_usd};
 use crate::event::{Failure, Reason, Usage};
 use crate::plan::Policy;
 
@@ -38,11 +38,14 @@ pub struct Ledger {
 impl Ledger {
     pub fn new(budget: Budget, prices: Prices) -> Self {
         let ledger = Self { prices, budget, spent: Mutex::default(), ran_out: OnceLock::new() };
-        ledger.charge(Usage::default());
+        ledger.charge("", Usage::default());
         ledger
     }
 
-    pub fn charge(&self, usage: Usage) {
+    pub fn charge(&self, model: &str, mut usage: Usage) {
+        if usage.unpriced {
+            usage.priced_usd += stand_in_usd(model, usage);
+        }
         let mut spent = self.spent.lock().unwrap_or_else(PoisonError::into_inner);
         *spent = *spent + usage;
         if spent.priced_usd >= self.budget.usd || spent.tokens() >= self.budget.tokens {
@@ -67,7 +70,7 @@ impl Ledger {
         let spent = self.spent();
         let (amount, limit) = match spent.tokens() >= self.budget.tokens {
             true => (format!("{} of {} tokens", spent.tokens(), self.budget.tokens), "max_tokens"),
-            false => (format!("${:.2} of ${:.2}", spent.priced_usd, self.budget.usd), "budget_usd"),
+            false => (format!("${:.2} charged against ${:.2}", spent.priced_usd, self.budget.usd), "budget_usd"),
         };
         Failure::new(Reason::Budget, format!("the run's budget is spent ({amount})"))
             .with_detail(format!("help: raise `limits.{limit}` in the policy, and resume the run"))

@@ -175,7 +175,7 @@ impl<'a> Agents<'a> {
     fn charge_claim(&self, report: &Report, choice: Choice) -> Traffic {
         let model = choice.model.or(report.model.as_deref());
         let usage = report.usage(|tokens| self.ledger.prices.apply(model.unwrap_or_default(), tokens));
-        self.ledger.charge(usage);
+        self.ledger.charge(model.unwrap_or_default(), usage);
         let unpriced = model.filter(|_| usage.unpriced && usage.tokens() > 0);
         let unpriced_models = unpriced.map(str::to_owned).into_iter().collect();
         Traffic { usage, model: report.model.clone(), unpriced_models, ..Traffic::default() }
@@ -188,9 +188,11 @@ impl<'a> Agents<'a> {
     fn warn_of_unknown_prices(&self, models: &BTreeSet<String>) -> Result<()> {
         let mut warned = self.warned.lock().unwrap_or_else(PoisonError::into_inner);
         for model in models.iter().filter(|model| warned.insert((*model).clone())) {
-            let message = format!(
-                "the price of `{model}` is unknown, so only `max_tokens` limits it; add it to `prices` in the policy"
-            );
+            let effect = match prices::has_stand_in(model) {
+                true => "the budget counts it as a costly model",
+                false => "only `max_tokens` limits it",
+            };
+            let message = format!("the price of `{model}` is unknown, so {effect}; add it to `prices` in the policy");
             self.recorder.record(Event::Warning { message })?;
         }
         Ok(())

@@ -8,6 +8,10 @@ use crate::plan::Policy;
 /// US dollars for a million tokens: input, output, read from a cache, written to one.
 type Rates = [f64; 4];
 
+/// Vendors release models faster than any table follows, and programs make the newest their default. The budget
+/// charges such a model as the dearest general-purpose one in the table, so that it cannot run away.
+const STAND_IN: Rates = [10.0, 50.0, 1.0, 12.5];
+
 pub struct Prices(HashMap<String, Rates>);
 
 impl Prices {
@@ -31,10 +35,25 @@ impl Prices {
         let Some(rates) = self.0.get(&model).or_else(|| self.0.get(undated(&model)?)) else {
             return Usage { unpriced: true, ..tokens };
         };
-        let counts = [tokens.input_tokens, tokens.output_tokens, tokens.cache_read_tokens, tokens.cache_write_tokens];
-        let priced_usd = counts.iter().zip(rates).map(|(count, rate)| *count as f64 * rate / 1e6).sum();
-        Usage { priced_usd, ..tokens }
+        Usage { priced_usd: cost(tokens, rates), ..tokens }
     }
+}
+
+/// What the budget is charged for tokens of unknown price. It is never shown as their cost.
+pub fn stand_in_usd(model: &str, tokens: Usage) -> f64 {
+    if has_stand_in(model) { cost(tokens, &STAND_IN) } else { 0.0 }
+}
+
+/// Other models may well be local and free, as `gpt-oss` is.
+pub fn has_stand_in(model: &str) -> bool {
+    let model = bare(model);
+    let is_numbered = |version: &str| version.starts_with(|first: char| first.is_ascii_digit());
+    model.starts_with("claude-") || model.starts_with("gemini-") || model.strip_prefix("gpt-").is_some_and(is_numbered)
+}
+
+fn cost(tokens: Usage, rates: &Rates) -> f64 {
+    let counts = [tokens.input_tokens, tokens.output_tokens, tokens.cache_read_tokens, tokens.cache_write_tokens];
+    counts.iter().zip(rates).map(|(count, rate)| *count as f64 * rate / 1e6).sum()
 }
 
 /// Without a provider in front, as in `openai/gpt-4o`.

@@ -42,7 +42,8 @@ pub fn about_sockets(output: &str) -> Option<String> {
     lines[refusal.saturating_sub(3)..=refusal].iter().any(names_socket).then(|| hint.to_owned())
 }
 
-pub fn about_paths(output: &str, view: &View, place: &Place) -> Option<String> {
+/// `hides` says that what is closed looks absent.
+pub fn about_paths(output: &str, view: &View, place: &Place, hides: bool) -> Option<String> {
     output.lines().rev().find_map(|line| {
         let lower = line.to_lowercase();
         let denial = DENIALS.iter().position(|words| lower.contains(words))?;
@@ -56,7 +57,9 @@ pub fn about_paths(output: &str, view: &View, place: &Place) -> Option<String> {
             if path.exists() && !readable {
                 Some("`sandbox.read` (or `sandbox.write`, to change it)")
             } else {
-                let new_outside = !path.exists() && !readable && lower.contains("create");
+                let is_hidden =
+                    |parent: &Path| parent.exists() && parent != Path::new("/") && parent != Path::new("/tmp");
+                let new_outside = hides && !readable && path.parent().is_some_and(is_hidden);
                 (was_refused || new_outside).then_some("`sandbox.write`")
             }
         };

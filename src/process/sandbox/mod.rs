@@ -132,7 +132,7 @@ impl Sandbox {
         };
         (self.cuts_network().then(|| hint::about_network(output)).flatten())
             .or_else(|| closes_sockets.then(|| hint::about_sockets(output)).flatten())
-            .or_else(|| hint::about_paths(output, &self.view, place))
+            .or_else(|| hint::about_paths(output, &self.view, place, matches!(self.method, Method::Bubblewrap(_))))
     }
 
     pub fn isolation(&self) -> Isolation {

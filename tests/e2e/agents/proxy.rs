@@ -196,6 +196,19 @@ fn an_unknown_price_stays_unknown() {
 }
 
 #[test]
+fn a_vendors_model_that_is_newer_than_the_table_still_meets_the_budget() {
+    let model = Model::start(Script::say("Hello."));
+    let mut desk = Desk::open("openai", &model.url, "limits: {budget_usd: 0.01}", &["ask"]);
+    let caller = desk.caller("ask");
+
+    assert_eq!(["gpt-oss", "gpt-oss", "gpt-99", "gpt-99"].map(|name| caller.chat(name)), [200, 200, 200, 402]);
+
+    let run = desk.wait();
+    run.assert_fates(&[("ask", "budget")]);
+    assert_eq!(run.summary["cost_usd"], Value::Null);
+}
+
+#[test]
 fn a_refused_key_stops_the_agent_and_is_never_shown_to_it() {
     let (url, answer) = manual_provider();
     let mut desk = Desk::open("openai", &url, "", &["ask"]);

@@ -144,6 +144,11 @@ fn under_bubblewrap_a_denial_names_the_setting_that_lifts_it() {
     project.policy("sandbox: {backend: bubblewrap}", &[]);
     assert_contains(&project.run(&[&node], &[], 1).stderr, "add it to `sandbox.read`");
 
+    assert_contains(
+        &project.run(&[&format!("id: write, command: touch {data}.new")], &[], 1).stderr,
+        "add it to `sandbox.write`",
+    );
+
     project.policy(&format!("sandbox: {{backend: bubblewrap, read: [{data}]}}"), &[]);
     let run = project.run(&[&node], &[], 0);
     assert_eq!(run.output("read"), "1,2\n");

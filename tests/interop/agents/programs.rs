@@ -154,12 +154,11 @@ programs! {
 }
 
 #[test]
-fn the_models_that_programs_choose_for_themselves_have_prices() {
+fn the_default_models_of_claude_and_gemini_have_prices() {
     let model = Model::start(Script::say("Looked."));
     let project = project(&model, "");
 
-    let run =
-        project.run(&["@claude, produces: report", "@codex, produces: report", "@gemini, produces: report"], &[], 0);
+    let run = project.run(&["@claude, produces: report", "@gemini, produces: report"], &[], 0);
 
     assert!(run.summary["cost_usd"].is_number(), "{}", run.stderr);
 }
