@@ -1,8 +1,16 @@
 //! `paraph action`
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::github;
+use crate::process::Halt;
 
-pub fn execute(_: Args) -> anyhow::Result<u8> {
-    anyhow::bail!("this command is not built yet")
+/// What the GitHub Action runs; it reads GitHub's environment and the INPUT_* variables
+#[derive(clap::Args)]
+pub struct Args {
+    /// Seal and upload a run that was cut short, and close its checks
+    #[arg(long)]
+    post: bool,
+}
+
+pub fn execute(args: Args) -> anyhow::Result<u8> {
+    if args.post { github::post().map(|()| 0) } else { Ok(github::main(&Halt::on_signals())) }
 }

@@ -19,6 +19,7 @@ use std::path::PathBuf;
 
 pub use close::seal_late;
 pub use preflight::{Ready, preflight};
+pub use resume::skip_delivered;
 pub use settings::{Document, LoadedPolicy, Settings};
 
 use crate::agent::Agents;

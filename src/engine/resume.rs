@@ -6,10 +6,10 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::{Document, Settings};
-use crate::event::{EarlierRun, Entry, Event, Failure, NodeStatus, ObjectId, Offer, Work};
+use super::{Document, Ready, Settings};
+use crate::event::{EarlierRun, Entry, Event, Failure, NodeStatus, ObjectId, Offer, Shard, Work};
 use crate::evidence::BLOBS;
-use crate::plan::{Digest, Node, Plan};
+use crate::plan::{Digest, Node, Plan, Produces, RunIf, Task};
 use crate::report::Summary;
 use crate::verify::{Bundle, Demands, verify};
 
@@ -20,10 +20,14 @@ pub struct Inheritance {
     legacies: BTreeMap<(String, ObjectId), Legacy>,
 }
 
-struct Earlier {
-    summary: Summary,
-    entries: Vec<Entry>,
-    receipt: Digest,
+pub(super) struct Earlier {
+    pub summary: Summary,
+    pub entries: Vec<Entry>,
+    /// The same entries, as they were signed.
+    pub lines: Vec<String>,
+    pub receipt: Digest,
+    /// This run's own key signed it.
+    pub is_ours: bool,
     bundle: Mutex<Bundle>,
 }
 
@@ -168,13 +172,43 @@ impl Inheritance {
     }
 }
 
+impl Ready {
+    /// The shards among the runs that this one resumes.
+    pub fn resumed_shards(&self) -> Vec<Shard> {
+        self.inheritance.earlier.iter().filter_map(|earlier| earlier.summary.run.shard).collect()
+    }
+}
+
+/// For a task whose commits the start already has: every node is skipped, and each change's `done_when` is asked again.
+pub fn skip_delivered(plan: &mut Plan) {
+    let mut proofs = Vec::new();
+    for node in &mut plan.nodes {
+        let test = node.done_when.clone().filter(|_| node.changes());
+        (node.when, node.interactive) = (Some("false # already delivered".to_owned()), false);
+        proofs.extend(test.map(|test| Node {
+            id: format!("{}.done_when", node.id),
+            task: Task::Command(test),
+            produces: Produces::Report,
+            run_if: RunIf::Success,
+            depends_on: Vec::new(),
+            when: None,
+            done_when: None,
+            repeat: None,
+            max_attempts: 1,
+            best_of: 1,
+            ..node.clone()
+        }));
+    }
+    plan.nodes.extend(proofs);
+}
+
 impl Earlier {
-    fn open(path: &Path, settings: &Settings) -> Result<Self> {
+    pub fn open(path: &Path, settings: &Settings) -> Result<Self> {
         let report = verify(path, &Demands { own_key: Some(settings.signer.public_key()), ..Demands::default() });
         let Some(facts) = report.run else { bail!("{}", report.checks.last().map_or("", |check| &check.detail)) };
         ensure!(
             facts.pinned || settings.resume_digests.contains(&facts.receipt_digest),
-            "another key signed it ({})\nhelp: use that key, or name the SHA-256 of its receipt, from a source that you trust, with `--resume-digest`",
+            "another key signed it ({})\nhelp: use that key, or name the SHA-256 of its receipt, from a source that you trust, with `--resume-digest` (in the Action, `resume-digest`)",
             facts.signer
         );
         let entries = facts.log.iter().map(|line| serde_json::from_str(line)).collect::<Result<Vec<Entry>, _>>()?;
@@ -185,18 +219,20 @@ impl Earlier {
         Ok(Self {
             summary: Summary::of(&entries).context("its log has no start")?,
             entries,
+            lines: facts.log,
             receipt: facts.receipt_digest,
+            is_ours: facts.pinned,
             bundle: Mutex::new(bundle),
         })
     }
 
-    fn blob(&self, digest: &Digest) -> Result<Vec<u8>> {
-        let bytes = self
-            .bundle
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .read(&format!("{BLOBS}/{digest}"))
-            .map_err(|why| anyhow!(why))?;
+    pub fn blob(&self, digest: &Digest) -> Result<Vec<u8>> {
+        self.file(&format!("{BLOBS}/{digest}"), digest)
+    }
+
+    pub fn file(&self, name: &str, digest: &Digest) -> Result<Vec<u8>> {
+        let bytes =
+            self.bundle.lock().unwrap_or_else(PoisonError::into_inner).read(name).map_err(|why| anyhow!(why))?;
         ensure!(Digest::of(&bytes) == *digest, "the resumed evidence changed while it was being read");
         Ok(bytes)
     }

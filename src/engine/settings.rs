@@ -29,6 +29,8 @@ pub struct Settings {
     pub resume_digests: Vec<Digest>,
     pub shard: Option<Shard>,
     pub no_agents: bool,
+    /// The start already has the manifest's commits; see [`super::skip_delivered`].
+    pub delivered: bool,
     pub approve: Vec<String>,
     /// Who gives the approvals.
     pub approver: String,
@@ -63,6 +65,7 @@ impl Settings {
             resume_digests: Vec::new(),
             shard: None,
             no_agents: false,
+            delivered: false,
             approve: Vec::new(),
             ask: None,
             identity: Identity::default(),

@@ -81,6 +81,8 @@ pub struct Identity {
     pub workflow_attempt: Option<String>,
     pub pull_request: Option<u64>,
     pub actor: Option<String>,
+    /// The Action's stage. With `all`, only the sandbox stood between the agents and the signing key.
+    pub stage: Option<String>,
 }
 
 /// What stood between the children and the machine.

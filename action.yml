@@ -1,0 +1,81 @@
+name: paraph
+description: Runs coding agents in git worktrees, lands only what passes your gates, and signs a receipt
+branding:
+  icon: feather
+  color: purple
+
+inputs:
+  manifest:
+    description: A standing manifest, by path or by its name in .paraph/tasks. By default, the task that the pull request adds or changes
+    default: ""
+  goal:
+    description: Fills {goal} in prompts. With no manifest, the manager role writes one for it
+    default: ""
+  working-directory:
+    description: The project's directory, if it is one part of a monorepo
+    default: ""
+  github-token:
+    description: For fetching, checks, the comment and delivery. No agent or gate gets it
+    default: ${{ github.token }}
+  signing-key:
+    description: An Ed25519 private key in PKCS#8 PEM, from `paraph keygen`. By default, a one-time key
+    default: ""
+  audit-key:
+    description: The key of the log's HMAC chain. By default, derived from the signing key
+    default: ""
+  deliver:
+    description: What becomes of a passed result; one of none, branch, pull-request, push
+    default: none
+  comment:
+    description: Whether to keep one comment on the pull request up to date
+    default: "true"
+  stage:
+    description: This job's part; one of all, plan, run, recheck, publish
+    default: all
+  max-shards:
+    description: For the stage `plan`, the most jobs in the matrix
+    default: "8"
+  shard:
+    description: Do only this part of the agents and changes, as K/N
+    default: ""
+  resume:
+    description: Evidence to take finished work from, one a line; a path, or a name or pattern of this workflow run's artifacts
+    default: ""
+  resume-digest:
+    description: The `receipt-digest` of resumed evidence that another key signed
+    default: ""
+  approve:
+    description: The interactive nodes that this job approves
+    default: ""
+  binary:
+    description: The path of a paraph binary. By default, the release that matches this action's ref, or else a build of its source
+    default: ""
+
+outputs:
+  status:
+    description: The run's status (passed, failed, interrupted, waiting, partial), or why there was no run (planned, skipped, error)
+  run-id:
+    description: The run's id
+  evidence:
+    description: The evidence directory on the runner
+  receipt:
+    description: The path of receipt.json
+  receipt-digest:
+    description: The SHA-256 of receipt.json, in hex
+  result-commit:
+    description: The last commit of the result; empty when nothing landed
+  artifact-name:
+    description: The name of the evidence's artifact
+  artifact-url:
+    description: The address of the evidence's artifact
+  pull-request-url:
+    description: The pull request that delivery opened
+  cost-usd:
+    description: What the agents cost, resumed runs included; empty when unknown
+  matrix:
+    description: From the stage `plan`, JSON for `strategy.matrix`
+
+runs:
+  using: node24
+  main: action/main.js
+  post: action/post.js

@@ -1,0 +1,101 @@
+//! GitHub's REST API, for one repository. Replies stay JSON, since only a field or two of each matters.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use http::Method;
+use http::header::{ACCEPT, LINK};
+use octocrab::Octocrab;
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+use super::context::Context;
+use super::retry::{Fault, Retry};
+
+/// GitHub itself gives up on a request after ten seconds.
+const TIMEOUT: Duration = Duration::from_secs(15);
+const MOST_PAGES: u32 = 100;
+
+pub struct Api {
+    octocrab: Octocrab,
+    repository: String,
+    pub retry: Retry,
+    /// These two also serve the artifact service.
+    pub http: reqwest::Client,
+    pub runtime: Runtime,
+}
+
+impl Api {
+    pub fn new(context: &Context) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        // Hours can pass between two calls, and an idle connection does not last that long.
+        let http = reqwest::Client::builder().timeout(TIMEOUT).pool_max_idle_per_host(0).build()?;
+        let mut builder = Octocrab::builder()
+            .base_uri(context.api_url.as_str())
+            .ok()
+            .filter(|_| reqwest::Url::parse(&context.api_url).is_ok_and(|url| url.has_host()))
+            .with_context(|| format!("GITHUB_API_URL is not a URL: {}", context.api_url))?
+            .add_header(ACCEPT, "application/vnd.github+json".to_owned());
+        if let Some(token) = &context.token {
+            builder = builder.personal_token(token.clone());
+        }
+        let octocrab = runtime.block_on(async { builder.build_with_reqwest(http.clone()) });
+        let octocrab = octocrab.ok().context("the input `github-token` is not a token")?;
+        Ok(Self { octocrab, repository: context.repository.clone(), retry: Retry::default(), http, runtime })
+    }
+
+    /// Tries until there is an answer.
+    pub fn get(&self, path: &str) -> Result<Value, Fault> {
+        self.retry.repeat(|| self.send(Method::GET, path, None))
+    }
+
+    /// One try. A path is within the repository unless it starts with `/`.
+    pub fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, Fault> {
+        self.exchange(method, path, body).map(|(reply, _)| reply)
+    }
+
+    /// The first wanted item of a list, which is the reply itself or lies at `pointer`. One try for each page.
+    pub fn find(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        pointer: &str,
+        wanted: impl Fn(&Value) -> bool,
+    ) -> Result<Option<Value>, Fault> {
+        let query: String = query.iter().map(|(name, value)| format!("{name}={}&", encode(value))).collect();
+        for page in 1..=MOST_PAGES {
+            let (reply, has_more) =
+                self.exchange(Method::GET, &format!("{path}?{query}per_page=100&page={page}"), None)?;
+            let found =
+                reply.pointer(pointer).and_then(Value::as_array).into_iter().flatten().find(|item| wanted(item));
+            if found.is_some() || !has_more {
+                return Ok(found.cloned());
+            }
+        }
+        Ok(None)
+    }
+
+    /// The reply, and whether another page follows.
+    fn exchange(&self, method: Method, path: &str, body: Option<&Value>) -> Result<(Value, bool), Fault> {
+        let uri = if path.starts_with('/') { path.to_owned() } else { format!("/repos/{}/{path}", self.repository) };
+        let exchange = async {
+            let request = self.octocrab.build_request(http::Request::builder().method(method).uri(uri), body)?;
+            let reply = self.octocrab.execute(request).await?;
+            Ok((reply.status(), reply.headers().clone(), self.octocrab.body_to_string(reply).await?))
+        };
+        let (status, headers, text) =
+            self.runtime.block_on(exchange).map_err(|error: octocrab::Error| Fault::no_reply(&error))?;
+        if !status.is_success() {
+            return Err(Fault::of_reply(status, &headers, &text));
+        }
+        let has_more =
+            headers.get(LINK).and_then(|link| link.to_str().ok()).is_some_and(|link| link.contains("\"next\""));
+        Ok((serde_json::from_str(&text).unwrap_or_default(), has_more))
+    }
+}
+
+/// As one segment of a path, or one value of a query.
+pub fn encode(text: &str) -> String {
+    const RESERVED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+    percent_encoding::utf8_percent_encode(text, RESERVED).to_string()
+}

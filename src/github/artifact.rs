@@ -1,0 +1,193 @@
+//! The artifact service of the current workflow run. It is not in the REST API; this follows GitHub's own client.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use reqwest::{RequestBuilder, Response, Url};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+use zip::write::SimpleFileOptions;
+
+use super::api::Api;
+use super::retry::{Fault, Retry};
+use crate::process::variable;
+
+const SERVICE: &str = "/twirp/github.actions.results.api.v1.ArtifactService/";
+const BLOCK_BYTES: u64 = 8 << 20;
+const BLOCK_TIMEOUT: Duration = Duration::from_secs(120);
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(900);
+const MOST_NAMES: u32 = 6;
+
+pub struct Artifacts<'a> {
+    api: &'a Api,
+    retry: Retry,
+    service: Url,
+    token: String,
+    run: String,
+    job: String,
+}
+
+#[derive(Clone)]
+pub struct Artifact {
+    pub name: String,
+    pub id: String,
+    /// The backend id of the job that uploaded it.
+    job: String,
+}
+
+impl<'a> Artifacts<'a> {
+    pub fn connect(api: &'a Api) -> Result<Self> {
+        let (url, token) = variable("ACTIONS_RESULTS_URL")
+            .zip(variable("ACTIONS_RUNTIME_TOKEN"))
+            .context("this job has no artifact service (a `run:` step gets none, nor does GitHub Enterprise Server)")?;
+        let (run, job) = backend_ids(&token).context("ACTIONS_RUNTIME_TOKEN does not name this run and job")?;
+        let service = Url::parse(&url).and_then(|url| url.join(SERVICE)).context("ACTIONS_RESULTS_URL is not a URL")?;
+        Ok(Self { api, retry: Retry::default(), service, token, run, job })
+    }
+
+    pub fn upload(&self, directory: &Path, name: &str) -> Result<Artifact> {
+        let mut archive = zip(directory).with_context(|| format!("cannot zip {}", directory.display()))?;
+        let (name, url) = self.create(name)?;
+        let (mut hash, mut size, mut list) = (Sha256::new(), 0, String::new());
+        loop {
+            let mut block = Vec::new();
+            if (&mut archive).take(BLOCK_BYTES).read_to_end(&mut block)? == 0 {
+                break;
+            }
+            // The ids of one blob's blocks must be equally long.
+            let id = STANDARD.encode(format!("{size:018}"));
+            self.put(&url, &[("comp", "block"), ("blockid", &id)], &block)?;
+            hash.update(&block);
+            size += block.len();
+            list += &format!("<Latest>{id}</Latest>");
+        }
+        let list = format!(r#"<?xml version="1.0" encoding="utf-8"?><BlockList>{list}</BlockList>"#);
+        self.put(&url, &[("comp", "blocklist")], list.as_bytes())?;
+
+        let hash = format!("sha256:{}", hex::encode(hash.finalize()));
+        let finalize = || {
+            let reply = self.call("FinalizeArtifact", json!({"name": name, "size": size.to_string(), "hash": hash}))?;
+            Ok(field(&reply, "artifact_id", "artifactId"))
+        };
+        let look = || Ok(self.listing()?.into_iter().find(|found| found.name == name).map(|found| found.id));
+        let id = self.retry.once(finalize, look)?;
+        ensure!(!id.is_empty(), "the service did not accept it");
+        Ok(Artifact { name, id, job: self.job.clone() })
+    }
+
+    /// A lost reply leaves its name taken, by an artifact that nobody will see. Then the next name is tried.
+    fn create(&self, wanted: &str) -> Result<(String, Url)> {
+        let mut number = 1;
+        loop {
+            let name = if number == 1 { wanted.to_owned() } else { format!("{wanted}-{number}") };
+            match self.retry.repeat(|| self.call("CreateArtifact", json!({"name": name, "version": 4}))) {
+                Err(fault) if fault.is(409) && number < MOST_NAMES => number += 1,
+                reply => {
+                    let url = field(&reply?, "signed_upload_url", "signedUploadUrl");
+                    return Ok((name, url.parse().context("the service gave no address to upload to")?));
+                }
+            }
+        }
+    }
+
+    pub fn list(&self) -> Result<Vec<Artifact>, Fault> {
+        self.retry.repeat(|| self.listing())
+    }
+
+    fn listing(&self) -> Result<Vec<Artifact>, Fault> {
+        let describe = |item: &Value| Artifact {
+            name: field(item, "name", "name"),
+            id: field(item, "database_id", "databaseId"),
+            job: field(item, "workflow_job_run_backend_id", "workflowJobRunBackendId"),
+        };
+        let reply = self.call("ListArtifacts", json!({}))?;
+        Ok(reply["artifacts"].as_array().into_iter().flatten().map(describe).collect())
+    }
+
+    pub fn download(&self, artifact: &Artifact, to: &Path) -> Result<()> {
+        let mut request = json!({"name": artifact.name});
+        if !artifact.job.is_empty() {
+            request["workflow_job_run_backend_id"] = json!(artifact.job);
+        }
+        let reply = self.retry.repeat(|| self.call("GetSignedArtifactURL", request.clone()))?;
+        let url: Url =
+            field(&reply, "signed_url", "signedUrl").parse().context("the service gave no address for it")?;
+        Ok(self.retry.repeat(|| {
+            let mut reply = self.send(self.api.http.get(url.clone()).timeout(DOWNLOAD_TIMEOUT))?;
+            let mut copy = || {
+                let mut file = File::create(to)?;
+                while let Some(part) = self.api.runtime.block_on(reply.chunk())? {
+                    file.write_all(&part)?;
+                }
+                anyhow::Ok(())
+            };
+            copy().map_err(|error| Fault::no_reply(error.as_ref()))
+        })?)
+    }
+
+    fn call(&self, method: &str, mut body: Value) -> Result<Value, Fault> {
+        for (name, id) in [("workflow_run_backend_id", &self.run), ("workflow_job_run_backend_id", &self.job)] {
+            if body[name].is_null() {
+                body[name] = json!(id);
+            }
+        }
+        let request = self.api.http.post(format!("{}{method}", self.service)).bearer_auth(&self.token).json(&body);
+        self.api.runtime.block_on(self.send(request)?.json()).map_err(|error| Fault::no_reply(&error))
+    }
+
+    fn put(&self, url: &Url, query: &[(&str, &str)], bytes: &[u8]) -> Result<(), Fault> {
+        let mut url = url.clone();
+        url.query_pairs_mut().extend_pairs(query);
+        let request = || self.api.http.put(url.clone()).timeout(BLOCK_TIMEOUT).body(bytes.to_vec());
+        self.retry.repeat(|| self.send(request())).map(drop)
+    }
+
+    fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
+        self.api.runtime.block_on(async {
+            let reply = request.send().await.map_err(|error| Fault::no_reply(&error.without_url()))?;
+            if reply.status().is_success() {
+                return Ok(reply);
+            }
+            let (status, headers) = (reply.status(), reply.headers().clone());
+            Err(Fault::of_reply(status, &headers, &reply.text().await.unwrap_or_default()))
+        })
+    }
+}
+
+/// The run and the job, from the token's `Actions.Results:<run>:<job>` scope.
+fn backend_ids(token: &str) -> Option<(String, String)> {
+    let claims = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
+    let claims: Value = serde_json::from_slice(&claims).ok()?;
+    let scope = claims["scp"].as_str()?.split(' ').find_map(|scope| scope.strip_prefix("Actions.Results:"))?;
+    scope.split_once(':').map(|(run, job)| (run.to_owned(), job.to_owned()))
+}
+
+/// Protobuf's JSON allows both spellings of a name, and an id as text or as a number.
+fn field(reply: &Value, snake_case: &str, camel_case: &str) -> String {
+    match reply.get(snake_case).or(reply.get(camel_case)) {
+        Some(Value::String(text)) => text.clone(),
+        Some(Value::Number(number)) => number.to_string(),
+        _ => String::new(),
+    }
+}
+
+fn zip(directory: &Path) -> Result<File> {
+    let mut archive = zip::ZipWriter::new(tempfile::tempfile()?);
+    for entry in WalkDir::new(directory).sort_by_file_name() {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            let options = SimpleFileOptions::default().large_file(entry.metadata()?.len() >= 1 << 31);
+            archive.start_file(entry.path().strip_prefix(directory)?.display(), options)?;
+            io::copy(&mut File::open(entry.path())?, &mut archive)?;
+        }
+    }
+    let mut file = archive.finish()?;
+    file.rewind()?;
+    Ok(file)
+}

@@ -1,0 +1,251 @@
+//! One job of the Action, from the event to a sealed run.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, ensure};
+use serde_json::json;
+
+use super::api::Api;
+use super::checks::Checks;
+use super::context::Context;
+use super::delivery::Courier;
+use super::inputs::{self, Inputs, Stage};
+use super::ledger::Ledger;
+use super::remote::Remote;
+use super::task::{Finder, Task};
+use super::trigger::{self, Target, Trigger};
+use super::verdict::{Conclusion, Verdict};
+use super::{handover, runner};
+use crate::engine::{self, LoadedPolicy, Settings, publish};
+use crate::event::{Finding, Level, ObjectId};
+use crate::git::Checkout;
+use crate::plan::{Backend, Manifest, Plan, Policy, Problems};
+use crate::process::{Halt, Halted, variable};
+use crate::report::text::{harmless, headline};
+use crate::report::{markdown, terminal};
+use crate::schedule;
+
+pub struct Job<'a> {
+    pub context: &'a Context,
+    pub inputs: &'a Inputs,
+    pub target: &'a Target,
+    pub api: &'a Api,
+    pub ledger: &'a Ledger,
+    pub checks: Checks<'a>,
+    /// The name of the run's check.
+    pub name: String,
+    checkout: Checkout,
+    head: ObjectId,
+    halt: &'a Halt,
+}
+
+/// Returns the exit code.
+pub fn main(halt: &Halt) -> u8 {
+    begin(halt).unwrap_or_else(|error| give_up(&error).0)
+}
+
+fn begin(halt: &Halt) -> Result<u8> {
+    let (context, inputs) = (Context::read()?, Inputs::read()?);
+    let api = Api::new(&context)?;
+    let target = match trigger::read(&context, &api)? {
+        Trigger::Run(target) => target,
+        Trigger::Ignore(why) => {
+            runner::tell(Level::Notice, &format!("nothing was run: {why}"));
+            runner::set_output("status", "skipped");
+            return Ok(0);
+        }
+    };
+    let checkout = Checkout::at(&context.workspace.join(&inputs.working_directory))
+        .context("paraph needs the repository: run actions/checkout first, and check `working-directory`")?;
+    let ledger = Ledger::create(&context.temp)?;
+    let job = Job {
+        head: target.head.clone().map_or_else(|| checkout.head().map(|head| head.commit), Ok)?,
+        name: if checkout.directory.is_empty() {
+            "paraph".to_owned()
+        } else {
+            format!("paraph ({})", checkout.directory)
+        },
+        checks: Checks::new(&api, &context, &ledger, inputs.concludes()),
+        context: &context,
+        inputs: &inputs,
+        target: &target,
+        api: &api,
+        ledger: &ledger,
+        checkout,
+        halt,
+    };
+    job.checks.open(&job.head, &job.name);
+    Ok(job.carry_out().unwrap_or_else(|error| {
+        let (code, verdict) = give_up(&error);
+        job.checks.close(&job.head, &job.name, &verdict);
+        job.checks.close_the_rest(&Verdict { findings: Vec::new(), ..verdict.clone() });
+        job.comment(&verdict.summary);
+        // A run that could not be sealed has begun, so this is not bad input.
+        if ledger.evidence().exists() { 1 } else { code }
+    }))
+}
+
+impl Job<'_> {
+    pub fn gate_check(&self, gate: &str) -> String {
+        format!("{} / {gate}", self.name)
+    }
+
+    fn carry_out(&self) -> Result<u8> {
+        let (inputs, remote) = (self.inputs, Remote::of(&self.checkout, self.context, self.halt)?);
+        let mut settings = self.settings(&remote)?;
+        let (signer, onto) = (settings.signer.clone(), self.target.branch.as_deref());
+        let courier = Courier { api: self.api, context: self.context, remote: &remote, mode: inputs.deliver, onto };
+        if inputs.concludes() && (settings.manifest.is_some() || settings.goal.is_some()) {
+            courier.destination()?;
+        }
+        ensure!(
+            !(inputs.stage == Stage::Plan || inputs.shard.is_some())
+                || settings.manifest.is_some()
+                || settings.goal.is_none(),
+            "a matrix needs a manifest, since each job would plan a goal differently\nhelp: have one written with `paraph plan --goal … --output FILE`, and commit it"
+        );
+        let expect_upload = |run_id: &str| {
+            self.ledger.note(|left| left.upload = Some(handover::artifact_name(inputs, self.context, run_id)));
+        };
+        match inputs.stage {
+            Stage::Plan => return self.plan(&settings).map(|()| 0),
+            Stage::Publish => {
+                let sealed = publish::publish(&settings, self.halt)?;
+                expect_upload(&sealed.summary.run.run_id);
+                return Ok(self.conclude(&sealed, &signer, &courier, None));
+            }
+            Stage::Recheck => settings.no_agents = true,
+            Stage::All | Stage::Run => {}
+        }
+
+        let mut ready = engine::preflight(settings, self.halt)?;
+        if ready.settings.delivered {
+            engine::skip_delivered(&mut ready.plan);
+        }
+        let lost = handover::lost_shards(&ready.resumed_shards()).filter(|_| inputs.shard.is_none());
+        // The lost shard may have spent its share of the budget, so its work is not paid for again here.
+        ready.settings.no_agents |= lost.is_some();
+        ready.settings.warnings.extend(lost.clone());
+        expect_upload(&ready.run_id);
+        ready.settings.policy.rules.gates.keys().for_each(|gate| self.checks.open(&self.head, &self.gate_check(gate)));
+        let sealed = ready.run(&|event, summary| runner::log(&terminal::progress(event, summary, runner::STYLE)))?;
+        Ok(self.conclude(&sealed, &signer, &courier, lost.as_deref()))
+    }
+
+    fn settings(&self, remote: &Remote) -> Result<Settings> {
+        let (inputs, target, checkout) = (self.inputs, self.target, &self.checkout);
+        let signer = self.ledger.signer()?;
+        let head = remote.revision(&self.head)?;
+        let mut policy =
+            LoadedPolicy::from_commit(checkout, &remote.revision(target.policy.as_ref().unwrap_or(&self.head))?)?;
+        if target.outsider.is_some() {
+            self.withhold_secrets(&mut policy.rules)?;
+        }
+        let mut warnings = Vec::new();
+        let merge_base = target.base.as_ref().map(|base| remote.revision(base)).transpose()?.map(|base| {
+            remote.merge_base(&base.commit, &head.commit).unwrap_or_else(|error| {
+                warnings
+                    .push(format!("the head is compared with the base itself, for want of a merge base: {error:#}"));
+                base
+            })
+        });
+        let finder = Finder { context: self.context, checkout, remote, head: &head, merge_base: merge_base.as_ref() };
+        let Task { manifest, goal, delivered, gates_only } = finder.find(inputs, target)?;
+
+        // With no work to take over there is nothing to resume or approve, though still something to publish.
+        let has_work = !gates_only && !delivered;
+        let resumes = has_work || inputs.stage == Stage::Publish;
+        let approve = if has_work { inputs.approve.clone() } else { Vec::new() };
+        ensure!(
+            !inputs.resume.is_empty() || !matches!(inputs.stage, Stage::Recheck | Stage::Publish),
+            "the stage `{}` got no evidence\nhelp: the input `resume` names it; see whether the job before this one failed",
+            inputs.stage
+        );
+        Ok(Settings {
+            manifest,
+            goal,
+            delivered,
+            no_agents: delivered,
+            out: Some(self.ledger.evidence()),
+            resume: handover::gather(if resumes { &inputs.resume } else { &[] }, self.context, self.api, self.ledger)?,
+            resume_digests: if resumes { inputs.resume_digests.clone() } else { Vec::new() },
+            shard: inputs.shard,
+            approver: if approve.is_empty() { String::new() } else { handover::approver(self.context, self.api) },
+            approve,
+            identity: self.context.identity(target.pull_request, inputs.stage),
+            merge_base: merge_base.map(|revision| revision.tree),
+            hidden: self.hidden(),
+            secrets: inputs::secrets(),
+            warnings,
+            ..Settings::new(checkout.clone(), head, policy, signer)
+        })
+    }
+
+    /// On `pull_request` GitHub keeps secrets from outsiders. On events of the default branch that is left to us.
+    fn withhold_secrets(&self, policy: &mut Policy) -> Result<()> {
+        if self.target.job_is_on_head {
+            return Ok(());
+        }
+        ensure!(
+            policy.sandbox.backend != Backend::None,
+            "an outsider's code would run with no sandbox, in a job that holds your secrets\nhelp: take `backend: none` out of the policy"
+        );
+        policy.secrets = Default::default();
+        policy.gates.values_mut().for_each(|gate| gate.secrets = Default::default());
+        Ok(())
+    }
+
+    fn hidden(&self) -> Vec<PathBuf> {
+        let step_files = runner::STEP_FILES.into_iter().filter_map(variable).map(PathBuf::from);
+        // The runner's scripts, the files of other steps, and the token that actions/checkout keeps.
+        let is_private = |name: &str| {
+            ["_runner_file_commands", "git-credentials-", "paraph-job-"].iter().any(|start| name.starts_with(start))
+        };
+        let entries = self.context.temp.read_dir().into_iter().flatten().flatten();
+        let in_temp =
+            entries.filter(|entry| is_private(&entry.file_name().to_string_lossy())).map(|entry| entry.path());
+        step_files.filter(|path| path.is_file()).chain(in_temp).collect()
+    }
+
+    fn plan(&self, settings: &Settings) -> Result<()> {
+        let written = settings.manifest.as_ref().map(|document| Manifest::read(&document.name, &document.bytes));
+        let manifest = written.transpose()?.filter(|_| !settings.delivered).unwrap_or_else(Manifest::gates_only);
+        let plan = Plan::new(&manifest, &settings.policy.rules, settings.goal.as_deref());
+        let shards = schedule::shards(&plan, self.inputs.max_shards);
+        runner::say("planned", &format!("{} as the shards {}", plan.name, shards.join(" ")));
+        runner::set_output("matrix", json!({"shard": shards}));
+        runner::set_output("status", "planned");
+        runner::add_summary(&markdown::plan(&plan, &shards));
+        self.ledger.forget_key();
+        Ok(())
+    }
+}
+
+/// Says why there is no sealed run. Returns the exit code, and what the checks are to say.
+fn give_up(error: &anyhow::Error) -> (u8, Verdict) {
+    let problems = error.downcast_ref::<Problems>().into_iter().flat_map(|problems| &problems.0);
+    let findings: Vec<Finding> = problems
+        .map(|problem| {
+            let help = problem.help.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
+            let finding = Finding::in_file(&problem.file, format!("{}{help}", problem.message));
+            Finding { line: problem.line.try_into().ok(), ..finding }
+        })
+        .collect();
+    let text = format!("{error:#}");
+    if findings.is_empty() {
+        runner::say("error", &text);
+        runner::tell(Level::Failure, &text);
+    } else {
+        runner::log(&format!("{}\n", harmless(&text)));
+    }
+    let title = headline(&findings.first().map_or(text.clone(), Finding::to_string), 200);
+    let (code, conclusion, status) = if error.is::<Halted>() {
+        (1, Conclusion::Cancelled, "interrupted")
+    } else {
+        (2, Conclusion::Failure, "error")
+    };
+    let summary = format!("### paraph could not run\n\n{}", markdown::fenced(&text));
+    runner::set_output("status", status);
+    runner::add_summary(&summary);
+    (code, Verdict { conclusion, title, summary, findings })
+}

@@ -1,0 +1,45 @@
+//! The action's `post` step: finishes what a job that was cut short left undone. After any other job it does nothing.
+
+use anyhow::Result;
+
+use super::api::Api;
+use super::checks::Checks;
+use super::context::Context;
+use super::ledger::Ledger;
+use super::verdict::{Conclusion, Verdict};
+use super::{handover, results, runner};
+use crate::engine;
+use crate::evidence::{LOG, RECEIPT};
+use crate::report::markdown;
+
+const TITLE: &str = "The job was cut short";
+
+pub fn post() -> Result<()> {
+    let Some(ledger) = Ledger::reopen() else { return Ok(()) };
+    let (context, evidence) = (Context::read()?, ledger.evidence());
+    let api = Api::new(&context)?;
+    let seal = || {
+        let signer = ledger.signer()?;
+        anyhow::Ok((engine::seal_late(&evidence, &signer)?, signer))
+    };
+    let is_unsealed = evidence.join(LOG).exists() && !evidence.join(RECEIPT).exists();
+    let sealed = is_unsealed
+        .then(seal)
+        .and_then(|sealed| sealed.inspect_err(|error| runner::warn(&format!("cannot seal the run: {error:#}"))).ok());
+    ledger.forget_key();
+    let artifact = evidence.join(LOG).exists().then(|| handover::upload(&api, &ledger)).flatten();
+
+    let report = sealed.map(|(sealed, signer)| {
+        runner::say("sealed", &format!("run {} as interrupted", sealed.summary.run.run_id));
+        let provenance = results::provenance(&sealed, &signer, artifact.as_ref(), &context);
+        markdown::report(&format!("paraph: {TITLE}"), &[], &sealed.summary, &provenance)
+    });
+    report.iter().for_each(|report| runner::add_summary(report));
+    Checks::new(&api, &context, &ledger, true).close_the_rest(&Verdict {
+        conclusion: Conclusion::Cancelled,
+        title: TITLE.to_owned(),
+        summary: report.unwrap_or_else(|| format!("See [the workflow run]({}).", context.run_url())),
+        findings: Vec::new(),
+    });
+    Ok(())
+}

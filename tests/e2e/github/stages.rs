@@ -1,0 +1,137 @@
+//! One run over several jobs: approvals, the strong workflow and the matrix.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::*;
+use crate::support::github::{Ended, Job};
+
+/// The next job of the workflow, given the evidence of the one before.
+fn after<'a>(earlier: &Ended, job: Job<'a>) -> Job<'a> {
+    job.with("resume", &earlier.outputs["artifact-name"]).with("resume-digest", &earlier.outputs["receipt-digest"])
+}
+
+fn keyless<'a>(site: &'a Site, event: &Value, stage: &str) -> Job<'a> {
+    site.job("pull_request", event).with("stage", stage).with("signing-key", "")
+}
+
+fn rechecked(site: &Site, event: &Value, code: i32) -> Ended {
+    after(&keyless(site, event, "run").run(code), keyless(site, event, "recheck")).run(code)
+}
+
+fn publisher<'a>(site: &'a Site, event: &Value) -> Job<'a> {
+    site.job("pull_request", event).with("stage", "publish").with("deliver", "push")
+}
+
+#[test]
+fn a_reviewer_of_the_environment_approves_and_finished_work_is_not_paid_for_again() {
+    let site = site(GREETER);
+    let ship = "  - {id: ship, command: test -f greet.txt, depends_on: [code], interactive: true}\n";
+    let event = site.pull_request(&[(TASK, &format!("{GREET}{ship}"))]);
+
+    let waiting = site.job("pull_request", &event).with("deliver", "push").run(3);
+    assert_eq!(site.hub.checks_on(head(&event)), ["paraph / tests: success", "paraph: action_required"]);
+    assert_eq!((&*waiting.outputs["status"], &*site.tip("topic")), ("waiting", head(&event)));
+
+    site.hub.state().reviews = vec![json!({"state": "approved", "user": {"login": "lead"}})];
+    let run =
+        after(&waiting, site.job("pull_request", &event)).with("approve", "ship").with("deliver", "push").run(0).run();
+
+    assert_eq!(run.summary["approvals"], json!([{"node": "ship", "by": "lead", "tree": site.tip("topic^{tree}")}]));
+    assert_eq!(run.summary["agents"], json!([]));
+    assert_eq!(site.hub.check(head(&event), "paraph")["conclusion"], "success");
+}
+
+#[test]
+fn only_publish_writes_and_it_signs_the_rechecked_commits_without_running_anything() {
+    let site = site(GREETER);
+    let event = site.pull_request(&[(TASK, GREET), ("app.txt", "two\n")]);
+    let recheck = rechecked(&site, &event, 0);
+    assert!(site.hub.state().requests.iter().all(|request| request["method"] == "GET"));
+
+    let published = after(&recheck, publisher(&site, &event)).env("GITHUB_RUN_ATTEMPT", "2").run(0);
+
+    assert_eq!(site.tip("topic"), recheck.outputs["result-commit"]);
+    assert_eq!(site.hub.checks_on(&site.tip("topic")), GREEN);
+    let log = |ended: &Ended| fs::read(ended.run().evidence.join("audit.jsonl")).unwrap();
+    assert_eq!(log(&published), log(&recheck));
+    assert_eq!(published.run().summary["published"]["receipt"], recheck.outputs["receipt-digest"]);
+    site.project.verify(&site.download("paraph-evidence-"), &["--commit", &site.tip("topic")]).exits(0);
+
+    site.project.git(&["fetch", "-q", &site.origin, "topic:topic"]);
+    let later = site.pull_request(&[("notes.txt", "a\n")]);
+    after(&rechecked(&site, &later, 0), publisher(&site, &later)).run(0).run().assert_fates(&[("code", "skipped")]);
+}
+
+#[test]
+fn a_failed_run_is_published_as_failed() {
+    let site = site("echo two > app.txt");
+    let event = site.pull_request(&[(TASK, GREET)]);
+
+    after(&rechecked(&site, &event, 1), publisher(&site, &event)).run(1).run().assert_fates(&[("code", "gate")]);
+
+    assert_eq!(site.hub.checks_on(head(&event)), ["paraph / tests: success", "paraph: failure"]);
+}
+
+#[test]
+fn a_swapped_or_unchecked_hand_over_is_refused() {
+    let site = site(GREETER);
+    site.project.commit(&[("other.yaml", &GREET.replace("Greet.", "Wave."))]);
+    let event = site.pull_request(&[(TASK, GREET)]);
+    let (run, recheck) = (keyless(&site, &event, "run").run(0), rechecked(&site, &event, 0));
+    let publish = |earlier| after(earlier, publisher(&site, &event));
+
+    publish(&recheck).with("resume-digest", "").run(2).says("another key signed it");
+    publish(&recheck).with("resume", &run.outputs["artifact-name"]).run(2).says("another key signed it");
+    publish(&run).run(2).says("no clean job has checked it");
+    publish(&recheck).env("GITHUB_RUN_ID", "43").run(2).says("another repository or workflow run");
+    publish(&recheck).with("manifest", "other.yaml").run(2).says("another manifest or goal");
+    publisher(&site, &event).run(2).says("got no evidence");
+    fs::write(recheck.run().evidence.join("changes.patch"), "").unwrap();
+    publish(&recheck).with("resume", &recheck.outputs["evidence"]).run(2).says("changes.patch has been changed");
+    site.project.policy("gates: {tests: {command: 'true'}}", &[]);
+    let mut other_base = event.clone();
+    other_base["pull_request"]["base"]["sha"] = site.push_main().into();
+    after(&recheck, publisher(&site, &other_base)).run(2).says("another policy");
+    assert_eq!(site.hub.checks_on(head(&event)), ["paraph: failure"; 8]);
+
+    let newer = site.pull_request(&[("notes.txt", "a\n")]);
+    after(&recheck, publisher(&site, &newer)).run(2).says("another start commit");
+    assert_eq!(site.tip("topic"), head(&newer));
+}
+
+#[test]
+fn publish_judges_the_patches_itself() {
+    let site = site("echo dummy-audit-key-value > greet.txt");
+    let event = site.pull_request(&[(TASK, GREET)]);
+
+    let job = after(&rechecked(&site, &event, 0), publisher(&site, &event)).with("audit-key", "dummy-audit-key-value");
+
+    job.run(2).says("greet.txt holds the value of the input audit-key");
+    assert_eq!(site.tip("topic"), head(&event));
+}
+
+#[test]
+fn shards_give_one_machines_tree_and_a_lost_one_fails_the_run_by_name() {
+    let site = site("echo $PARAPH_NODE > $PARAPH_NODE.txt");
+    let agents: String =
+        ["a", "b", "c"].map(|id| format!("  - {{id: {id}, agent: backend, prompt: Write.}}\n")).concat();
+    let join = "  - {id: join, command: cat a.txt b.txt c.txt, depends_on: [a, b, c]}\n";
+    let event = site.pull_request(&[(TASK, &format!("name: many\nnodes:\n{agents}{join}"))]);
+    let job = || site.job("pull_request", &event).with("deliver", "push");
+
+    let planned = job().with("stage", "plan").with("max-shards", "2").run(0);
+    assert_eq!(planned.outputs["matrix"], r#"{"shard":["1/2","2/2"]}"#);
+    assert_eq!(job().with("shard", "1/2").run(0).outputs["status"], "partial");
+    assert!(site.hub.state().checks.is_empty());
+
+    let short = job().with("resume", "paraph-shard-*").run(1).says("::error::no evidence came from shard 2/2");
+    short.run().assert_fates(&[("a", "succeeded"), ("b", "missing-work")]);
+    assert_eq!(site.tip("topic"), head(&event));
+
+    job().with("shard", "2/2").env("GITHUB_RUN_ATTEMPT", "2").run(0);
+    let whole = job().with("deliver", "none").run(0).run();
+    assert_eq!(job().with("resume", "paraph-shard-*").run(0).run().summary["agents"], json!([]));
+    assert_eq!(whole.summary["result"]["tree"], site.tip("topic^{tree}"));
+}

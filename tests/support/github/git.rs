@@ -1,0 +1,59 @@
+//! Real git over HTTP, for a private repository.
+
+use std::io::{Seek, Write};
+use std::process::Command;
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::{REPOSITORY, Request, State, TOKEN};
+
+pub fn serve(state: &State, request: &Request) -> Response {
+    let credentials = format!("Basic {}", STANDARD.encode(format!("x-access-token:{TOKEN}")));
+    if request.headers.get_all("authorization").iter().count() > 1 {
+        return (StatusCode::BAD_REQUEST, "Duplicate header: \"Authorization\"").into_response();
+    }
+    if request.header("authorization") != credentials {
+        return (StatusCode::UNAUTHORIZED, [("www-authenticate", "Basic realm=\"GitHub\"")]).into_response();
+    }
+    let service = request.query.get("service").map_or("", String::as_str);
+    if service == "git-receive-pack" && state.read_only.contains(&"contents") {
+        return (StatusCode::FORBIDDEN, "Write access to repository not granted.").into_response();
+    }
+
+    let mut input = tempfile::tempfile().unwrap();
+    input.write_all(&request.body).and_then(|()| input.rewind()).unwrap();
+    let variables = [
+        ("GIT_HTTP_EXPORT_ALL", "1"),
+        ("REMOTE_USER", "job"),
+        ("REQUEST_METHOD", request.method.as_str()),
+        ("PATH_INFO", &request.path),
+        ("QUERY_STRING", &format!("service={service}")),
+        ("CONTENT_TYPE", request.header("content-type")),
+        ("HTTP_CONTENT_ENCODING", request.header("content-encoding")),
+        ("GIT_PROTOCOL", request.header("git-protocol")),
+    ];
+    let output =
+        git().arg("http-backend").env("GIT_PROJECT_ROOT", &state.git_root).envs(variables).stdin(input).output();
+    let output = output.unwrap().stdout;
+    let end = memchr::memmem::find(&output, b"\r\n\r\n").unwrap();
+    let mut reply = Response::builder();
+    for (name, value) in str::from_utf8(&output[..end]).unwrap().lines().filter_map(|line| line.split_once(": ")) {
+        reply = if name == "Status" { reply.status(&value[..3]) } else { reply.header(name, value) };
+    }
+    reply.body(output[end + 4..].to_vec().into()).unwrap()
+}
+
+pub fn has_commit(state: &State, name: &str) -> bool {
+    let mut git = git();
+    git.current_dir(state.git_root.join(format!("{REPOSITORY}.git"))).args(["cat-file", "commit", name]);
+    git.output().unwrap().status.success()
+}
+
+fn git() -> Command {
+    let mut git = Command::new("git");
+    git.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
+    git
+}
