@@ -4,6 +4,7 @@ mod anchors;
 mod archives;
 mod bernstein;
 mod crashes;
+mod frozen;
 mod keys;
 mod lies;
 mod report;
