@@ -44,11 +44,14 @@ impl Chain {
         record.remove("mac");
         record.insert("seq".to_owned(), self.seq.into());
         record.insert("prev".to_owned(), self.prev.clone().into());
-        let mut mac = self.key.clone().chain_update(format!("paraph-audit-v1\n{}\n{}\n", self.run_id, self.mac));
-        mac.update(&serde_json_canonicalizer::to_vec(&record)?);
-        self.mac = hex::encode(mac.finalize().into_bytes());
-        record.insert("mac".to_owned(), self.mac.clone().into());
-        let line = serde_json_canonicalizer::to_string(&record)?;
+        // Canonical JSON is slow to write, so it is written once, in the two halves that `mac` goes between.
+        let (before, after): (Map<_, _>, Map<_, _>) = record.into_iter().partition(|(name, _)| name.as_str() < "mac");
+        let (before, after) =
+            (serde_json_canonicalizer::to_string(&before)?, serde_json_canonicalizer::to_string(&after)?);
+        let (before, after) = (&before[..before.len() - 1], &after[1..]);
+        let parts = ["paraph-audit-v1\n", &self.run_id, "\n", &self.mac, "\n", before, ",", after];
+        self.mac = hex::encode(parts.iter().fold(self.key.clone(), Mac::chain_update).finalize().into_bytes());
+        let line = format!(r#"{before},"mac":"{}",{after}"#, self.mac);
         self.seq += 1;
         self.prev = Digest::of(line.as_bytes()).to_string();
         Ok(line)

@@ -23,11 +23,14 @@ fn the_seal_is_a_signed_note_of_the_logs_merkle_root() {
 }
 
 #[test]
-fn the_logs_macs_follow_from_the_audit_key() {
+fn the_log_is_canonical_and_its_macs_follow_from_the_audit_key() {
     use hmac::{KeyInit, Mac};
     let mut project = Project::new();
     project.set_env("PARAPH_AUDIT_KEY", "a secret of the operator's\n");
     let run = project.run(&["id: only, command: 'true'"], &[], 0);
+    for line in log_lines(&run.evidence) {
+        assert_eq!(serde_json_canonicalizer::pipe(&line).unwrap(), line);
+    }
     let mut previous = "0".repeat(64);
     for mut event in log_events(&run.evidence) {
         let stated = event.as_object_mut().unwrap().remove("mac").unwrap();
