@@ -106,13 +106,13 @@ impl Adapter {
     }
 
     /// Asks the program, away from the project.
-    pub fn version(&self, launcher: &Launcher, beside: &Place) -> Option<String> {
+    pub fn version(&self, launcher: &Launcher, beside: &Place, timeout: Duration) -> Option<String> {
         let (home, temp) = (beside.home.clone(), beside.temp.clone());
         let writable = vec![home.clone(), temp.clone()];
         let mut place = Place { directory: temp.clone(), home, temp, writable, ..Place::default() };
         self.always.env.iter().filter(|(_, text)| !text.contains('{')).for_each(|(name, text)| place.set(name, text));
         let argv = vec![self.name.to_owned(), "--version".to_owned()];
-        let ran = launcher.run(argv, Vec::new(), &place, Duration::from_secs(30), &|| false).ok()?;
+        let ran = launcher.run(argv, Vec::new(), &place, timeout.min(Duration::from_secs(30)), &|| false).ok()?;
         let text = String::from_utf8_lossy(&ran.stdout);
         let mut words = text.lines().next()?.split(' ').map(|word| word.trim_matches(['v', '.']));
         words

@@ -87,7 +87,7 @@ impl<'a> Agents<'a> {
         let access = Access::find(self.policy, program, request.choice);
         let mut version = None;
         if let Program::BuiltIn(adapter) = program {
-            version = self.version(adapter, &request.place);
+            version = self.version(adapter, &request);
             // A reviewer's worktree holds the change under review, whose author must not get to instruct it.
             if request.purpose != Purpose::Review {
                 prompt::add_instructions(&mut request.prompt, &files::read(&request.place, adapter.instructions));
@@ -181,8 +181,11 @@ impl<'a> Agents<'a> {
         Traffic { usage, model: report.model.clone(), unpriced_models, ..Traffic::default() }
     }
 
-    fn version(&self, adapter: &Adapter, place: &Place) -> Option<String> {
-        self.versions.get(adapter.name)?.get_or_init(|| adapter.version(self.launcher, place)).clone()
+    fn version(&self, adapter: &Adapter, request: &Request) -> Option<String> {
+        self.versions
+            .get(adapter.name)?
+            .get_or_init(|| adapter.version(self.launcher, &request.place, request.timeout))
+            .clone()
     }
 
     fn warn_of_unknown_prices(&self, models: &BTreeSet<String>) -> Result<()> {

@@ -45,6 +45,12 @@ impl Watcher {
             unsafe { libc::signal(signal, ring as *const () as libc::sighandler_t) };
         }
         reap::adopt_orphans();
+        // Children are not to inherit capabilities, and bubblewrap refuses to start with any.
+        #[cfg(target_os = "linux")]
+        // SAFETY: takes no pointer.
+        unsafe {
+            libc::prctl(libc::PR_CAP_AMBIENT, libc::PR_CAP_AMBIENT_CLEAR_ALL as usize, 0_usize, 0_usize, 0_usize);
+        }
         Ok(Self { bell, jailer: Jailer::default(), buffer: vec![0; 64 << 10] })
     }
 

@@ -3,7 +3,6 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
-use std::os::unix::process::CommandExt;
 
 use crate::support::model::{Model, Script};
 use crate::support::{BINARY, Output, Project, Run, assert_contains, is_sleeping, marked_pause, wait_for};
@@ -31,17 +30,18 @@ fn run_as(user: &User, project: &mut Project, nodes: &[&str]) -> Run {
     project.set_env("PATH", format!("{}:/usr/bin:/bin", bin.display()));
     let (template, evidence) = project.run_command(nodes, &[]);
     let are_root = project.root.metadata().unwrap().uid() == 0;
-    let mut command =
-        project.command(if *user == User::Root && !are_root { "unshare".into() } else { bin.join("paraph") });
-    match (user, are_root) {
-        (User::Root, false) => drop(command.arg("--map-root-user").arg(bin.join("paraph"))),
+    let becoming = match (user, are_root) {
+        (User::Root, true) => "env".to_owned(),
+        (User::Root, false) => "unshare --map-root-user".to_owned(),
+        (User::Ordinary, false) => "setpriv --ambient-caps -all".to_owned(),
         (User::Ordinary, true) => {
-            Output::of(project.command("chown").arg("-R").arg(format!("{NOBODY}:{NOBODY}")).arg(&project.root))
+            Output::of(project.command("chown").args(["-R", &format!("{NOBODY}:{NOBODY}")]).arg(&project.root))
                 .exits(0);
-            command.uid(NOBODY).gid(NOBODY);
+            format!("setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups")
         }
-        _ => {}
-    }
+    };
+    let mut command = project.command("env");
+    command.args(becoming.split(' ')).arg(bin.join("paraph"));
     let output = Output::of(command.args(template.get_args())).exits(0);
     Run { summary: output.json(), stderr: output.stderr, evidence }
 }
