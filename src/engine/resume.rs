@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::{Document, Ready, Settings};
 use crate::event::{EarlierRun, Entry, Event, Failure, NodeStatus, ObjectId, Offer, Shard, Work};
-use crate::evidence::BLOBS;
+use crate::evidence::{BLOBS, parse_entries};
 use crate::plan::{Digest, Node, Plan, Produces, RunIf, Task};
 use crate::report::Summary;
 use crate::verify::{Bundle, Demands, verify};
@@ -211,7 +211,7 @@ impl Earlier {
             "another key signed it ({})\nhelp: use that key, or name the SHA-256 of its receipt, from a source that you trust, with `--resume-digest` (in the Action, `resume-digest`)",
             facts.signer
         );
-        let entries = facts.log.iter().map(|line| serde_json::from_str(line)).collect::<Result<Vec<Entry>, _>>()?;
+        let entries = parse_entries(&facts.log)?;
         let bundle = Bundle::open(path)
             .ok()
             .filter(Bundle::has_files)

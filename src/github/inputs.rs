@@ -92,9 +92,12 @@ pub fn token() -> Option<String> {
 
 /// The key that the workflow gave, if any.
 pub fn signer() -> Result<Option<Signer>> {
-    let pem = input("signing-key").or_else(|| variable("PARAPH_SIGNING_KEY"));
-    pem.map(|pem| Signer::from_pem(&pem, KeyOrigin::Provided).context("the input `signing-key` is not usable"))
-        .transpose()
+    match input("signing-key") {
+        Some(pem) => {
+            Signer::from_pem(&pem, KeyOrigin::Provided).context("the input `signing-key` is not usable").map(Some)
+        }
+        None => variable("PARAPH_SIGNING_KEY").map(|_| Signer::choose(None)).transpose(),
+    }
 }
 
 pub fn with_audit_key(mut signer: Signer) -> Signer {

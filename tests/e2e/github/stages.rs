@@ -2,10 +2,13 @@
 
 use std::fs;
 
+use hmac::{Hmac, KeyInit, Mac};
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
 use super::*;
 use crate::support::github::{Ended, Job};
+use crate::support::{BINARY, Output};
 
 /// The next job of the workflow, given the evidence of the one before.
 fn after<'a>(earlier: &Ended, job: Job<'a>) -> Job<'a> {
@@ -110,6 +113,64 @@ fn publish_judges_the_patches_itself() {
 
     job.run(2).says("greet.txt holds the value of the input audit-key");
     assert_eq!(site.tip("topic"), head(&event));
+}
+
+/// Plays a job that has been taken over: rewrites its log, and has that sealed. Returns the new receipt's digest.
+fn forge(site: &Site, ended: &Ended, edit: impl Fn(&mut Value)) -> String {
+    let evidence = ended.run().evidence;
+    let (mut log, mut prev, mut mac) = (String::new(), "0".repeat(64), "0".repeat(64));
+    for line in fs::read_to_string(evidence.join("audit.jsonl")).unwrap().lines() {
+        let mut event: Value = serde_json::from_str(line).unwrap();
+        edit(&mut event);
+        event["prev"] = prev.into();
+        event.as_object_mut().unwrap().remove("mac");
+        let canonical = |event: &Value| serde_json_canonicalizer::to_string(event).unwrap();
+        let text = format!("paraph-audit-v1\n{}\n{mac}\n{}", ended.outputs["run-id"], canonical(&event));
+        mac =
+            hex::encode(Hmac::<Sha256>::new_from_slice(b"forger").unwrap().chain_update(text).finalize().into_bytes());
+        event["mac"] = json!(mac);
+        prev = hex::encode(Sha256::digest(canonical(&event)));
+        log += &(canonical(&event) + "\n");
+    }
+    fs::write(evidence.join("audit.jsonl"), log).unwrap();
+    ["receipt.json", "checkpoint"].iter().for_each(|name| fs::remove_file(evidence.join(name)).unwrap());
+    Output::of(site.project.command(BINARY).env("PARAPH_AUDIT_KEY", "forger").arg("seal").arg(&evidence)).exits(0);
+    hex::encode(Sha256::digest(fs::read(evidence.join("receipt.json")).unwrap()))
+}
+
+#[test]
+fn a_forged_hand_over_is_refused_although_its_digest_is_right() {
+    let site = site(GREETER);
+    let lax = site.pull_request(&[(TASK, GREET)]);
+    let publish = |event: &Value, forged: &Ended, digest: String| {
+        publisher(&site, event).with("resume", &forged.outputs["evidence"]).with("resume-digest", &digest).run(2)
+    };
+
+    for (field, lie) in [("branch", "main".to_owned()), ("commit", site.tip("main"))] {
+        let recheck = rechecked(&site, &lax, 0);
+        let digest = forge(&site, &recheck, |event| {
+            if event["event"] == "landed" {
+                event[field] = json!(lie);
+            }
+        });
+        publish(&lax, &recheck, digest).says("do not make the result that it states");
+    }
+
+    // The job ran under a policy that protects nothing, and claims the one that protects its change.
+    let recheck = rechecked(&site, &lax, 0);
+    let policy =
+        format!("{TESTS_GATE}protect: [greet.txt]\ndefault_cli: scripted\nclis: {{scripted: {{command: 'true'}}}}");
+    let policy_digest = hex::encode(Sha256::digest(&policy));
+    fs::write(recheck.run().evidence.join("blobs").join(&policy_digest), &policy).unwrap();
+    site.project.commit(&[(".paraph/policy.yaml", &policy)]);
+    let mut strict = lax.clone();
+    strict["pull_request"]["base"]["sha"] = site.push_main().into();
+    let digest = forge(&site, &recheck, |event| {
+        if event["event"] == "run_started" {
+            event["policy"] = json!({"source": "commit", "commit": site.tip("main"), "digest": policy_digest});
+        }
+    });
+    publish(&strict, &recheck, digest).says("greet.txt is protected by the policy");
 }
 
 #[test]

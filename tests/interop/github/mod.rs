@@ -43,8 +43,9 @@ fn act(site: &Site, event: &str, payload: &Value, flags: &[&str]) -> (Output, Pa
     for name in ["GITHUB_API_URL", "GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID"] {
         act.args(["--env", &format!("{name}={}", job.env[name])]);
     }
-    act.args(["--secret", &format!("GITHUB_TOKEN={TOKEN}"), "--secret", "PARAPH_SIGNING_KEY"]);
-    let output = Output::of(act.env("PARAPH_SIGNING_KEY", &job.env["INPUT_SIGNING-KEY"]).args(flags));
+    // Not through the environment, which every step would inherit.
+    let key = format!("PARAPH_SIGNING_KEY={}", job.env["INPUT_SIGNING-KEY"]);
+    let output = Output::of(act.args(["--secret", &format!("GITHUB_TOKEN={TOKEN}"), "--secret", &key]).args(flags));
     assert_eq!(site.hub.state().violations, [""; 0]);
     (output, artifacts.join("42"))
 }
