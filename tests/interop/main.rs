@@ -6,6 +6,7 @@ mod support;
 mod agents;
 mod evidence;
 mod github;
+mod projects;
 
 use std::path::PathBuf;
 

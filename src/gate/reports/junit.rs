@@ -55,7 +55,10 @@ fn read_case(case: Node, locator: &Locator) -> Test {
     let declared = case.ancestors().find_map(|node| node.attribute("file").or(node.attribute("filepath")));
     let file = declared.and_then(|path| locator.resolve(path, &class)).or_else(|| locator.module(&class));
     let status = case.attribute("status").unwrap_or_default();
-    let Some(failure) = child(&["failure", "error"]).or((status == "fail" || status == "failed").then_some(case))
+    // Node's runner expects a test marked `todo` to fail.
+    let is_todo = child(&["skipped"]).is_some_and(|skipped| skipped.attribute("type") == Some("todo"));
+    let Some(failure) =
+        child(&["failure", "error"]).filter(|_| !is_todo).or((status == "fail" || status == "failed").then_some(case))
     else {
         let skipped = child(&["skipped"]).is_some() || ["disabled", "notrun", "skipped"].contains(&status);
         let passed = if child(&["flakyFailure", "flakyError"]).is_some() { Outcome::Flaky } else { Outcome::Passed };
