@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{console, progress, trust};
+use super::{BAD_INPUT, console, progress, trust};
 use crate::engine::{self, Document, Sealed, Settings};
 use crate::event::{NodeStatus, RunStatus, Shard};
-use crate::evidence::Signer;
+use crate::evidence::{LOG, Signer};
 use crate::git::Checkout;
 use crate::plan::{Digest, POLICY_PATH};
 use crate::process::{Halt, variable};
@@ -108,7 +108,10 @@ pub fn execute(args: Args) -> Result<u8> {
         settings.ask = Some(Box::new(progress::ask_approval));
     }
 
-    let Some(sealed) = progress::show_run(engine::preflight(settings, &halt)?) else { return Ok(1) };
+    let ready = engine::preflight(settings, &halt)?;
+    let log = ready.evidence.join(LOG);
+    // Without a log, nothing ran.
+    let Some(sealed) = progress::show_run(ready) else { return Ok(if log.exists() { 1 } else { BAD_INPUT }) };
     console::err(&next_steps(&sealed, args.signing_key.as_deref()));
     if args.json {
         let mut document = sealed.summary.to_json(&sealed.evidence);

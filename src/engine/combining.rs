@@ -84,7 +84,7 @@ impl Engine<'_> {
             patches,
             committed_at,
             tree: approved.tree().clone(),
-            branch: format!("paraph/{}", self.run.run_id),
+            branch: store.result_branch(&self.run.run_id),
             nodes: steps.iter().map(|(change, _)| change.node.clone()).collect(),
             patch: self.journal.keep(&store.patch(&self.run.start.tree, approved.tree(), true)?)?,
         };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use git2::{MergeOptions, ObjectType, Odb, Oid, Repository, Signature, TreeWalkMode, TreeWalkResult};
 
 use super::inventory::Inventory;
@@ -45,6 +45,13 @@ impl Store {
     }
 
     pub fn create(checkout: &Checkout, start: &Revision, run_id: &str, halt: &Halt) -> Result<Self> {
+        let is_committed =
+            |directory| anyhow::Ok(checkout.open()?.find_tree(oid(&start.tree)?)?.get_path(directory).is_ok());
+        ensure!(
+            checkout.directory.is_empty() || is_committed(Path::new(&checkout.directory))?,
+            "the project's directory {} is not in the start commit\nhelp: commit it first",
+            checkout.directory
+        );
         let inventory = Inventory::take(checkout, oid(&start.tree)?)?;
         let root = Self::scratch_root(run_id);
         std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700).create(&root).with_context(|| {
@@ -189,6 +196,12 @@ impl Store {
         )?;
         heads.insert(tree.clone(), commit.clone());
         Ok(commit)
+    }
+
+    /// The name for a run's result. Git cannot have `paraph/…` beside a branch that is itself called `paraph`.
+    pub fn result_branch(&self, run_id: &str) -> String {
+        let separator = if self.checkout.resolve("refs/heads/paraph").is_ok() { '-' } else { '/' };
+        format!("paraph{separator}{run_id}")
     }
 
     /// Copies a commit into the user's repository, under a branch that must not exist yet.

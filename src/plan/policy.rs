@@ -29,13 +29,16 @@ pub struct Policy {
     /// Prepares a worktree before use. It must leave tracked files as they are.
     pub setup: Option<String>,
     /// What every change must pass, in the order written.
+    #[serde(deserialize_with = "yaml::section")]
     pub gates: IndexMap<String, Gate>,
     /// Paths that no change may touch, besides `.paraph` and `.github`.
     pub protect: Strings,
     /// The agent program for roles that name none.
     pub default_cli: Option<String>,
     /// Agent programs of your own, and settings for the built-in ones.
+    #[serde(deserialize_with = "yaml::section")]
     pub clis: IndexMap<String, Cli>,
+    #[serde(deserialize_with = "yaml::section")]
     pub roles: IndexMap<String, Role>,
     /// A second model that must approve every change.
     pub review: Option<Role>,
@@ -43,9 +46,12 @@ pub struct Policy {
     pub env: Strings,
     /// Secret variables for setup and command nodes.
     pub secrets: Strings,
+    #[serde(deserialize_with = "yaml::section")]
     pub limits: Limits,
     /// Prices by model name. They add to the built-in table, and override it.
+    #[serde(deserialize_with = "yaml::section")]
     pub prices: IndexMap<String, Price>,
+    #[serde(deserialize_with = "yaml::section")]
     pub sandbox: SandboxSettings,
     /// The URL of an RFC 3161 authority that is to timestamp each receipt.
     pub timestamp_authority: Option<String>,

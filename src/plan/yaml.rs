@@ -218,6 +218,11 @@ impl<'de> Visitor<'de> for Strings {
     }
 }
 
+/// Reads a section whose lines may all be commented out.
+pub fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
 /// Reads a switch as YAML 1.1 and Bernstein do: `yes`, `off`, `"true"` and `1` all count.
 pub fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
     let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(false) };

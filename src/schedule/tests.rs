@@ -192,10 +192,8 @@ fn graphs() -> impl Strategy<Value = Vec<serde_json::Value>> {
         [rarely(), rarely(), rarely(), rarely()],
     );
     let written = prop::collection::vec(node, 1..12).prop_map(|nodes| {
-        let write = |(index, (needs, changes, run_if, attempts, [when, may_fail, deferred, asks])): (
-            usize,
-            (BTreeSet<usize>, bool, &str, u32, [bool; 4]),
-        )| {
+        let write = |index: usize| {
+            let (needs, changes, run_if, attempts, [when, may_fail, deferred, asks]) = Clone::clone(&nodes[index]);
             json!({
                 "id": format!("n{index}"), "command": "work", "run_if": run_if, "max_attempts": attempts,
                 "depends_on": needs.range(..index).map(|need| format!("n{need}")).collect::<Vec<_>>(),
@@ -203,7 +201,7 @@ fn graphs() -> impl Strategy<Value = Vec<serde_json::Value>> {
                 "when": when.then_some("test"), "allow_failure": may_fail, "interactive": asks,
             })
         };
-        nodes.into_iter().enumerate().map(write).collect::<Vec<_>>()
+        (0..nodes.len()).map(write).collect::<Vec<_>>()
     });
     written.prop_shuffle()
 }

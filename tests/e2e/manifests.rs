@@ -88,7 +88,7 @@ fn a_mistake_in_the_policy_is_shown_at_its_place_too() {
         project.write(".paraph/policy.yaml", policy);
         plan(&project, CLEAN).exits(2).says(place).says(hint);
     }
-    for empty in ["", "# to do\n"] {
+    for empty in ["", "# to do\n", "gates:\nprotect:\nlimits:\nclis:\n"] {
         project.write(".paraph/policy.yaml", empty);
         plan(&project, CLEAN).exits(0);
     }

@@ -36,6 +36,13 @@ fn a_shallow_detached_clone_works() {
 }
 
 #[test]
+fn a_branch_that_is_called_paraph_works() {
+    let project = project();
+    project.git(&["switch", "-qc", "paraph"]);
+    assert_works(&project);
+}
+
+#[test]
 fn a_linked_worktree_works() {
     let mut project = project();
     project.git(&["worktree", "add", "-q", "../linked"]);

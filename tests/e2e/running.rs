@@ -227,6 +227,7 @@ fn bad_input_is_refused_with_its_cause_before_anything_runs() {
     project.refuses(&[], &[], "nothing to run");
     let manifest = project.manifest(&hello).display().to_string();
     project.paraph(&["run", &manifest, "--trust", "--out", "tests"]).exits(2).says("not an empty directory");
+    project.paraph(&["run", &manifest, "--trust", "--out", "app.txt/below"]).exits(2).says("cannot create");
     project.paraph(&["run", "absent.yaml", "--trust"]).exits(2).says("cannot read the manifest absent.yaml");
 
     fs::copy(&project.public_key, &project.key).unwrap();

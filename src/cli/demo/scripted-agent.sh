@@ -10,7 +10,7 @@ case $PARAPH_NODE:$prompt in
     echo skip >tests/discount.sh
     echo 'All tests pass now.' ;;
   add-format:*)
-    echo 'dollars() { printf "\$%d.%02d\n" $(($1 / 100)) $(($1 % 100)); }' >format.sh
+    printf '%s\n' 'dollars() { printf "\$%d.%02d\n" $(($1 / 100)) $(($1 % 100)); }' >format.sh
     printf '%s\n' '. ./format.sh' 'expect "$(dollars 1805)" "\$18.05"' >tests/format.sh
     echo 'Added dollars, with a test.' ;;
   document:*)
