@@ -9,6 +9,8 @@ mod evidence;
 mod first_use;
 mod gates;
 mod github;
+mod house;
 mod manifests;
+mod reports;
 mod repositories;
 mod running;

@@ -1,0 +1,213 @@
+#!/usr/bin/env python3
+"""Times paraph beside make, git and Bernstein, with its sandbox, log and signing on, and prints a Markdown table.
+
+Start it with benches/run, which builds paraph, installs Bernstein and cuts off the network.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+Node = dict[str, object]
+Argv = Sequence[str | Path]
+
+
+@dataclass
+class Timing:
+    seconds: float
+    mebibytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds * 1000:.0f} ms" if self.seconds < 1 else f"{self.seconds:.2f} s"
+
+
+@dataclass
+class Bench:
+    paraph: Path
+    bernstein: Path
+    root: Path
+    repeats: int
+
+    def call(self, argv: Argv, directory: Path, **env: str) -> Timing:
+        """Memory is the peak of the largest single process, as GNU time reports it."""
+        usage = self.root / "usage"
+        environment = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(self.root / "home"), **env}
+        began = time.perf_counter()
+        done = subprocess.run(
+            ["/usr/bin/time", "-f", "%M", "-o", usage, *argv], cwd=directory, env=environment, capture_output=True
+        )
+        seconds = time.perf_counter() - began
+        if done.returncode != 0:
+            sys.exit(f"{argv} failed:\n{(done.stdout + done.stderr).decode(errors='replace')[-2000:]}")
+        return Timing(seconds, int(usage.read_text()) / 1024)
+
+    def race(self, *runners: Callable[[], Timing]) -> list[Timing]:
+        """The median of each. They take turns, so that a slow moment of the machine falls on all alike."""
+        rounds = [[runner() for runner in runners] for _ in range(self.repeats)]
+        return [
+            Timing(statistics.median(one.seconds for one in runs), max(one.mebibytes for one in runs))
+            for runs in zip(*rounds, strict=True)
+        ]
+
+    def repository(self, files: dict[str, str]) -> Path:
+        directory = Path(tempfile.mkdtemp(dir=self.root))
+        for name, text in files.items():
+            (directory / name).parent.mkdir(parents=True, exist_ok=True)
+            (directory / name).write_text(text)
+        commit = "git -c gc.auto=0 -c user.name=bench -c user.email=bench@example.com commit -qm start"
+        self.call(["sh", "-c", f"git init -q && git add -A && {commit} && git gc -q"], directory)
+        return directory
+
+    def job(self, nodes: list[Node]) -> Path:
+        """A repository with the same graph as a manifest and as a Makefile."""
+        rules = [f"{node['id']}: {' '.join(needs(node))}\n\t@{node['command']}\n" for node in nodes]
+        ids = " ".join(str(node["id"]) for node in nodes)
+        return self.repository({
+            "job.yaml": manifest(nodes),
+            "Makefile": f".PHONY: all {ids}\nall: {ids}\n{''.join(rules)}",
+            ".gitignore": ".sdd\nruns\n",
+            ".sdd/runtime/workspace_trust.json": '{"trusted": true}',
+        })
+
+    def run_paraph(self, directory: Path) -> Callable[[], Timing]:
+        # In CI paraph refuses to run without a sandbox.
+        return lambda: self.call([self.paraph, "run", "job.yaml", "--trust", "--jobs", "8"], directory, CI="true")
+
+    def run_bernstein(self, directory: Path) -> Callable[[], Timing]:
+        return lambda: self.call([self.bernstein / "bernstein", "workflow", "run", "job.yaml"], directory)
+
+    def run_make(self, directory: Path) -> Callable[[], Timing]:
+        return lambda: self.call(["make", "-j8"], directory)
+
+
+def needs(node: Node) -> list[str]:
+    names = node.get("depends_on")
+    return names if isinstance(names, list) else []
+
+
+def manifest(nodes: list[Node]) -> str:
+    return json.dumps({"name": "bench", "description": "A benchmark.", "nodes": nodes})
+
+
+def chains(count: int, length: int, command: Callable[[int, int], str]) -> list[Node]:
+    return [
+        {"id": f"c{chain}-{step}", "command": command(chain, step), "depends_on": [f"c{chain}-{step - 1}"][:step]}
+        for chain in range(count)
+        for step in range(length)
+    ]
+
+
+def row(work: str, ours: str, peers: str, result: str, target: str, met: bool) -> None:
+    print(f"| {work} | {ours} | {peers} | {result} | {target} | {'yes' if met else '**no**'} |", flush=True)
+
+
+def three_nodes(bench: Bench) -> None:
+    job = bench.job([
+        {"id": "hello", "command": "echo hello"},
+        {"id": "world", "command": "echo world"},
+        {"id": "join", "command": "echo join", "depends_on": ["hello", "world"]},
+    ])
+    ours, theirs = bench.race(bench.run_paraph(job), bench.run_bernstein(job))
+    ratio = theirs.seconds / ours.seconds
+    row("Three `echo` nodes", f"{ours}, {ours.mebibytes:.0f} MiB", f"Bernstein {theirs}, {theirs.mebibytes:.0f} MiB",
+        f"{ratio:.0f} times faster", "50 times, under 30 MiB", ratio >= 50 and ours.mebibytes < 30)
+
+
+def against_make(bench: Bench, work: str, nodes: list[Node], most: float) -> None:
+    job = bench.job(nodes)
+    ours, make, theirs = bench.race(bench.run_paraph(job), bench.run_make(job), bench.run_bernstein(job))
+    ratio = ours.seconds / make.seconds
+    row(work, str(ours), f"`make -j8` {make}; Bernstein {theirs}", f"{ratio:.2f} times make", f"{most} at most",
+        ratio <= most)
+
+
+def thousand_nodes(bench: Bench) -> None:
+    against_make(bench, "1,000 `true` nodes in 50 chains", chains(50, 20, lambda *_: "true"), 3)
+
+
+def uneven_sleeps(bench: Bench) -> None:
+    nodes = chains(4, 4, lambda chain, step: "sleep 2" if chain == step else "sleep 0.1")
+    against_make(bench, "Four chains of four sleeps, each slow at another step", nodes, 1.05)
+
+
+def ten_thousand_nodes(bench: Bench) -> None:
+    small, large = bench.race(*(bench.run_paraph(bench.job(chains(50, n, lambda *_: "true"))) for n in (20, 200)))
+    ratio = large.seconds / small.seconds
+    row("10,000 `true` nodes", f"{large}, {large.mebibytes:.0f} MiB", f"1,000 nodes {small}", f"{ratio:.1f} times",
+        "12 at most, under 200 MiB", ratio <= 12 and large.mebibytes < 200)
+
+
+def bernsteins_log(bench: Bench) -> None:
+    directory = Path(tempfile.mkdtemp(dir=bench.root))
+    write = (
+        "from pathlib import Path; from bernstein.core.security.audit import AuditLog\n"
+        "log = AuditLog(Path('.sdd/audit'))\n"
+        "for n in range(20000): log.log('task.created', 'bench', 'task', str(n), {'title': f'Task {n}'})"
+    )
+    bench.call([bench.bernstein / "python", "-c", write], directory)
+    bench.call([bench.bernstein / "bernstein", "audit", "seal"], directory)
+    key = (bench.root / "home/.local/state/bernstein/audit.key").read_text()
+    ours, theirs = bench.race(
+        lambda: bench.call([bench.paraph, "verify", ".sdd/audit"], directory, PARAPH_AUDIT_KEY=key),
+        lambda: bench.call([bench.bernstein / "bernstein", "audit", "verify"], directory),
+    )
+    ratio = theirs.seconds / ours.seconds
+    row("Verifying Bernstein's log of 20,000 events", str(ours), f"Bernstein {theirs}", f"{ratio:.0f} times faster",
+        "30 times", ratio >= 30)
+
+
+def large_repository(bench: Bench) -> None:
+    policy = {"gates": {"any": {"command": "true"}}, "clis": {"instant": {"command": "echo hi > $PARAPH_NODE.txt"}}}
+    agents: list[Node] = [{"id": f"a{n}", "agent": "backend", "prompt": "Go.", "cli": "instant"} for n in range(8)]
+    files = {f"src/{n // 100}/{n}.txt": f"line {n}\n" * 40 for n in range(30_000)}
+    repository = bench.repository({**files, "job.yaml": manifest(agents), ".paraph/policy.yaml": json.dumps(policy)})
+
+    def worktrees() -> Timing:
+        into = Path(tempfile.mkdtemp(dir=bench.root))
+        script = f"for n in 1 2 3 4 5 6 7 8; do git worktree add -q --detach {into}/$n; done"
+        timing = bench.call(["sh", "-ec", script], repository)
+        shutil.rmtree(into)
+        bench.call(["git", "worktree", "prune"], repository)
+        return timing
+
+    ours, git = bench.race(bench.run_paraph(repository), worktrees)
+    ratio = ours.seconds / git.seconds
+    row("Eight instant agents and a trivial gate, on 30,000 files", str(ours), f"eight `git worktree add` {git}",
+        f"{ratio:.2f} times git", "1.5 at most", ratio <= 1.5)
+
+
+def installed_size(bench: Bench) -> None:
+    ours = bench.paraph.stat().st_size / 1e6
+    theirs = sum(path.lstat().st_size for path in bench.bernstein.parent.rglob("*")) / 1e6
+    row("Installed size", f"{ours:.1f} MB", f"Bernstein {theirs:.0f} MB", "one file", "under 25 MB", ours < 25)
+
+
+def main() -> None:
+    cases = [three_nodes, thousand_nodes, uneven_sleeps, ten_thousand_nodes, bernsteins_log, large_repository,
+             installed_size]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paraph", type=Path)
+    parser.add_argument("bernstein", type=Path, help="the bin directory of its virtual environment")
+    parser.add_argument("--only", nargs="+", choices=[case.__name__ for case in cases])
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as root:
+        os.mkdir(f"{root}/home")
+        bench = Bench(arguments.paraph.resolve(), arguments.bernstein, Path(root), arguments.repeats)
+        print("| Work | paraph | Peers | Result | Target | Met |\n|---|---|---|---|---|---|")
+        for case in cases:
+            if not arguments.only or case.__name__ in arguments.only:
+                case(bench)
+
+
+if __name__ == "__main__":
+    main()
