@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use super::console;
 use crate::engine::{Ready, Sealed};
 use crate::event::{Event, ObjectId};
+use crate::evidence::Blobs;
 use crate::process::{in_ci, variable};
 use crate::report::Summary;
 use crate::report::terminal::{self, Tone};
@@ -35,7 +36,9 @@ pub fn show_run(ready: Ready) -> Option<Sealed> {
     let style = console::err_style();
     let is_live = io::stderr().is_terminal() && !in_ci() && variable("TERM").is_none_or(|term| term != "dumb");
     let (total, began) = (ready.plan.nodes.len(), Instant::now());
+    let folded = variable("GITHUB_ACTIONS").map(|_| Blobs::at(&ready.evidence));
     let observer = |event: &Event, summary: &Summary| {
+        folded.iter().for_each(|blobs| console::err(&terminal::folded_output(event, blobs)));
         let lines = terminal::progress(event, summary, style);
         if is_live { screen().take(event, summary, &lines) } else { console::err(&lines) }
     };

@@ -13,8 +13,11 @@ pub const MAX_BYTES: usize = 16 << 20;
 const MAX_VALUES: usize = 2_000_000;
 
 /// What to do about the parser's own complaints.
-const SYNTAX_HINTS: [(&str, &str); 6] = [
+const SYNTAX_HINTS: [(&str, &str); 9] = [
     ("a tab", "indent with spaces; the tab is on this line or just below"),
+    ("tabs", "indent with spaces"),
+    ("character: ``", "remove the Markdown fence, or put the text in quotes"),
+    ("null is not allowed", "give it a value"),
     ("mapping values are not allowed", "put text that holds `: ` in quotes, or check the indentation"),
     ("expected mapping", "write `key: value` pairs here"),
     ("expected sequence", "start each item with `- `"),

@@ -6,7 +6,12 @@ use std::path::Path;
 use super::Summary;
 use super::text::{self, NOTHING_CHECKED, count, harmless, headline};
 use crate::event::{Event, Failure, Finding, Level, NodeStatus, Reason, Round, RoundKind, RunStatus};
+use crate::evidence::Blobs;
+use crate::plan::Digest;
+use crate::process::without_colour;
 
+/// From the end of each output. The rest is in the evidence.
+const FOLDED_BYTES: usize = 32 << 10;
 const FINDINGS_SHOWN: usize = 8;
 const OUTPUT_LINES_SHOWN: usize = 12;
 /// Beyond this many nodes, a recap lists only those that did not succeed.
@@ -129,6 +134,24 @@ pub fn progress(event: &Event, summary: &Summary, style: Style) -> String {
         }
         Event::BudgetSpent => style.line(Tone::Bad, "budget", "spent; no further agent will start"),
         Event::Stopping { cause } => style.line(Tone::Bad, "stopping", cause),
+        _ => String::new(),
+    }
+}
+
+/// For a GitHub Actions log: what a node or a gate has just printed, as groups that open on a click.
+pub fn folded_output(event: &Event, blobs: &Blobs) -> String {
+    let group = |title: String, parts: &[&Digest]| {
+        let bytes = parts.iter().filter_map(|part| blobs.get(part).ok()).collect::<Vec<_>>().concat();
+        let text = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(FOLDED_BYTES)..]);
+        let lines = Style { colour: false }.quote(without_colour(&text).lines());
+        if lines.is_empty() { lines } else { format!("::group::{title}\n{lines}::endgroup::\n") }
+    };
+    match event {
+        Event::WorkFinished(work) => group(format!("output of {}", work.node), &[&work.output, &work.stderr]),
+        Event::RoundFinished(round) if !round.reused => {
+            let title = |gate: &str| format!("output of gate {gate} ({})", round.node.clone().unwrap_or_else(|| round.round.to_string()));
+            round.gates.iter().map(|gate| group(title(&gate.gate), &Vec::from_iter(gate.logs.last()))).collect()
+        }
         _ => String::new(),
     }
 }

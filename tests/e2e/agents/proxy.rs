@@ -35,14 +35,14 @@ impl Desk {
         };
         project.set_env(key, KEY);
         project.set_env(url, if api == "openai" { format!("{base_url}/v1") } else { base_url.to_owned() });
-        let shared = project.root.join("shared");
-        fs::create_dir(&shared).unwrap();
+        let meeting = project.root.join("meeting");
+        fs::create_dir(&meeting).unwrap();
         let script = format!(
             "cd {}; echo ${url} ${key} > $PARAPH_NODE; until [ -e done -o -e $PARAPH_NODE-done ]; do sleep 0.05; done",
-            shared.display()
+            meeting.display()
         );
         let cli = json!({"command": script, "api": api, "secrets": [key]});
-        project.policy(&format!("{policy}\nsandbox: {{write: [../shared]}}\nclis: {{mine: {cli}}}"), &[]);
+        project.policy(&format!("{policy}\nsandbox: {{write: [../meeting]}}\nclis: {{mine: {cli}}}"), &[]);
         let nodes: Vec<String> = nodes
             .iter()
             .map(|id| format!("id: {id}, agent: analyst, prompt: Ask., cli: mine, timeout_seconds: 60"))
@@ -53,7 +53,7 @@ impl Desk {
     }
 
     fn caller(&self, node: &str) -> Caller {
-        let read = || fs::read_to_string(self.project.root.join("shared").join(node)).unwrap_or_default();
+        let read = || fs::read_to_string(self.project.root.join("meeting").join(node)).unwrap_or_default();
         assert!(wait_for(|| read().ends_with('\n')));
         let line = read();
         let (url, token) = line.trim().split_once(' ').unwrap();
@@ -61,7 +61,7 @@ impl Desk {
     }
 
     fn finish(&mut self) -> Run {
-        self.project.write("../shared/done", "");
+        self.project.write("../meeting/done", "");
         self.wait()
     }
 
@@ -271,7 +271,7 @@ fn a_token_dies_with_its_call() {
     let (early, late) = (desk.caller("early"), desk.caller("late"));
     assert_eq!(early.chat("gpt-4o"), 200);
 
-    desk.project.write("../shared/early-done", "");
+    desk.project.write("../meeting/early-done", "");
 
     assert!(wait_for(|| TcpStream::connect(&early.address).is_err()));
     assert_eq!(Caller { token: early.token, ..late }.chat("gpt-4o"), 401);
