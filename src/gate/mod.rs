@@ -55,14 +55,22 @@ pub struct Gatekeeper<'a> {
     tools: Tools<'a>,
     /// What `only_new_failures` compares with, if not the start tree.
     merge_base: Option<ObjectId>,
-    /// One slot for each round that may run at a time. A slot's worktree is made on first use.
-    free: Mutex<Vec<Option<Station<'a>>>>,
+    /// One for each round that may run at a time.
+    free: Mutex<Vec<Turn<'a>>>,
     freed: Condvar,
     observed: Mutex<HashMap<ObjectId, Arc<Mutex<Option<Observed>>>>>,
 }
 
 /// One observation for each gate.
 type Observed = Arc<Vec<Observation>>;
+
+/// The right to run, with its worktrees, which are made on first use.
+#[derive(Default)]
+struct Turn<'a> {
+    for_gates: Option<Station<'a>>,
+    /// A manifest's `done_when` must not be able to leave files for the policy's gates.
+    for_tests: Option<Station<'a>>,
+}
 
 /// A worktree where no agent ever runs. It lasts for the run, so its caches stay warm.
 struct Station<'a> {
@@ -75,7 +83,7 @@ impl<'a> Gatekeeper<'a> {
         let compares = tools.policy.gates.values().any(|gate| gate.only_new_failures);
         Self {
             merge_base: merge_base.filter(|tree| compares && *tree != tools.store.start.tree),
-            free: Mutex::new((0..tools.policy.limits.parallel_rounds.min(64)).map(|_| None).collect()),
+            free: Mutex::new((0..tools.policy.limits.parallel_rounds.min(64)).map(|_| Turn::default()).collect()),
             freed: Condvar::new(),
             observed: Mutex::default(),
             tools,
@@ -108,7 +116,11 @@ impl<'a> Gatekeeper<'a> {
         furnish: impl Fn(&Place) -> Place,
         timeout: Duration,
     ) -> Result<Result<Ran, Failure>> {
-        self.at_station(tree, |worktree| self.tools.launcher.shell(script, &furnish(&worktree.place()), timeout))
+        self.at_station(
+            |turn| &mut turn.for_tests,
+            tree,
+            |worktree| self.tools.launcher.shell(script, &furnish(&worktree.place()), timeout),
+        )
     }
 
     fn conclude(&self, mut round: Round, [seen, baseline, reference]: [&Observed; 3]) -> Result<Verdict> {
@@ -136,29 +148,33 @@ impl<'a> Gatekeeper<'a> {
             return Ok((Arc::clone(seen), true));
         }
         let gates = &self.tools.policy.gates;
-        let outcome = self.at_station(tree, |worktree| {
-            let locator = locate::Locator::new(
-                self.tools.store.files(tree)?,
-                &worktree.root,
-                &self.tools.store.checkout.directory,
-            );
-            let mut seen = Vec::new();
-            for (name, gate) in gates {
-                // An earlier gate, such as a formatter, may have edited files. Each vouches for the tree itself.
-                if !seen.is_empty() {
-                    worktree.restore()?;
+        let outcome = self.at_station(
+            |turn| &mut turn.for_gates,
+            tree,
+            |worktree| {
+                let locator = locate::Locator::new(
+                    self.tools.store.files(tree)?,
+                    &worktree.root,
+                    &self.tools.store.checkout.directory,
+                );
+                let mut seen = Vec::new();
+                for (name, gate) in gates {
+                    // An earlier gate, such as a formatter, may have edited files. Each vouches for the tree itself.
+                    if !seen.is_empty() {
+                        worktree.restore()?;
+                    }
+                    let node = node.map(str::to_owned);
+                    self.tools.recorder.record(Event::GateStarted {
+                        gate: name.clone(),
+                        round: kind,
+                        node,
+                        tree: tree.clone(),
+                    })?;
+                    seen.push(observe::observe(self.tools, gate, worktree, &locator)?);
                 }
-                let node = node.map(str::to_owned);
-                self.tools.recorder.record(Event::GateStarted {
-                    gate: name.clone(),
-                    round: kind,
-                    node,
-                    tree: tree.clone(),
-                })?;
-                seen.push(observe::observe(self.tools, gate, worktree, &locator)?);
-            }
-            Ok(seen)
-        })?;
+                Ok(seen)
+            },
+        )?;
         let seen = match outcome {
             Ok(seen) => seen,
             Err(failure) => vec![Observation::not_run(&failure, self.tools.recorder)?; gates.len()],
@@ -169,12 +185,14 @@ impl<'a> Gatekeeper<'a> {
     /// Waits for a turn, and works in a worktree that holds `tree` and is set up. A failed setup is the inner error.
     fn at_station<T>(
         &self,
+        choose: for<'t> fn(&'t mut Turn<'a>) -> &'t mut Option<Station<'a>>,
         tree: &ObjectId,
         work: impl FnOnce(&mut Worktree<'a>) -> Result<T>,
     ) -> Result<Result<T, Failure>> {
         let free = self.free.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut slot =
-            self.freed.wait_while(free, |free| free.is_empty()).unwrap_or_else(PoisonError::into_inner).pop().flatten();
+        let turn = self.freed.wait_while(free, |free| free.is_empty()).unwrap_or_else(PoisonError::into_inner).pop();
+        let mut turn = turn.unwrap_or_default();
+        let slot = choose(&mut turn);
         let outcome = (|| {
             // A gate may have wrecked the worktree; then a new one serves.
             let warm = slot.take().and_then(|mut station| station.worktree.switch(tree).is_ok().then_some(station));
@@ -189,7 +207,7 @@ impl<'a> Gatekeeper<'a> {
                 None => work(&mut station.worktree).map(Ok),
             }
         })();
-        self.free.lock().unwrap_or_else(PoisonError::into_inner).push(slot);
+        self.free.lock().unwrap_or_else(PoisonError::into_inner).push(turn);
         self.freed.notify_one();
         outcome
     }

@@ -14,6 +14,8 @@ use crate::plan::DEFAULT_TIMEOUT_SECONDS;
 pub fn prepare(tools: Tools, worktree: &mut Worktree) -> Result<Option<Failure>> {
     // An agent that tries the gates for itself leaves their reports behind.
     let reports = tools.policy.gates.values().flat_map(|gate| gate.junit.iter().chain(gate.sarif.iter()));
+    // A pattern such as `*.xml` would also hide real work.
+    let reports = reports.filter(|glob| glob.split('/').any(|part| !part.starts_with('*') && part != "."));
     worktree.ignore(
         reports.map(|glob| tools.store.checkout.path_of(glob.trim_start_matches("./").trim_start_matches('/'))),
     )?;

@@ -40,6 +40,11 @@ impl Git {
         self
     }
 
+    pub fn config(mut self, key: &str, value: impl std::fmt::Display) -> Self {
+        self.command.argv.extend(["-c".to_owned(), format!("{key}={value}")]);
+        self
+    }
+
     pub fn stdin(mut self, bytes: &[u8]) -> Self {
         self.command.stdin = bytes.to_vec();
         self

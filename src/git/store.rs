@@ -143,8 +143,10 @@ impl Store {
 
     /// A patch that `git apply` takes. Without `binary` it only names the binary files that differ.
     pub fn patch(&self, from: &ObjectId, to: &ObjectId, binary: bool) -> Result<Vec<u8>> {
+        // A name is not quoted, or a secret in it could not be masked.
+        let git = self.git()?.config("core.quotePath", "false");
         let form = if binary { "--binary" } else { "--patch" };
-        self.git()?.run(&["diff-tree", "-r", "--patch", form, "--full-index", "--no-renames", &from.0, &to.0])
+        git.run(&["diff-tree", "-r", "--patch", form, "--full-index", "--no-renames", &from.0, &to.0])
     }
 
     pub fn apply_patch(&self, onto: &ObjectId, patch: &[u8]) -> Result<ObjectId> {

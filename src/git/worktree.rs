@@ -16,6 +16,7 @@ use crate::process::Place;
 
 /// What tools drop into a project without being asked. It never counts as a change.
 const LITTER: &str = "__pycache__/\n.aider*\n";
+const MOST_FILES_IGNORED_BY_NAME: usize = 500;
 
 pub struct Worktree<'a> {
     store: &'a Store,
@@ -102,10 +103,8 @@ impl<'a> Worktree<'a> {
             );
             remove_tree(&directory.join(".git"));
         }
-        let git = self.store.git_in(&directory, &self.base.join(format!("{part}.index")))?.env("GIT_CONFIG_COUNT", 1);
-        Ok(git
-            .env("GIT_CONFIG_KEY_0", "core.excludesFile")
-            .env("GIT_CONFIG_VALUE_0", self.base.join("excludes").display()))
+        let git = self.store.git_in(&directory, &self.base.join(format!("{part}.index")))?;
+        Ok(git.config("core.excludesFile", self.base.join("excludes").display()))
     }
 
     pub fn place(&self) -> Place {
@@ -146,11 +145,25 @@ impl<'a> Worktree<'a> {
         Ok(self.git(0, "")?.paths(&["ls-files", "-z", "--modified", "--stage"])?.iter().filter_map(describe).collect())
     }
 
-    /// From now on, the untracked files that are here count as ignored.
+    /// From now on, the untracked files that are here count as ignored, whatever becomes of `.gitignore`.
     pub fn ignore_untracked(&mut self) -> Result<()> {
-        let others = ["ls-files", "-z", "--others", "--directory", "--no-empty-directory", "--exclude-standard"];
+        let git = self.git(0, "")?;
+        let others =
+            |flags: &[&str]| git.paths(&[&["ls-files", "-z", "--others", "--exclude-standard"], flags].concat());
+        let mut paths = others(&[])?;
+        // Git tries every pattern on every path. So many files are installed packages, and their directories will do.
+        if paths.len() > MOST_FILES_IGNORED_BY_NAME {
+            paths = others(&["--directory", "--no-empty-directory"])?;
+        }
+        let (directories, files): (Vec<_>, Vec<_>) =
+            others(&["--ignored", "--directory"])?.into_iter().partition(|path| path.ends_with('/'));
+        let is_ignored_whole = |directory: &&String| {
+            !files.iter().chain(&directories).any(|path| path != *directory && path.starts_with(*directory))
+        };
+        paths.extend(
+            directories.iter().filter(is_ignored_whole).chain(&files).take(MOST_FILES_IGNORED_BY_NAME).cloned(),
+        );
         let escape = |letter: char| ["\\*?[ ".contains(letter).then_some('\\'), Some(letter)];
-        let paths = self.git(0, "")?.paths(&others)?;
         self.ignore(paths.iter().map(|path| path.chars().flat_map(escape).flatten().collect()))
     }
 

@@ -226,7 +226,7 @@ fn a_finding_reaches_the_terminal_the_next_prompt_and_junit() {
 fn nothing_ignored_travels_from_an_agent_to_a_gate_or_into_a_change() {
     let project = Project::new();
     project.commit(&[(".gitignore", "cache/\n"), ("tests/clean.sh", "test ! -e cache/planted\n")]);
-    let script = "mkdir -p cache __pycache__; echo > cache/planted; echo > __pycache__/x.pyc; echo > deps/more; sh run-tests.sh; echo > \"$PARAPH_NODE.txt\"";
+    let script = "mkdir -p cache __pycache__; echo > cache/planted; echo > __pycache__/x.pyc; sh run-tests.sh; echo > \"$PARAPH_NODE.txt\"";
     project
         .policy(&format!("{TESTS_GATE}setup: mkdir deps && echo > deps/lib"), &[("code", script), ("relies", script)]);
 
@@ -289,4 +289,32 @@ fn the_receipt_names_the_policy_that_ruled() {
     project.write(".paraph/policy.yaml", TESTS_GATE);
     assert_eq!(project.run(&IDLE, &[], 0).statement()["predicate"]["policy"]["source"], "working-file");
     assert_eq!(project.run(&IDLE, &["--policy-ref", "HEAD"], 1).statement()["predicate"]["policy"]["commit"], strict);
+}
+
+#[test]
+fn a_manifests_done_when_cannot_leave_files_for_the_gates() {
+    let project = Project::new();
+    project.commit(&[(".gitignore", "cache/\n")]);
+    project.policy(
+        "gates:\n  tests: {command: test -f cache/ok || grep -q one app.txt}",
+        &[("a", "echo > a.txt"), ("b", "echo two > app.txt")],
+    );
+    let run = project.run(
+        &["@a, done_when: mkdir -p cache && touch cache/ok", "@b, depends_on: [a], max_attempts: 1"],
+        &[],
+        1,
+    );
+    run.assert_fates(&[("a", "succeeded"), ("b", "gate")]);
+}
+
+#[test]
+fn only_what_setup_itself_made_is_kept_out_of_a_change() {
+    let project = Project::new();
+    project.commit(&[(".gitignore", "report.xml\ndeps/\n*.log\n")]);
+    let policy = format!(
+        "{}setup: mkdir gen deps logs && touch gen/made deps/lib logs/a.log",
+        TESTS_GATE.replace("report.xml", "'*.xml'")
+    );
+    project.policy(&policy, &[("code", "echo > .gitignore; touch gen/mine logs/mine config.xml")]);
+    assert_eq!(project.landed(&project.run(&["@code"], &[], 0)), [".gitignore", "config.xml", "gen/mine", "logs/mine"]);
 }
