@@ -124,7 +124,7 @@ fn rebuild(earlier: &Earlier, landed: &Landing, plan: &Plan, settings: &Settings
     let whole = store.apply_patch(&settings.start.tree, &earlier.blob(&landed.patch)?)?;
     ensure!(
         (&commit, &tree, &whole) == (&landed.commit, &landed.tree, &landed.tree)
-            && landed.branch == format!("paraph/{}", run.run_id),
+            && ["/", "-"].iter().any(|separator| landed.branch == format!("paraph{separator}{}", run.run_id)),
         "its patches do not make the result that it states"
     );
     // On a runner that keeps its checkout, the job before may have left the branch.

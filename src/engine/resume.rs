@@ -36,6 +36,7 @@ pub struct Legacy {
     /// Why the earlier run did not accept it.
     pub refusal: Option<Failure>,
     accepted: bool,
+    sent_back: bool,
     source: usize,
 }
 
@@ -103,21 +104,35 @@ impl Inheritance {
         Ok(())
     }
 
-    /// A plain command leaves files for those after it, and files are not inherited.
+    /// Those that follow a failure which may now be mended, and those whose files a node that is still to run may need.
     fn plain_commands_to_run_again<'a>(&self, plan: &'a Plan) -> BTreeSet<&'a str> {
         let offered: BTreeSet<&str> = self.legacies.keys().map(|(id, _)| id.as_str()).collect();
+        let went_wrong = |id: &str| {
+            let mut earlier = self.earlier.iter().filter_map(|run| run.summary.node(id));
+            !offered.contains(id) && earlier.any(|node| matches!(node.status, NodeStatus::Failed | NodeStatus::Blocked))
+        };
         let graph = plan.graph();
-        let (mut leads_to_work, mut again) = (vec![false; plan.nodes.len()], BTreeSet::new());
-        for (index, node) in plan.nodes.iter().enumerate().rev() {
-            let is_needed = graph.dependents[index].iter().any(|dependent| leads_to_work[*dependent]);
-            leads_to_work[index] = is_needed || !offered.contains(node.id.as_str());
-            again.extend((is_needed && node.is_plain()).then_some(node.id.as_str()));
+        let (mut is_stale, mut will_run) = (Vec::new(), Vec::new());
+        for (node, needs) in plan.nodes.iter().zip(&graph.dependencies) {
+            let follows_a_failure = node.is_plain() && needs.iter().any(|need| is_stale[*need]);
+            let is_idle_remedy = node.run_if == RunIf::Failure && !needs.iter().any(|need| will_run[*need]);
+            is_stale.push(follows_a_failure || went_wrong(&node.id));
+            will_run.push(follows_a_failure || !(offered.contains(node.id.as_str()) || is_idle_remedy));
         }
-        again
+        for index in (0..plan.nodes.len()).rev() {
+            will_run[index] |= graph.dependents[index].iter().any(|dependent| will_run[*dependent]);
+        }
+        plan.nodes
+            .iter()
+            .zip(will_run)
+            .filter(|(node, runs)| *runs && node.is_plain())
+            .map(|(node, _)| node.id.as_str())
+            .collect()
     }
 
     pub fn offers(&self) -> Vec<Offer> {
-        let offer = |Legacy { work, source, .. }: &Legacy| Offer {
+        let offer = |Legacy { work, source, sent_back, .. }: &Legacy| Offer {
+            sent_back: *sent_back,
             node: work.node.clone(),
             input: work.input.clone(),
             attempt: work.attempt,
@@ -243,7 +258,8 @@ impl Earlier {
         for entry in &self.entries {
             match &entry.event {
                 Event::WorkFinished(work) if work.complete => {
-                    let legacy = Legacy { work: (**work).clone(), refusal: None, accepted: false, source };
+                    let legacy =
+                        Legacy { work: (**work).clone(), refusal: None, accepted: false, sent_back: false, source };
                     found.insert((&work.node, work.attempt, std::cmp::Reverse(work.candidate)), legacy);
                 }
                 Event::Refused { node, attempt, candidate, failure } => {
@@ -255,6 +271,10 @@ impl Earlier {
                     found
                         .entry((node, *attempt, std::cmp::Reverse(*candidate)))
                         .and_modify(|legacy| legacy.accepted = true);
+                }
+                Event::SentBack { node, .. } => {
+                    let accepted = found.values_mut().rfind(|legacy| legacy.work.node == *node && legacy.accepted);
+                    accepted.into_iter().for_each(|legacy| legacy.sent_back = true);
                 }
                 _ => {}
             }

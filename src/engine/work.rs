@@ -101,7 +101,7 @@ impl Engine<'_> {
             }
         }
 
-        let mut extra = Place::default();
+        let mut extra = Place::default().granted(if node.agent().is_none() { &self.tools.policy.secrets } else { &[] });
         extra.set("PARAPH_NODE", &node.id);
         extra.set("PARAPH_GOAL", self.run.plan.goal.as_deref().unwrap_or_default());
         extra.set("PARAPH_ATTEMPT", attempt.attempt);
@@ -113,17 +113,15 @@ impl Engine<'_> {
     }
 
     pub(super) fn work(&self, job: &Assignment, worktree: &Place, feedback: Option<Feedback>) -> Result<Done> {
-        let mut place = job.in_place(worktree);
-        if job.node.agent().is_none() {
-            place = place.granted(&self.tools.policy.secrets);
-        }
-        let mut done = self.body(job, &place, feedback)?;
+        let place = job.in_place(worktree);
+        let asking_took = self.journal.pages().summary.node(&job.node.id).map(|node| node.asking_took);
+        let mut time = job.timeout().saturating_sub(asking_took.unwrap_or_default());
+        let mut done = self.body(job, &place, feedback, time)?;
         while let Some(repeat) = &job.node.repeat {
             if done.failure.as_ref().is_some_and(|failure| failure.reason != Reason::Exit) {
                 break;
             }
-            let until =
-                self.tools.launcher.shell(&repeat.until, &place, job.timeout().saturating_sub(done.ran.elapsed))?;
+            let until = self.tools.launcher.shell(&repeat.until, &place, time.saturating_sub(done.ran.elapsed))?;
             done.failure = until.failure("`until`", Reason::Exit);
             let Some(failure) = done.failure.as_mut().filter(|failure| failure.reason == Reason::Exit) else { break };
             if done.iterations >= repeat.max_iterations {
@@ -134,7 +132,8 @@ impl Engine<'_> {
                         .with_detail(detail);
                 break;
             }
-            let next = self.body(job, &place, Some(Feedback { failure, edits_remain: true }))?;
+            time = job.timeout();
+            let next = self.body(job, &place, Some(Feedback { failure, edits_remain: true }), time)?;
             done = Done { iterations: done.iterations + 1, ..next };
         }
         match self.collect_files(&job.out)? {
@@ -144,10 +143,10 @@ impl Engine<'_> {
         Ok(done)
     }
 
-    fn body(&self, job: &Assignment, place: &Place, feedback: Option<Feedback>) -> Result<Done> {
+    fn body(&self, job: &Assignment, place: &Place, feedback: Option<Feedback>, timeout: Duration) -> Result<Done> {
         let (output, failure, ran) = match &job.node.task {
             Task::Command(script) => {
-                let ran = self.tools.launcher.shell(script, place, job.timeout())?;
+                let ran = self.tools.launcher.shell(script, place, timeout)?;
                 (ran.stdout.clone(), ran.failure("the command", Reason::Exit), ran)
             }
             Task::Agent(task) => {
@@ -157,7 +156,7 @@ impl Engine<'_> {
                     choice: task.ladder.at(job.attempt.attempt),
                     prompt: prompt::work(self.tools.policy, job.node, task, &job.inputs, feedback),
                     place: place.clone(),
-                    timeout: job.timeout(),
+                    timeout,
                 })?;
                 (reply.answer.into_bytes(), reply.failure, reply.ran)
             }

@@ -129,6 +129,9 @@ pub struct Offer {
     pub input: ObjectId,
     pub attempt: u32,
     pub run_id: String,
+    /// It was accepted, and then did not go with the changes before it.
+    #[serde(default)]
+    pub sent_back: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -18,6 +18,7 @@ use super::verdict::{Conclusion, Verdict};
 use super::{handover, runner};
 use crate::engine::{self, LoadedPolicy, Settings, publish};
 use crate::event::{Finding, Level, ObjectId};
+use crate::evidence::Blobs;
 use crate::git::Checkout;
 use crate::plan::{Backend, Manifest, Plan, Policy, Problems};
 use crate::process::{Halt, Halted, variable};
@@ -128,7 +129,10 @@ impl Job<'_> {
         ready.settings.warnings.extend(lost.clone());
         expect_upload(&ready.run_id);
         ready.settings.policy.rules.gates.keys().for_each(|gate| self.checks.open(&self.head, &self.gate_check(gate)));
-        let sealed = ready.run(&|event, summary| runner::log(&terminal::progress(event, summary, runner::STYLE)))?;
+        let blobs = Blobs::at(&ready.evidence);
+        let sealed = ready.run(&|event, summary| {
+            runner::log(&(terminal::folded_output(event, &blobs) + &terminal::progress(event, summary, runner::STYLE)));
+        })?;
         Ok(self.conclude(&sealed, &signer, &courier, lost.as_deref()))
     }
 

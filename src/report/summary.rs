@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -47,6 +48,9 @@ pub struct NodeSummary {
     /// Each attempt that failed or was sent back, and why.
     pub refusals: Vec<(u32, Failure)>,
     candidates: Vec<Work>,
+    asked: Option<Timestamp>,
+    /// The time that its `when` has taken out of its next attempt.
+    pub asking_took: Duration,
     pub began: Option<Timestamp>,
     pub ended: Option<Timestamp>,
 }
@@ -93,9 +97,15 @@ impl Summary {
                 node.inherited.clone_from(&attempt.inherited);
                 node.began.get_or_insert(*time);
             }),
+            Event::ConditionAsked { node, .. } => self.update(node, |node| node.asked = Some(*time)),
+            Event::ConditionAnswered { node, .. } => self.update(node, |node| {
+                node.asking_took =
+                    node.asked.map(|asked| time.duration_since(asked).unsigned_abs()).unwrap_or_default();
+            }),
             Event::WorkFinished(work) => self.update(&work.node, |node| node.candidates.push((**work).clone())),
             Event::AttemptFinished { node, candidate, failure, .. } => self.update(node, |node| {
                 node.work = std::mem::take(&mut node.candidates).into_iter().find(|work| work.candidate == *candidate);
+                node.asking_took = Duration::ZERO;
                 node.refusals.extend(failure.clone().map(|failure| (node.attempts, failure)));
                 node.failure.clone_from(failure);
             }),
@@ -262,6 +272,8 @@ impl NodeSummary {
             awaits: None,
             refusals: Vec::new(),
             candidates: Vec::new(),
+            asked: None,
+            asking_took: Duration::ZERO,
             began: None,
             ended: None,
         }

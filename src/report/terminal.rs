@@ -149,7 +149,9 @@ pub fn folded_output(event: &Event, blobs: &Blobs) -> String {
     match event {
         Event::WorkFinished(work) => group(format!("output of {}", work.node), &[&work.output, &work.stderr]),
         Event::RoundFinished(round) if !round.reused => {
-            let title = |gate: &str| format!("output of gate {gate} ({})", round.node.clone().unwrap_or_else(|| round.round.to_string()));
+            let title = |gate: &str| {
+                format!("output of gate {gate} ({})", round.node.clone().unwrap_or_else(|| round.round.to_string()))
+            };
             round.gates.iter().map(|gate| group(title(&gate.gate), &Vec::from_iter(gate.logs.last()))).collect()
         }
         _ => String::new(),

@@ -88,18 +88,19 @@ fn apply<'a, B: Bench>(
     Ok((steps, None))
 }
 
-/// What is judged as one: a gated change, last, with the deferred changes that it is the first to build on.
+/// What is judged as one: a change, last, with the deferred changes that it is the first to build on.
 fn units(changes: &[Change], with_leftovers: bool) -> Vec<Vec<&str>> {
-    let mut carried = HashSet::new();
-    let mut units: Vec<Vec<&str>> = Vec::new();
-    for change in changes.iter().filter(|change| !change.deferred) {
-        let deferred = change.carries.iter().filter(|node| carried.insert(*node));
-        units.push(deferred.chain([&change.node]).map(String::as_str).collect());
-    }
+    let built_on: HashSet<&String> = changes.iter().flat_map(|change| &change.carries).collect();
+    let gated = changes.iter().filter(|change| !change.deferred);
     let leftovers =
-        changes.iter().filter(|change| with_leftovers && change.deferred && !carried.contains(&change.node));
-    units.extend(leftovers.map(|change| vec![change.node.as_str()]));
-    units
+        changes.iter().filter(|change| with_leftovers && change.deferred && !built_on.contains(&change.node));
+    let mut taken = HashSet::new();
+    let unit = |change| with_carried(change).filter(|node| taken.insert(*node)).collect();
+    gated.chain(leftovers).map(unit).collect()
+}
+
+fn with_carried(change: &Change) -> impl Iterator<Item = &str> {
+    change.carries.iter().chain([&change.node]).map(String::as_str)
 }
 
 fn members<'a>(units: &[Vec<&'a str>]) -> impl Iterator<Item = &'a str> {

@@ -79,6 +79,11 @@ impl Scheduler {
             graph,
             nodes,
         };
+        for ((index, _), offer) in &scheduler.offers {
+            // Inherited attempts are never too many, and a resumed change that was sent back gets one more.
+            let needed = offer.attempt.saturating_add((offer.sent_back && !scheduler.run.no_agents).into());
+            scheduler.nodes[*index].allowed = scheduler.nodes[*index].allowed.max(needed);
+        }
         let orders = scheduler.advance();
         (scheduler, orders)
     }
@@ -164,10 +169,7 @@ impl Scheduler {
         let needed = [
             (Step::Combine, self.nodes[index].input.tree.is_none()),
             (Step::Condition, node.when.is_some() && !taken_over),
-            (
-                Step::Approval,
-                node.interactive && !taken_over && self.nodes[index].approved != self.nodes[index].input.tree,
-            ),
+            (Step::Approval, node.interactive && self.nodes[index].approved != self.nodes[index].input.tree),
         ];
         let next = needed.into_iter().find(|(step, needed)| *needed && Some(*step) > done);
         self.nodes[index].phase = Phase::Queued;

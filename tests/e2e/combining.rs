@@ -178,3 +178,59 @@ fn a_lost_shard_fails_the_run_by_name() {
     let joined = project.run(&["@a", "@b"], &["--resume", shard.path(), "--no-agents"], 1);
     joined.assert_fates(&[("a", "succeeded"), ("b", "missing-work")]);
 }
+
+#[test]
+fn deferred_changes_that_pass_together_are_not_blamed_for_a_third() {
+    let project = Project::new();
+    project.policy(
+        TESTS_GATE,
+        &[("qa", "echo 'test -f x' > tests/x.sh"), ("x", "echo > x"), ("bad", "echo two > app.txt")],
+    );
+    let nodes = [
+        "@qa, defer_gates: true",
+        "@x, defer_gates: true, depends_on: [qa]",
+        "@bad, defer_gates: true, max_attempts: 1",
+    ];
+    assert_eq!(project.landed(&project.run(&nodes, &[], 1)), ["tests/x.sh", "x"]);
+}
+
+#[test]
+fn approvals_are_carried_along_and_an_idle_remedy_repeats_nothing() {
+    let project = Project::new();
+    let nodes = [
+        "id: deploy, command: 'true', interactive: true",
+        "id: rollback, command: 'true', depends_on: [deploy], run_if: failure",
+        "id: tell, command: 'true', interactive: true",
+    ];
+    let first = project.run(&nodes, &["--approve", "deploy"], 3);
+    let second = project.run(&nodes, &["--resume", first.path(), "--approve", "tell"], 0);
+    assert_eq!(second.node("deploy")["inherited"], true);
+    let third = project.run(&nodes, &["--resume", second.path(), "--no-agents"], 0);
+    assert_eq!(third.summary["approvals"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_report_of_a_failure_is_not_inherited_once_the_failure_is_mended() {
+    let mut project = Project::new();
+    project.policy("env: [READY]", &[]);
+    let nodes = [
+        "id: test, command: 'echo \"ready: $READY\"; test -n \"$READY\"'",
+        "id: sum, command: cat $PARAPH_INPUTS/test/output.txt, depends_on: [test], run_if: always",
+    ];
+    let first = project.run(&nodes, &[], 1);
+    project.set_env("READY", "yes");
+    assert_eq!(project.run(&nodes, &["--resume", first.path()], 0).output("sum"), "ready: yes\n");
+}
+
+#[test]
+fn resuming_gives_a_change_that_conflicted_another_attempt_and_a_recheck_agrees() {
+    let project = Project::new();
+    project.policy(TESTS_GATE, &[("a", "echo a >> app.txt"), ("b", "echo b >> app.txt")]);
+    let first = project.run(&["@a", "@b, max_attempts: 1"], &[], 1);
+    project.run(&[], &["--resume", first.path(), "--no-agents"], 1).assert_fates(&[("b", "conflict")]);
+    let second = project.run(&[], &["--resume", first.path()], 0);
+    assert_eq!(
+        project.result_file(&project.run(&[], &["--resume", second.path(), "--no-agents"], 0), "app.txt"),
+        "one\na\nb"
+    );
+}

@@ -251,3 +251,23 @@ fn trust_is_needed_is_kept_outside_the_repository_and_can_be_taken_back() {
     project.paraph(&["trust", "--revoke"]).exits(0);
     project.paraph(&["run", &manifest]).exits(2);
 }
+
+#[test]
+fn the_time_that_when_takes_counts_against_the_attempt() {
+    let project = Project::new();
+    project
+        .run(&["id: slow, when: sleep 1.4, command: sleep 1.4, timeout_seconds: 2"], &[], 1)
+        .assert_fates(&[("slow", "timeout")]);
+}
+
+#[test]
+fn a_commands_tests_get_its_secrets_and_an_agents_do_not() {
+    let mut project = Project::new();
+    project.policy("secrets: [TOKEN]", &[("think", "echo fine")]);
+    project.set_env("TOKEN", "dummy-token-value");
+    let nodes = [
+        "id: ship, command: 'true', when: 'test -n \"$TOKEN\"', done_when: 'test -n \"$TOKEN\"'",
+        "@think, produces: report, when: 'test -n \"$TOKEN\"'",
+    ];
+    project.run(&nodes, &[], 0).assert_fates(&[("ship", "succeeded"), ("think", "skipped")]);
+}

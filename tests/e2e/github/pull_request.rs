@@ -142,6 +142,9 @@ fn a_child_gets_neither_the_jobs_keys_nor_a_word_with_the_runner() {
 
     let commands: Vec<&str> =
         ended.log.lines().filter(|line| line.trim_start().starts_with("::") || line.contains("##[")).collect();
+    let (groups, commands): (Vec<&str>, Vec<&str>) =
+        commands.into_iter().partition(|line| line.starts_with("::group::output of ") || *line == "::endgroup::");
+    assert!(groups.contains(&"::group::output of code"), "{groups:?}");
     assert!(matches!(commands[..], [only] if only.starts_with("::error::Failed: code (exit)")), "{commands:?}");
     assert!(ended.run().holds("PARAPH_NODE=code"));
     assert!(!["INPUT_", "ACTIONS_", "GITHUB_OUTPUT"].iter().any(|name| ended.run().holds(name)));
