@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 
 use super::journal::{Journal, Observer};
+use super::trays::Trays;
 use super::worktrees::Worktrees;
 use super::{Engine, Ready, Sealed, close};
 use crate::agent::{Agents, Budget};
@@ -48,6 +49,7 @@ impl Ready {
                     Budget::left(policy, spent, run.shard.map_or(1, |shard| shard.of)),
                 ),
                 rules: Rules::new(policy, &run.directory)?,
+                trays: Trays::default(),
                 worktrees: Worktrees::new(tools),
                 journal: &journal,
                 run: &run,

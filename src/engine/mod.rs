@@ -12,6 +12,7 @@ pub mod publish;
 mod resume;
 mod review;
 mod settings;
+mod trays;
 mod work;
 mod worktrees;
 
@@ -47,5 +48,6 @@ struct Engine<'a> {
     gates: Gatekeeper<'a>,
     agents: Agents<'a>,
     rules: Rules,
+    trays: trays::Trays,
     worktrees: worktrees::Worktrees<'a>,
 }

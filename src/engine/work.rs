@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
 use super::Engine;
+use super::trays::Tray;
 use crate::agent::Request;
 use crate::agent::prompt::{self, Feedback, Input};
 use crate::event::{Attempt, Diff, Event, Failure, Purpose, Reason, Recorder, Work};
 use crate::gate::files_under;
-use crate::git::remove_tree;
 use crate::plan::{Digest, Node, Task};
 use crate::process::{Place, Ran};
 
@@ -28,7 +28,7 @@ pub struct Assignment<'a> {
     /// The variables and paths that every command of this node gets.
     extra: Place,
     inputs: Vec<Input>,
-    out: PathBuf,
+    tray: Tray<'a>,
 }
 
 pub struct Done {
@@ -44,7 +44,7 @@ impl Assignment<'_> {
         let mut place = worktree.clone();
         place.env.extend(self.extra.env.clone());
         place.readable.extend(self.extra.readable.iter().cloned());
-        place.writable.push(self.out.clone());
+        place.writable.push(self.tray.out.clone());
         place
     }
 
@@ -53,15 +53,9 @@ impl Assignment<'_> {
     }
 }
 
-impl Drop for Assignment<'_> {
-    fn drop(&mut self) {
-        self.extra.readable.iter().chain([&self.out]).for_each(|directory| remove_tree(directory));
-    }
-}
-
 impl Engine<'_> {
     pub(super) fn assignment<'a>(
-        &self,
+        &'a self,
         node: &'a Node,
         attempt: &'a Attempt,
         candidate: u32,
@@ -73,10 +67,10 @@ impl Engine<'_> {
                 dependencies.map(|node| (node.id.clone(), node.work.clone(), node.failure.clone())).collect();
             (summary.node(&node.id).and_then(|node| node.failure.clone()), dependencies)
         };
-        let (inputs_directory, out) = (self.tools.store.new_directory()?, self.tools.store.new_directory()?);
+        let tray = self.trays.take(self.tools.store)?;
         let mut inputs = Vec::new();
         for (id, work, failure) in dependencies {
-            let directory = inputs_directory.join(&id);
+            let directory = tray.inputs.join(&id);
             let text = work.as_ref().map(|work| self.journal.blobs.get(&work.output)).transpose()?.unwrap_or_default();
             let files = work.map(|work| work.files).unwrap_or_default();
             fs::create_dir(&directory)?;
@@ -106,10 +100,10 @@ impl Engine<'_> {
         extra.set("PARAPH_GOAL", self.run.plan.goal.as_deref().unwrap_or_default());
         extra.set("PARAPH_ATTEMPT", attempt.attempt);
         extra.set("PARAPH_CANDIDATE", candidate);
-        extra.set("PARAPH_INPUTS", inputs_directory.display());
-        extra.set("PARAPH_OUT", out.display());
-        extra.readable.push(inputs_directory);
-        Ok(Assignment { node, attempt, candidate, last_failure, extra, inputs, out })
+        extra.set("PARAPH_INPUTS", tray.inputs.display());
+        extra.set("PARAPH_OUT", tray.out.display());
+        extra.readable.push(tray.inputs.clone());
+        Ok(Assignment { node, attempt, candidate, last_failure, extra, inputs, tray })
     }
 
     pub(super) fn work(&self, job: &Assignment, worktree: &Place, feedback: Option<Feedback>) -> Result<Done> {
@@ -136,7 +130,7 @@ impl Engine<'_> {
             let next = self.body(job, &place, Some(Feedback { failure, edits_remain: true }), time)?;
             done = Done { iterations: done.iterations + 1, ..next };
         }
-        match self.collect_files(&job.out)? {
+        match self.collect_files(&job.tray.out)? {
             Ok(files) => done.files = files,
             Err(why) => drop(done.failure.get_or_insert(Failure::new(Reason::CouldNotRun, why))),
         }

@@ -56,18 +56,19 @@ impl<'a> Worktrees<'a> {
         Ok(gate::prepare(self.tools, &mut worktree)?.map_or(Ok(worktree), Err))
     }
 
-    /// Without setup. Checkouts are limited to one a core: in a large repository, a spare often turns up first.
+    /// Without setup. Checkouts take turns, one for two cores: in a large repository, a spare often turns up first.
     pub fn bare(&self, tree: &ObjectId) -> Result<Worktree<'a>> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let must_wait = |stock: &mut Stock| stock.spare.is_empty() && stock.being_made >= cores;
+        let most = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+        let must_wait = |stock: &mut Stock| stock.spare.is_empty() && stock.being_made >= most;
         let mut stock = self.restocked.wait_while(self.stock(), must_wait).unwrap_or_else(PoisonError::into_inner);
         let spare = stock.spare.pop();
-        stock.being_made += 1;
+        let making = usize::from(spare.is_none());
+        stock.being_made += making;
         drop(stock);
         // Its last user may have wrecked it; then a new one serves.
         let reused = spare.and_then(|mut worktree| worktree.reset(tree).is_ok().then_some(worktree));
         let worktree = reused.map_or_else(|| Worktree::create(self.tools.store, tree), Ok);
-        self.stock().being_made -= 1;
+        self.stock().being_made -= making;
         self.restocked.notify_all();
         worktree
     }

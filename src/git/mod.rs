@@ -3,6 +3,7 @@
 mod checkout;
 mod inventory;
 mod program;
+mod removal;
 mod store;
 mod worktree;
 
@@ -10,8 +11,9 @@ use anyhow::{Context, Result};
 
 pub use checkout::Checkout;
 pub use program::Git;
+pub use removal::remove_tree;
 pub use store::{ChangedFile, Store};
-pub use worktree::{Snapshot, Worktree, remove_tree};
+pub use worktree::{Snapshot, Worktree};
 
 use crate::event::ObjectId;
 

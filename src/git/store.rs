@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use git2::{MergeOptions, ObjectType, Odb, Oid, Repository, Signature, TreeWalkMode, TreeWalkResult};
 
 use super::inventory::Inventory;
+use super::removal::remove_large_tree;
 use super::{Checkout, Git, id, oid, remove_tree};
 use crate::event::{ObjectId, Revision};
 use crate::process::Halt;
@@ -225,7 +226,7 @@ impl Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        remove_tree(&self.root);
+        remove_large_tree(&self.root);
     }
 }
 

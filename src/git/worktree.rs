@@ -5,10 +5,11 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use super::removal::{remove_tree, unlock};
 use super::store::lay_out;
 use super::{Git, Store};
 use crate::event::ObjectId;
@@ -221,28 +222,4 @@ impl<'a> Worktree<'a> {
         git.clone().stdin(untouched.collect::<String>().as_bytes()).run(&add)?;
         Ok(ObjectId(git.text(&["write-tree"])?))
     }
-}
-
-/// Removes a file, a link or a whole directory, as far as it can.
-pub fn remove_tree(path: &Path) {
-    if path.symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
-        let _ = unlock(path, || Ok(fs::remove_dir_all(path)?));
-    } else {
-        let _ = fs::remove_file(path);
-    }
-}
-
-/// Runs a removal. If it fails, makes the directories writable (Go's module cache is not) and tries once more.
-fn unlock(root: &Path, remove: impl Fn() -> Result<()>) -> Result<()> {
-    remove().or_else(|_| {
-        let mut pending = vec![root.to_owned()];
-        while let Some(directory) = pending.pop() {
-            let _ = fs::set_permissions(&directory, fs::Permissions::from_mode(0o755));
-            let entries = fs::read_dir(&directory).into_iter().flatten().flatten();
-            pending.extend(
-                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
-            );
-        }
-        remove()
-    })
 }

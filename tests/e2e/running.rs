@@ -271,3 +271,14 @@ fn a_commands_tests_get_its_secrets_and_an_agents_do_not() {
     ];
     project.run(&nodes, &[], 0).assert_fates(&[("ship", "succeeded"), ("think", "skipped")]);
 }
+
+#[test]
+fn a_node_finds_nothing_of_the_node_before_it_in_its_inputs_or_outputs() {
+    let project = Project::new();
+    let nodes = [
+        "id: first, command: echo > $PARAPH_OUT/a",
+        "id: second, command: 'mkdir $PARAPH_OUT/d; echo > $PARAPH_OUT/d/b; chmod 500 $PARAPH_OUT/d', depends_on: [first]",
+        "id: third, command: find $PARAPH_INPUTS $PARAPH_OUT -mindepth 1",
+    ];
+    assert_eq!(project.run(&nodes, &["--jobs", "1"], 0).output("third"), "");
+}

@@ -1,9 +1,12 @@
 //! The Landlock backend. It needs no install and no privilege.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use landlock::{
@@ -11,6 +14,7 @@ use landlock::{
     RulesetCreatedAttr, Scope,
 };
 
+use super::view::Grants;
 use super::{Rules, seccomp};
 use crate::process::variable;
 
@@ -19,6 +23,7 @@ const OLDEST: i32 = 2;
 const GUARDS_TRUNCATION: i32 = 3;
 const SCOPES_SIGNALS: i32 = 6;
 const GUARDS_SOCKETS: i32 = 9;
+const MOST_KEPT: usize = 64;
 
 const DEVICES: [&str; 9] = [
     "/dev/null",
@@ -60,14 +65,12 @@ pub fn enforced(rules: &Rules) -> Vec<&'static str> {
 /// Builds jails inside a warden.
 #[derive(Default)]
 pub struct Jailer {
-    /// System paths are opened once.
-    opened: HashMap<PathBuf, Option<Opened>>,
+    /// Building a jail costs as much as starting a process, and plain commands keep asking for the same few.
+    built: HashMap<Blueprint, Arc<Jail>>,
 }
 
-struct Opened {
-    descriptor: PathFd,
-    is_directory: bool,
-}
+/// A rule holds on to a directory, not to its name, so the child's own directories are known by device and inode.
+type Blueprint = (i32, bool, String, [Vec<Option<(u64, u64)>>; 2]);
 
 pub struct Jail {
     ruleset: OwnedFd,
@@ -76,7 +79,21 @@ pub struct Jail {
 }
 
 impl Jailer {
-    pub fn prepare(&mut self, rules: &Rules) -> Result<Jail> {
+    pub fn prepare(&mut self, rules: &Rules) -> Result<Arc<Jail>> {
+        let identify = |path: &PathBuf| path.symlink_metadata().ok().map(|found| (found.dev(), found.ino()));
+        let own = [&rules.own.read, &rules.own.write].map(|paths| paths.iter().map(identify).collect());
+        if self.built.len() >= MOST_KEPT {
+            self.built.clear();
+        }
+        Ok(Arc::clone(match self.built.entry((rules.abi, rules.unix_sockets, rules.system.get().to_owned(), own)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(Arc::new(Jail::build(rules)?)),
+        }))
+    }
+}
+
+impl Jail {
+    fn build(rules: &Rules) -> Result<Self> {
         let abi = ABI::from(rules.abi);
         let mut all = AccessFs::from_all(abi);
         if rules.unix_sockets {
@@ -88,43 +105,30 @@ impl Jailer {
             ruleset = ruleset.scope(if rules.unix_sockets { Scope::Signal.into() } else { Scope::from_all(abi) })?;
         }
         let mut ruleset = ruleset.create()?;
-        let mut allow = |opened: &Option<Opened>, access: BitFlags<AccessFs>| -> Result<()> {
-            if let Some(Opened { descriptor, is_directory }) = opened {
-                let access = if *is_directory { access } else { access & AccessFs::from_file(abi) };
-                (&mut ruleset).add_rule(PathBeneath::new(descriptor, access))?;
-            }
-            Ok(())
-        };
-
-        let (devices, proc) = (DEVICES.map(PathBuf::from), [PathBuf::from("/proc")]);
-        let system: [(&[PathBuf], _); 5] = [
-            (&rules.system.read, read),
-            (&proc, read),
-            (&rules.system.list, AccessFs::ReadDir.into()),
-            (&rules.system.write, all),
-            (&devices, all & !AccessFs::ResolveUnix),
+        let system: Grants = serde_json::from_str(rules.system.get())?;
+        // A child must not be able to swap its directory for a link and so widen the next child's jail.
+        let own = |paths: &[PathBuf]| paths.iter().filter(|path| !path.is_symlink()).cloned().collect();
+        let grants: [(Vec<PathBuf>, BitFlags<AccessFs>); 7] = [
+            (system.read, read),
+            (vec!["/proc".into()], read),
+            (system.list, AccessFs::ReadDir.into()),
+            (system.write, all),
+            (DEVICES.map(PathBuf::from).into(), all & !AccessFs::ResolveUnix),
+            (own(&rules.own.read), read),
+            (own(&rules.own.write), all),
         ];
-        for (paths, access) in system {
-            for path in paths {
-                allow(self.opened.entry(path.clone()).or_insert_with(|| open(path)), access)?;
+        for (paths, access) in grants {
+            for (path, descriptor) in paths.iter().filter_map(|path| Some((path, PathFd::new(path).ok()?))) {
+                let access = if path.is_dir() { access } else { access & AccessFs::from_file(abi) };
+                ruleset = ruleset.add_rule(PathBeneath::new(descriptor, access))?;
             }
-        }
-        for (paths, access) in [(&rules.own.read, read), (&rules.own.write, all)] {
-            // A child must not be able to swap its directory for a link and so widen the next child's jail.
-            paths.iter().filter(|path| !path.is_symlink()).try_for_each(|path| allow(&open(path), access))?;
         }
         let filter = (rules.abi < GUARDS_SOCKETS && !rules.unix_sockets)
             .then(seccomp::Filter::without_unix_sockets)
             .transpose()?;
-        Ok(Jail { ruleset: Option::from(ruleset).context("the kernel refused the Landlock rules")?, filter })
+        Ok(Self { ruleset: Option::from(ruleset).context("the kernel refused the Landlock rules")?, filter })
     }
-}
 
-fn open(path: &Path) -> Option<Opened> {
-    Some(Opened { descriptor: PathFd::new(path).ok()?, is_directory: path.is_dir() })
-}
-
-impl Jail {
     /// Runs in the child, between fork and exec.
     pub fn enter(&self) -> io::Result<()> {
         const CAPABILITY_VERSION_3: u32 = 0x2008_0522;

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 
 pub(super) use landlock::Jailer;
 use view::View;
@@ -45,8 +46,8 @@ pub struct Rules {
     /// The version of the kernel's interface to use.
     abi: i32,
     unix_sockets: bool,
-    /// The same for every child.
-    system: view::Grants,
+    /// The grants that every child has. They are many and rarely needed, so they stay unparsed.
+    system: Box<RawValue>,
     own: view::Grants,
 }
 
@@ -90,7 +91,7 @@ impl Sandbox {
             Backend::Landlock => Method::Landlock(Rules {
                 abi: landlock::abi()?,
                 unix_sockets: self.settings.unix_sockets,
-                system: self.view.grants(),
+                system: to_raw_value(&self.view.grants())?,
                 own: view::Grants::default(),
             }),
             _ => Method::Bubblewrap(bubblewrap::Profile::new(&self.view, self.cuts_network())?),
