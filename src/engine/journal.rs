@@ -118,7 +118,15 @@ fn masked(event: Event, secrets: &Secrets) -> Event {
         mask(&mut value, false, secrets);
         serde_json::from_value(value).ok()
     };
-    remake().unwrap_or(event)
+    // These make up nearly all of a large run, and hold no free text.
+    let is_bare = matches!(
+        event,
+        Event::AttemptStarted(_)
+            | Event::WorkFinished(_)
+            | Event::AttemptFinished { failure: None, .. }
+            | Event::NodeEnded { failure: None, .. }
+    );
+    if is_bare { event } else { remake().unwrap_or(event) }
 }
 
 /// Holds what happens before there is a log, or where there will be none.

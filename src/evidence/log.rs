@@ -44,10 +44,9 @@ impl Chain {
         record.remove("mac");
         record.insert("seq".to_owned(), self.seq.into());
         record.insert("prev".to_owned(), self.prev.clone().into());
-        // Canonical JSON is slow to write, so it is written once, in the two halves that `mac` goes between.
+        // The line is written once, in the two halves that `mac` goes between.
         let (before, after): (Map<_, _>, Map<_, _>) = record.into_iter().partition(|(name, _)| name.as_str() < "mac");
-        let (before, after) =
-            (serde_json_canonicalizer::to_string(&before)?, serde_json_canonicalizer::to_string(&after)?);
+        let (before, after) = (canonical(&before.into())?, canonical(&after.into())?);
         let (before, after) = (&before[..before.len() - 1], &after[1..]);
         let parts = ["paraph-audit-v1\n", &self.run_id, "\n", &self.mac, "\n", before, ",", after];
         self.mac = hex::encode(parts.iter().fold(self.key.clone(), Mac::chain_update).finalize().into_bytes());
@@ -56,6 +55,21 @@ impl Chain {
         self.prev = Digest::of(line.as_bytes()).to_string();
         Ok(line)
     }
+}
+
+/// RFC 8785. Most events come out the same from the ordinary writer, which is several times faster.
+fn canonical(value: &Value) -> serde_json::Result<String> {
+    fn is_ordinary(value: &Value) -> bool {
+        match value {
+            Value::Number(number) => number.as_u64().is_some_and(|whole| whole < 1 << 53),
+            Value::Array(items) => items.iter().all(is_ordinary),
+            Value::Object(fields) => {
+                fields.iter().all(|(name, field)| name.is_ascii() && is_ordinary(field)) && fields.keys().is_sorted()
+            }
+            _ => true,
+        }
+    }
+    if is_ordinary(value) { serde_json::to_string(value) } else { serde_json_canonicalizer::to_string(value) }
 }
 
 impl Log {
@@ -136,4 +150,22 @@ fn whole_lines(path: &Path) -> Result<Vec<String>> {
     let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     let whole = &bytes[..memchr::memrchr(b'\n', &bytes).map_or(0, |end| end + 1)];
     Ok(String::from_utf8_lossy(whole).split_terminator('\n').map(str::to_owned).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn the_fast_writer_agrees_with_rfc_8785() {
+        let text: String = ('\0'..='\u{ff}').chain(['\u{2028}', '😀']).collect();
+        let values = [
+            json!({"b": [text, null, true], "a": {"B": 1, "_": 0}}),
+            json!({"😀": 1, "\u{ffff}": 2}),
+            json!([2.0, 1e-7, -1, u64::MAX]),
+        ];
+        for value in values {
+            assert_eq!(super::canonical(&value).unwrap(), serde_json_canonicalizer::to_string(&value).unwrap());
+        }
+    }
 }
