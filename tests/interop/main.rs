@@ -6,6 +6,7 @@ mod support;
 mod agents;
 mod evidence;
 mod github;
+mod manifests;
 mod projects;
 
 use std::path::PathBuf;

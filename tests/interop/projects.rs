@@ -185,21 +185,3 @@ fn a_real_lfs_repository_is_refused_and_a_real_editable_install_is_found() {
     project.set_env("PATH", format!("{}/bin:{}", venv.display(), project.env["PATH"]));
     project.paraph(&["doctor", "--trust"]).exits(1).says("is an editable install");
 }
-
-#[test]
-fn an_editors_validator_accepts_the_examples_and_refuses_a_slip() {
-    let check = "import json, pathlib, sys, jsonschema, yaml\n\
-        for kind, pattern in [('manifest', 'examples/manifests/*'), ('manifest', 'src/cli/init/templates/*'), ('policy', 'examples/policies/*')]:\n \
-         validator = jsonschema.Draft7Validator(json.load(open(f'schemas/{kind}.json')))\n \
-         documents = [yaml.safe_load(path.read_text()) for path in pathlib.Path().glob(pattern)]\n \
-         assert documents and not validator.is_valid({**documents[0], 'slip': 1})\n \
-         for document in documents: validator.validate(document)";
-    // Bernstein's environment has both libraries.
-    Output::of(
-        Project::empty()
-            .command(tool("bernstein/bin/python"))
-            .args(["-c", check])
-            .current_dir(env!("CARGO_MANIFEST_DIR")),
-    )
-    .exits(0);
-}
