@@ -20,8 +20,11 @@ impl Engine<'_> {
     pub(super) fn inspect(
         &self,
         job: &Assignment,
-        Snapshot { tree, edited_submodules }: Snapshot,
+        Snapshot { tree, edited_submodules, warnings }: Snapshot,
     ) -> Result<Inspected> {
+        for warning in warnings {
+            self.journal.record(Event::Warning { message: format!("`{}`: {warning}", job.node.id) })?;
+        }
         let (store, input) = (self.tools.store, &job.attempt.input);
         let in_submodule = Rules::check_submodules(&edited_submodules);
         if tree == *input {
@@ -105,8 +108,9 @@ impl Engine<'_> {
             };
             return Ok(Err(legacy.refusal.clone().unwrap_or_else(unusable)));
         };
-        let change =
-            tree.map(|tree| self.inspect(job, Snapshot { tree, edited_submodules: Vec::new() })).transpose()?;
+        let change = tree
+            .map(|tree| self.inspect(job, Snapshot { tree, edited_submodules: Vec::new(), warnings: Vec::new() }))
+            .transpose()?;
         let diff = change.as_ref().and_then(|change| change.diff.clone());
         self.journal.record(Event::WorkFinished(Box::new(Work {
             attempt: attempt.attempt,

@@ -61,8 +61,11 @@ pub struct GateResult {
     pub added: Names,
     /// Tests that failed on the baseline and pass here.
     pub fixed: Names,
-    /// Tests that ran on the baseline and are gone or skipped.
+    /// Tests that ran on the baseline, or after an earlier change, and are gone or skipped.
     pub lost: Names,
+    /// An earlier tree gave no complete list of its tests, so more may be lost than `lost` names.
+    #[serde(default)]
+    pub lost_unchecked: bool,
     /// As `lost`, but allowed by `may_drop`.
     pub dropped: Names,
     /// Failures that `only_new_failures` let pass.

@@ -11,14 +11,19 @@ use crate::plan::Gate;
 
 const MOST_FINDINGS: usize = 1000;
 
-/// `reference` is what `only_new_failures` compares with: the baseline, or a pull request's merge base.
-pub fn assess(
-    name: &str,
-    gate: &Gate,
-    seen: &Observation,
-    baseline: &Observation,
-    reference: &Observation,
-) -> GateResult {
+/// What the same gate found on the trees that came before the one being judged.
+pub struct Earlier<'a> {
+    /// The start tree, from which added and fixed tests are counted.
+    pub baseline: &'a Observation,
+    /// What `only_new_failures` compares with: the baseline, or a pull request's merge base.
+    pub reference: &'a Observation,
+    /// Every tree whose tests must still run: the start tree, and the trees of the changes that this one builds on.
+    /// It is empty when the tree being judged is no change at all.
+    pub ancestors: Vec<&'a Observation>,
+}
+
+pub fn assess(name: &str, gate: &Gate, seen: &Observation, earlier: &Earlier) -> GateResult {
+    let Earlier { baseline, reference, .. } = earlier;
     let mut old = Tally::of(reference.contents.failures().filter(|_| gate.only_new_failures).map(|(key, _)| key));
     let (tolerated, new): (Vec<_>, Vec<_>) = seen.contents.failures().partition(|(key, _)| old.take(key));
 
@@ -55,6 +60,7 @@ pub fn assess(
         added: names(missing_from(before, now, Test::ran)),
         fixed: names(fixed),
         lost: names(lost),
+        lost_unchecked: false,
         dropped: names(dropped),
         tolerated: tolerated.len(),
         flaky: seen.flipped || !seen.flaky_tests.is_empty(),

@@ -126,7 +126,9 @@ impl<'a> Gatekeeper<'a> {
     fn conclude(&self, mut round: Round, [seen, baseline, reference]: [&Observed; 3]) -> Result<Verdict> {
         let mut last_words = None;
         for (index, (name, gate)) in self.tools.policy.gates.iter().enumerate() {
-            let result = assess::assess(name, gate, &seen[index], &baseline[index], &reference[index]);
+            let ancestors = if round.tree == self.tools.store.start.tree { vec![] } else { vec![&baseline[index]] };
+            let earlier = assess::Earlier { baseline: &baseline[index], reference: &reference[index], ancestors };
+            let result = assess::assess(name, gate, &seen[index], &earlier);
             if result.status != GateStatus::Passed {
                 last_words.get_or_insert_with(|| seen[index].last_words.clone());
             }
@@ -170,7 +172,7 @@ impl<'a> Gatekeeper<'a> {
                         node,
                         tree: tree.clone(),
                     })?;
-                    seen.push(observe::observe(self.tools, gate, worktree, &locator)?);
+                    seen.push(with_retries(self.tools, gate, worktree, &locator)?);
                 }
                 Ok(seen)
             },
@@ -250,4 +252,17 @@ impl Verdict {
             format!("These tests ran before the change and are now gone or skipped:\n{}", loser.lost.names.join("\n"));
         Some(Failure::new(Reason::TestsLost, message).with_detail(detail))
     }
+}
+
+fn with_retries(tools: Tools, gate: &crate::plan::Gate, worktree: &Worktree, locator: &Locator) -> Result<Observation> {
+    let mut seen = observe::try_once(tools, gate, worktree, locator)?;
+    for _ in 0..gate.retries.unwrap_or(0) {
+        if !seen.is_red() || seen.error.is_some() {
+            break;
+        }
+        // Otherwise a formatter that fixes what it reports would pass as flaky.
+        worktree.restore()?;
+        seen = observe::try_once(tools, gate, worktree, locator)?.after(seen);
+    }
+    Ok(seen)
 }

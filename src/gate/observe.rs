@@ -57,12 +57,12 @@ impl Observation {
         })
     }
 
-    fn is_red(&self) -> bool {
+    pub fn is_red(&self) -> bool {
         !self.exit.is_success() || self.contents.failures().next().is_some()
     }
 
     /// Takes in the tries before this one.
-    fn after(mut self, earlier: Self) -> Self {
+    pub fn after(mut self, earlier: Self) -> Self {
         let passing: BTreeSet<&String> =
             self.contents.tests.iter().filter(|test| test.outcome.passed()).map(|test| &test.id).collect();
         let recovered =
@@ -75,20 +75,7 @@ impl Observation {
     }
 }
 
-pub fn observe(tools: Tools, gate: &Gate, worktree: &Worktree, locator: &Locator) -> Result<Observation> {
-    let mut seen = try_once(tools, gate, worktree, locator)?;
-    for _ in 0..gate.retries.unwrap_or(0) {
-        if !seen.is_red() || seen.error.is_some() {
-            break;
-        }
-        // Otherwise a formatter that fixes what it reports would pass as flaky.
-        worktree.restore()?;
-        seen = try_once(tools, gate, worktree, locator)?.after(seen);
-    }
-    Ok(seen)
-}
-
-fn try_once(tools: Tools, gate: &Gate, worktree: &Worktree, locator: &Locator) -> Result<Observation> {
+pub fn try_once(tools: Tools, gate: &Gate, worktree: &Worktree, locator: &Locator) -> Result<Observation> {
     let place = worktree.place().granted(&gate.secrets);
     reports::remove_old(gate, &place.directory)?;
     let timeout = Duration::from_secs(gate.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).into());

@@ -33,6 +33,8 @@ pub struct Snapshot {
     pub tree: ObjectId,
     /// Submodules whose files were edited. Such an edit cannot land.
     pub edited_submodules: Vec<String>,
+    /// A sentence for each thing in the worktree that the tree does not hold, though its author may expect it to.
+    pub warnings: Vec<String>,
 }
 
 impl<'a> Worktree<'a> {
@@ -192,7 +194,8 @@ impl<'a> Worktree<'a> {
                 edited_submodules.push(path.clone());
             }
         }
-        Ok(Snapshot { tree: self.write_tree(0, "").context("cannot read the worktree")?, edited_submodules })
+        let tree = self.write_tree(0, "").context("cannot read the worktree")?;
+        Ok(Snapshot { tree, edited_submodules, warnings: Vec::new() })
     }
 
     fn write_tree(&self, part: usize, path: &str) -> Result<ObjectId> {
