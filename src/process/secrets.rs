@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use base64::Engine;
@@ -61,22 +62,21 @@ impl Secrets {
         true
     }
 
+    /// Replaces every known value, and everything in the shape of a key or a token, with `***`.
     pub fn mask<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let mut spans: Vec<(usize, usize)> = self.spans(bytes).map(|(start, end, _)| (start, end)).collect();
-        if spans.is_empty() {
-            return Cow::Borrowed(bytes);
-        }
-        spans.sort_unstable();
-        let (mut masked, mut done) = (Vec::with_capacity(bytes.len()), 0);
-        for (start, end) in spans {
-            if start >= done {
-                masked.extend_from_slice(&bytes[done..start]);
-                masked.extend_from_slice(MASK);
-            }
-            done = done.max(end);
-        }
-        masked.extend_from_slice(&bytes[done..]);
-        Cow::Owned(masked)
+        replace(bytes, self.spans(bytes).map(|(start, end, _)| start..end).collect())
+    }
+
+    /// Replaces only the values that paraph was given, and leaves those of the variables in `granted`.
+    pub fn mask_values<'a>(&self, bytes: &'a [u8], granted: &[String]) -> Cow<'a, [u8]> {
+        let is_hidden = |name: &str| !granted.iter().any(|granted| granted == name);
+        let hidden = self.spans(bytes).filter(|(_, _, name)| name.is_some_and(is_hidden));
+        replace(bytes, hidden.map(|(start, end, _)| start..end).collect())
+    }
+
+    /// Where the values that paraph was given occur, in any of their forms. The ranges may overlap.
+    pub fn value_ranges(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+        self.spans(bytes).filter(|(_, _, name)| name.is_some()).map(|(start, end, _)| start..end).collect()
     }
 
     pub fn occur_in(&self, bytes: &[u8]) -> bool {
@@ -123,6 +123,24 @@ impl Secrets {
             .filter(|token| !token.as_bytes().ends_with(b"EXAMPLE"));
         values.chain(tokens.map(|token| (token.start(), token.end(), None)))
     }
+}
+
+/// Puts one mask in the place of each run of overlapping ranges.
+fn replace(bytes: &[u8], mut ranges: Vec<Range<usize>>) -> Cow<'_, [u8]> {
+    if ranges.is_empty() {
+        return Cow::Borrowed(bytes);
+    }
+    ranges.sort_unstable_by_key(|range| range.start);
+    let (mut masked, mut done) = (Vec::with_capacity(bytes.len()), 0);
+    for range in ranges {
+        if range.start >= done {
+            masked.extend_from_slice(&bytes[done..range.start]);
+            masked.extend_from_slice(MASK);
+        }
+        done = done.max(range.end);
+    }
+    masked.extend_from_slice(&bytes[done..]);
+    Cow::Owned(masked)
 }
 
 /// What base64 makes of the value at each of the three alignments, less the letters that its neighbours affect.
