@@ -1,6 +1,8 @@
 //! Finds the places that tools mention, and matches them against the tree. It never guesses between candidates.
 
 use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
@@ -19,6 +21,11 @@ const FOREIGN: [&str; 8] = [
     "/pkg/mod/",
     "/lib/python",
 ];
+
+/// Only the start of a source file is read, which is where its imports and build constraints are.
+const MOST_SOURCE_BYTES: u64 = 1 << 20;
+/// No real package has more parts than this, and the search for a file's directory in it is quadratic.
+const MOST_PACKAGE_PARTS: usize = 16;
 
 /// A stack frame or a position, as Python, .NET, the JVM and everything else write them.
 static FRAME: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -41,6 +48,7 @@ static DIAGNOSTIC: LazyLock<Option<Regex>> = LazyLock::new(|| {
 
 #[derive(Debug, Clone)]
 pub struct Locator {
+    /// The tree's paths by file name. Each list is sorted from the paths' ends, so that an ending is found quickly.
     by_name: Arc<HashMap<String, Vec<String>>>,
     /// The worktree's root and the project's directory in it, each with a closing `/` unless empty.
     root: String,
@@ -50,18 +58,50 @@ pub struct Locator {
 impl Locator {
     pub fn new(files: Vec<String>, root: &Path, project: &str) -> Self {
         let mut by_name: HashMap<String, Vec<String>> = HashMap::new();
-        files.into_iter().for_each(|path| by_name.entry(file_name(&path).to_owned()).or_default().push(path));
+        for path in files {
+            by_name.entry(file_name(&path).to_owned()).or_insert_with(|| Vec::with_capacity(1)).push(path);
+        }
+        for paths in by_name.values_mut() {
+            paths.sort_by(|one, other| from_the_end(one).cmp(from_the_end(other)));
+        }
         let project = if project.is_empty() { String::new() } else { format!("{project}/") };
         Self { by_name: Arc::new(by_name), root: format!("{}/", root.display()), project }
     }
 
     pub fn has(&self, path: &str) -> bool {
-        self.by_name.get(file_name(path)).is_some_and(|paths| paths.iter().any(|known| known == path))
+        self.ending_with(path).first().is_some_and(|shortest| shortest == path)
+    }
+
+    /// The paths whose last parts are `ending`. A path that is the ending itself comes first.
+    fn ending_with(&self, ending: &str) -> &[String] {
+        let paths = self.by_name.get(file_name(ending)).map_or(&[][..], Vec::as_slice);
+        let from_first = &paths[paths.partition_point(|path| from_the_end(path).lt(from_the_end(ending)))..];
+        &from_first[..from_first.partition_point(|path| ends_with_path(path, ending))]
+    }
+
+    /// A path from the repository's root, as it is written from the project's directory.
+    pub fn within_project<'a>(&self, path: &'a str) -> &'a str {
+        path.strip_prefix(&self.project).unwrap_or(path)
+    }
+
+    /// The text of one of the tree's files. It is read from the worktree, so that must still hold the tree.
+    pub fn source(&self, path: &str) -> Option<String> {
+        let path = Path::new(&self.root).join(path);
+        if !path.symlink_metadata().ok()?.is_file() {
+            return None;
+        }
+        let mut bytes = Vec::new();
+        File::open(path).ok()?.take(MOST_SOURCE_BYTES).read_to_end(&mut bytes).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// The worktree's path differs from run to run, and means nothing to a reader.
     pub fn without_root(&self, text: &str) -> String {
-        text.replace(&format!("file://{}", self.root), "").replace(&self.root, "")
+        let bare_root = self.root.trim_end_matches('/');
+        if bare_root.is_empty() || !text.contains(bare_root) {
+            return text.to_owned();
+        }
+        text.replace(&format!("file://{}", self.root), "").replace(&self.root, "").replace(bare_root, ".")
     }
 
     /// The file that a tool means. `package` is a class or package name, which can tell files of one name apart.
@@ -72,25 +112,59 @@ impl Locator {
         if let Some(inside) = mention.strip_prefix(&self.root) {
             return exactly(inside.to_owned());
         }
-        let candidates = self.by_name.get(file_name(mention))?;
+        if !self.by_name.contains_key(file_name(mention)) {
+            return None;
+        }
         if mention.starts_with('/') || mention.get(1..3) == Some(":/") {
             // Another machine's path, as from a container. One that exists here is simply some other file.
-            let is_foreign = FOREIGN.iter().any(|marker| mention.contains(marker)) || Path::new(mention).exists();
-            let endings = candidates.iter().filter(|path| !is_foreign && ends_with_path(mention, path));
-            return endings.max_by_key(|path| path.len()).cloned();
+            if FOREIGN.iter().any(|marker| mention.contains(marker)) || Path::new(mention).exists() {
+                return None;
+            }
+            let mut endings = mention.match_indices('/').map(|(at, _)| &mention[at + 1..]);
+            return endings.find(|ending| self.has(ending)).map(str::to_owned);
         }
         let mention = mention.trim_start_matches("./");
-        let mut fitting: Vec<&String> = candidates.iter().filter(|path| ends_with_path(path, mention)).collect();
-        if fitting.len() > 1 && !mention.contains('/') {
-            let package = format!("/{}/", package.replace('.', "/"));
-            let shared = |path: &str| shared_directories(path, &package);
-            let best = fitting.iter().map(|path| shared(path)).max().filter(|best| *best > 0);
-            fitting.retain(|path| best.is_none_or(|best| shared(path) == best));
+        let only = match self.ending_with(mention) {
+            [only] => Some(only),
+            _ if mention.contains('/') => None,
+            _ => self.only_in_package(mention, package),
+        };
+        only.cloned().or_else(|| exactly(format!("{}{mention}", self.project)))
+    }
+
+    /// The one file of this name that has the most of its last directories, in a row, in the package's name.
+    fn only_in_package(&self, name: &str, package: &str) -> Option<&String> {
+        let parts: Vec<&str> = package.split(['.', '/']).collect();
+        let parts = &parts[parts.len().saturating_sub(MOST_PACKAGE_PARTS)..];
+        for length in (1..=parts.len()).rev() {
+            let mut fitting = HashSet::new();
+            for directories in parts.windows(length) {
+                fitting.extend(self.ending_with(&format!("{}/{name}", directories.join("/"))).iter().take(2));
+            }
+            match fitting.len() {
+                0 => {}
+                1 => return fitting.into_iter().next(),
+                _ => return None,
+            }
         }
-        match fitting[..] {
-            [only] => Some(only.clone()),
-            _ => exactly(format!("{}{mention}", self.project)),
-        }
+        None
+    }
+
+    /// The Go files of the package with this import path, which is a module's path and then a directory below it.
+    pub fn go_package(&self, import_path: &str) -> Vec<String> {
+        let directory_in = |module: &String| -> Option<(usize, String)> {
+            let source = self.source(module)?;
+            let declared = source.lines().find_map(|line| line.trim().strip_prefix("module "))?;
+            let module_path = declared.split_whitespace().next()?.trim_matches('"');
+            let below =
+                import_path.strip_prefix(module_path).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+            Some((module_path.len(), normalise(&format!("{}/{below}", directory_of(module)))?))
+        };
+        let Some((_, directory)) = self.ending_with("go.mod").iter().filter_map(directory_in).max() else {
+            return Vec::new();
+        };
+        let sources = self.by_name.iter().filter(|(name, _)| name.ends_with(".go")).flat_map(|(_, paths)| paths);
+        sources.filter(|path| directory_of(path) == directory).cloned().collect()
     }
 
     /// The file of a dotted name such as `tests.test_app.TestGreeting`.
@@ -178,11 +252,13 @@ fn ends_with_path(whole: &str, ending: &str) -> bool {
     whole.strip_suffix(ending).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
 }
 
-/// How many of the file's last directories occur, in a row, in `/the/package/`.
-fn shared_directories(path: &str, package: &str) -> usize {
-    let directory = format!("/{}", &path[..path.len() - file_name(path).len()]);
-    let endings = directory.rmatch_indices('/').skip(1).map(|(at, _)| &directory[at..]);
-    endings.take_while(|ending| package.contains(ending)).count()
+fn directory_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(directory, _)| directory)
+}
+
+/// The parts of a path, from the file's name to the first directory.
+fn from_the_end(path: &str) -> impl Iterator<Item = &str> {
+    path.rsplit('/')
 }
 
 fn normalise(path: &str) -> Option<String> {

@@ -7,11 +7,12 @@ use anyhow::Result;
 
 use super::Tools;
 use super::locate::Locator;
-use super::reports::{self, Contents, Outcome};
+use super::reports::{self, Contents, Context, Outcome};
 use crate::event::{Exit, Failure, Finding, Level, Recorder};
 use crate::git::Worktree;
 use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Digest, Gate};
 
+/// What one gate did on one tree, over all of its tries.
 #[derive(Debug, Clone)]
 pub struct Observation {
     pub exit: Exit,
@@ -20,9 +21,10 @@ pub struct Observation {
     pub contents: Contents,
     /// Findings in the plain output, for a gate whose reports name none.
     pub printed: Vec<Finding>,
-    /// It failed and then passed.
-    pub flipped: bool,
-    pub flaky_tests: BTreeSet<String>,
+    /// An earlier try on the same tree failed. The gate is flaky if this one is assessed as a pass.
+    pub was_retried: bool,
+    /// The tests that failed and then passed, within this try or since an earlier one.
+    pub flaky_tests: BTreeSet<&'static str>,
     pub elapsed: Duration,
     pub logs: Vec<Digest>,
     pub reports: BTreeMap<String, Digest>,
@@ -32,14 +34,14 @@ pub struct Observation {
 
 impl Observation {
     pub fn of(exit: Exit, contents: Contents) -> Self {
-        let flaky = contents.tests.iter().filter(|test| test.outcome == Outcome::Flaky);
+        let flaky = contents.tests.all().iter().filter(|test| test.outcome == Outcome::Flaky);
         Self {
             exit,
             error: None,
-            flaky_tests: flaky.map(|test| test.id.clone()).collect(),
+            flaky_tests: flaky.map(|test| test.masked_id.text()).collect(),
             contents,
             printed: Vec::new(),
-            flipped: false,
+            was_retried: false,
             elapsed: Duration::ZERO,
             logs: Vec::new(),
             reports: BTreeMap::new(),
@@ -48,6 +50,7 @@ impl Observation {
         }
     }
 
+    /// The observation of a gate that was never started, as when `setup` failed.
     pub fn not_run(failure: &Failure, recorder: &dyn Recorder) -> Result<Self> {
         Ok(Self {
             error: Some(failure.message.clone()),
@@ -58,23 +61,22 @@ impl Observation {
     }
 
     pub fn is_red(&self) -> bool {
-        !self.exit.is_success() || self.contents.failures().next().is_some()
+        !self.exit.is_success() || self.contents.has_failure()
     }
 
     /// Takes in the tries before this one.
     pub fn after(mut self, earlier: Self) -> Self {
-        let passing: BTreeSet<&String> =
-            self.contents.tests.iter().filter(|test| test.outcome.passed()).map(|test| &test.id).collect();
-        let recovered =
-            earlier.contents.tests.iter().filter(|test| test.outcome == Outcome::Failed && passing.contains(&test.id));
-        self.flaky_tests.extend(recovered.map(|test| test.id.clone()).chain(earlier.flaky_tests).collect::<Vec<_>>());
-        self.flipped = !self.is_red();
+        let recovered = self.contents.tests.recovered_since(&earlier.contents.tests);
+        self.flaky_tests.extend(recovered.into_iter().map(|test| test.masked_id.text()));
+        self.flaky_tests.extend(earlier.flaky_tests);
+        self.was_retried = true;
         self.elapsed += earlier.elapsed;
         self.logs.splice(0..0, earlier.logs);
         self
     }
 }
 
+/// Runs the gate's command once, and reads and stores its output and its reports.
 pub fn try_once(tools: Tools, gate: &Gate, worktree: &Worktree, locator: &Locator) -> Result<Observation> {
     let place = worktree.place().granted(&gate.secrets);
     reports::remove_old(gate, &place.directory)?;
@@ -82,24 +84,19 @@ pub fn try_once(tools: Tools, gate: &Gate, worktree: &Worktree, locator: &Locato
     let ran = tools.launcher.shell(&gate.command, &place, timeout)?;
     let output = ran.text();
 
-    let mut stored = BTreeMap::new();
-    let read = reports::read(gate, &place.directory, locator, &tools.launcher.secrets, &mut |path, bytes| {
-        stored.insert(path.to_owned(), tools.recorder.keep(bytes)?);
-        Ok(())
-    })?;
-    let error = match &read {
-        _ if ran.exit.never_ran() => {
-            Some(format!("the command {}: {}", ran.exit, output.trim_end().lines().last().unwrap_or("not found")))
-        }
+    let context = Context { place: &place, exit: ran.exit, locator, secrets: &tools.launcher.secrets };
+    let reports = reports::read(gate, &context, tools.recorder)?;
+    let error = if ran.exit.never_ran() {
+        Some(format!("the command {}: {}", ran.exit, output.trim_end().lines().last().unwrap_or("not found")))
+    } else if ran.exit == Exit::TimedOut {
         // A report that a timeout cut short is not the gate's fault.
-        Err(unreadable) if ran.exit != Exit::TimedOut => Some(unreadable.clone()),
-        _ => None,
+        None
+    } else {
+        reports.unreadable
     };
-    let mut seen = Observation::of(ran.exit, read.unwrap_or_default());
-    if seen.contents.failures().next().is_none()
-        && seen.contents.results.is_empty()
-        && (!ran.exit.is_success() || gate.junit.is_empty())
-    {
+    let mut seen = Observation::of(ran.exit, reports.contents);
+    let reports_name_nothing = !seen.contents.has_failure() && seen.contents.results.is_empty();
+    if reports_name_nothing && (!ran.exit.is_success() || gate.junit.is_empty()) {
         seen.printed = locator.diagnostics(&output);
         if ran.exit.is_success() {
             seen.printed.retain(|finding| finding.level == Level::Warning);
@@ -109,7 +106,7 @@ pub fn try_once(tools: Tools, gate: &Gate, worktree: &Worktree, locator: &Locato
         error,
         elapsed: ran.elapsed,
         logs: vec![tools.recorder.keep(output.as_bytes())?],
-        reports: stored,
+        reports: reports.stored,
         last_words: ran.last_words(),
         locator: Some(locator.clone()),
         ..seen

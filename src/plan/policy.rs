@@ -75,7 +75,7 @@ pub struct Gate {
     /// Further tries after a failure. A pass on one of them is recorded as flaky.
     #[serde(default, deserialize_with = "yaml::count")]
     pub retries: Option<u32>,
-    /// Globs of the tests that a change may remove or skip.
+    /// Names or files of the tests that a change may remove or skip. `*` matches any text.
     #[serde(default)]
     pub may_drop: Strings,
     #[serde(default)]
@@ -252,12 +252,6 @@ impl Policy {
             found.require(gate.retries <= Some(10), || at("retries", "too many retries".into()).help("use 0 to 10"));
             for (field, globs) in [("junit", &gate.junit), ("sarif", &gate.sarif)] {
                 PathGlobs::check(globs, found, |position, message| at(&format!("{field}/{position}"), message));
-            }
-            for (position, pattern) in gate.may_drop.iter().enumerate() {
-                found.require(globset::Glob::new(pattern).is_ok(), || {
-                    at(&format!("may_drop/{position}"), format!("`{pattern}` is not a valid pattern"))
-                        .help("write a test's name or file, with `*` for any text")
-                });
             }
         }
     }

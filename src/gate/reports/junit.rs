@@ -2,94 +2,206 @@
 
 use roxmltree::{Document, Node, ParsingOptions};
 
-use super::{Contents, Outcome, Test, shortened};
+use super::list::{Outcome, Test};
+use super::name::Name;
+use super::stand_in::{self, StandIn};
+use super::{Contents, Context, Reported, retries, text};
 use crate::event::{Finding, Level};
-use crate::gate::locate::Locator;
-use crate::process::without_colour;
 
 const MAX_NODES: u32 = 10_000_000;
 const MAX_DEPTH: usize = 100;
 
-pub fn read(text: &str, locator: &Locator, contents: &mut Contents) -> Result<(), String> {
-    // Runners copy a test's output in as it is, though XML forbids control characters.
-    let text = without_colour(text).replace(|letter: char| letter < ' ' && !matches!(letter, '\t' | '\n' | '\r'), "");
+/// A `testcase` element, with its attributes as they would be in any worktree.
+pub struct Case<'a> {
+    pub node: Node<'a, 'a>,
+    pub name: String,
+    pub class: String,
+    /// The name of the innermost suite.
+    pub suite: String,
+    pub declared_file: Option<String>,
+    /// The file of the tree that the declared file or the class means.
+    pub file: Option<String>,
+}
+
+/// Adds the report's cases to `tests`, and the failures of whole suites to `contents`.
+pub fn read(text: &str, context: &Context, tests: &mut Vec<Test>, contents: &mut Contents) -> Result<(), String> {
+    let text = text::lenient_xml(text);
     let options = ParsingOptions { nodes_limit: MAX_NODES, ..ParsingOptions::default() };
-    let document = Document::parse_with_options(text.trim_start(), options)
-        .map_err(|error| format!("it is not well-formed XML ({error})"))?;
+    let document = Document::parse_with_options(text.trim_start(), options).map_err(|error| {
+        // The parser's message can quote a piece of the text, and a piece of a secret would not be masked.
+        if context.secrets.occur_in(text.as_bytes()) {
+            format!("it is not well-formed XML (at {})", error.pos())
+        } else {
+            format!("it is not well-formed XML ({error})")
+        }
+    })?;
     let root = document.root_element().tag_name().name();
     if !["testsuites", "testsuite", "testrun"].contains(&root) {
         return Err(format!("it is not JUnit: its root is <{root}>"));
     }
-    for element in document.descendants().filter(Node::is_element) {
-        let in_suite = element.parent_element().is_some_and(|parent| parent.tag_name().name().starts_with("testsuite"));
-        match element.tag_name().name() {
-            _ if element.ancestors().nth(MAX_DEPTH).is_some() => {
-                return Err(format!("it is nested deeper than {MAX_DEPTH} levels"));
+    for parent in document.descendants().filter(|node| node.is_element() && node.has_children()) {
+        if parent.ancestors().nth(MAX_DEPTH).is_some() {
+            return Err(format!("it is nested deeper than {MAX_DEPTH} levels"));
+        }
+        let mut cases = Vec::new();
+        for child in parent.children() {
+            match child.tag_name().name() {
+                "testcase" => cases.push(read_case(child, context)),
+                // A suite that failed to start has no case to blame.
+                "error" | "failure" if parent.tag_name().name().starts_with("testsuite") => {
+                    let suite = portable(parent.attribute("name").unwrap_or("suite"), context);
+                    let finding = finding(&suite, child, child, None, "", context);
+                    contents.results.push(Reported { key: suite, finding });
+                    contents.has_failed_suite = true;
+                }
+                _ => {}
             }
-            "testcase" => contents.tests.push(read_case(element, locator)),
-            // A suite that failed to start has no case to blame.
-            "error" | "failure" if in_suite => {
-                let suite = element.parent_element().and_then(|suite| suite.attribute("name")).unwrap_or("suite");
-                let finding = finding(suite, element, element, None, "", locator);
-                contents.results.push((suite.to_owned(), finding));
-            }
-            _ => {}
+        }
+        if !cases.is_empty() {
+            tests.extend(retries::fold(cases, parent, context.exit.is_success()));
         }
     }
     Ok(())
 }
 
-fn read_case(case: Node, locator: &Locator) -> Test {
-    let child = |names: &[&str]| case.children().find(|child| names.contains(&child.tag_name().name()));
-    let name = locator.without_root(case.attribute("name").unwrap_or_default());
-    let class = locator.without_root(case.attribute("classname").unwrap_or_default());
-    // Node's runner gives every case the class "test".
-    let suites =
-        || case.ancestors().filter(|node| node.has_tag_name("testsuite")).filter_map(|suite| suite.attribute("name"));
-    let mut parts: Vec<&str> = if class.is_empty() || class == "test" { suites().collect() } else { vec![&class] };
-    parts.reverse();
-    parts.push(&name);
-    parts.dedup();
-    let id = locator.without_root(&parts.join("::"));
-
-    let declared = case.ancestors().find_map(|node| node.attribute("file").or(node.attribute("filepath")));
-    let file = declared.and_then(|path| locator.resolve(path, &class)).or_else(|| locator.module(&class));
-    let status = case.attribute("status").unwrap_or_default();
-    // Node's runner expects a test marked `todo` to fail.
-    let is_todo = child(&["skipped"]).is_some_and(|skipped| skipped.attribute("type") == Some("todo"));
-    let Some(failure) =
-        child(&["failure", "error"]).filter(|_| !is_todo).or((status == "fail" || status == "failed").then_some(case))
-    else {
-        let skipped = child(&["skipped"]).is_some() || ["disabled", "notrun", "skipped"].contains(&status);
-        let passed = if child(&["flakyFailure", "flakyError"]).is_some() { Outcome::Flaky } else { Outcome::Passed };
-        return Test { id, file, outcome: if skipped { Outcome::Skipped } else { passed }, finding: None };
+fn read_case(node: Node, context: &Context) -> Test {
+    let mut case = Case::new(node, context);
+    let id = case.id(context);
+    let (outcome, finding, stand_in) = match case.failure() {
+        None => (case.outcome_without_failure(context), None, None),
+        Some(failure) => {
+            let stand_in = stand_in::recognise(&case, failure, context.locator);
+            if let Some(StandIn::NotLoaded(unlisted)) = &stand_in
+                && let [only] = &unlisted.files[..]
+            {
+                case.file = Some(only.clone());
+            }
+            let outcome = if stand_in.is_some() { Outcome::Broken } else { Outcome::Failed };
+            (outcome, Some(finding(&id, node, failure, case.file.as_deref(), &case.class, context)), stand_in)
+        }
     };
-
-    let broken = is_stand_in(&class, &name, failure);
-    let file = file.or_else(|| broken.then(|| locator.resolve(&name, "").or_else(|| locator.module(&name)))?);
-    let finding = finding(&id, case, failure, file.as_deref(), &class, locator);
-    Test { id, file, outcome: if broken { Outcome::Broken } else { Outcome::Failed }, finding: Some(finding) }
+    Test {
+        id: Name::new(&id),
+        masked_id: Name::new(&context.secrets.mask_text(&id)),
+        declared_file: case.declared_file.as_deref().map(Name::new),
+        file: case.file.as_deref().map(Name::new),
+        suite: (!case.suite.is_empty()).then(|| Name::new(&case.suite)),
+        outcome,
+        is_repeat: false,
+        finding: finding.map(Box::new),
+        stand_in: stand_in.map(Box::new),
+    }
 }
 
-/// Cases that runners invent for code that did not load. They rightly vanish once it does.
-fn is_stand_in(class: &str, name: &str, failure: Node) -> bool {
-    let is_script = [".js", ".mjs", ".cjs", ".ts", ".mts", ".jsx", ".tsx"].iter().any(|ending| name.ends_with(ending));
-    failure.attribute("message") == Some("collection failure")
-        || ["TestMain", "[build failed]", "[setup failed]", "initializationError"].contains(&name)
-        || class.ends_with("_FailedTest")
-        || class == "Test suite failed to run"
-        || (is_script && (class == "test" || class == name))
+impl<'a> Case<'a> {
+    fn new(node: Node<'a, 'a>, context: &Context) -> Self {
+        let mut files = node.ancestors().filter_map(|node| node.attribute("file").or(node.attribute("filepath")));
+        let declared = files.find(|path| !path.is_empty());
+        let mut case = Self {
+            node,
+            name: portable(node.attribute("name").unwrap_or_default(), context),
+            class: portable(node.attribute("classname").unwrap_or_default(), context),
+            suite: portable(suite_names(node).next().unwrap_or_default(), context),
+            declared_file: declared.map(|path| portable(path.trim_start_matches("./"), context)),
+            file: None,
+        };
+        let in_tree = declared.and_then(|path| context.locator.resolve(path, &case.class));
+        case.file = in_tree.or_else(|| case.file_of_class(context));
+        case
+    }
+
+    fn file_of_class(&self, context: &Context) -> Option<String> {
+        if stand_in::class_is_a_path(self) {
+            context.locator.resolve(&self.class, "")
+        } else if self.has_no_class() || self.class == self.name {
+            // Jest repeats the test's title as its class.
+            None
+        } else {
+            context.locator.module(&self.class)
+        }
+    }
+
+    /// Node's runner gives every case the class "test".
+    fn has_no_class(&self) -> bool {
+        self.class.is_empty() || self.class == "test"
+    }
+
+    /// The class and the name, as `class::name`. The suites take the place of a missing class.
+    fn id(&self, context: &Context) -> String {
+        let mut parts = vec![self.name.clone()];
+        if self.has_no_class() {
+            parts.extend(suite_names(self.node).map(|suite| portable(suite, context)));
+        } else {
+            parts.push(self.class.clone());
+        }
+        parts.reverse();
+        parts.dedup();
+        parts.join("::")
+    }
+
+    fn child(&self, names: &[&str]) -> Option<Node<'a, 'a>> {
+        self.node.children().find(|child| names.contains(&child.tag_name().name()))
+    }
+
+    /// Whether the `status` attribute, or googletest's `result`, is one of these words.
+    fn is_marked(&self, words: &[&str]) -> bool {
+        let mut marks = ["status", "result"].into_iter().filter_map(|attribute| self.node.attribute(attribute));
+        marks.any(|mark| words.iter().any(|word| mark.eq_ignore_ascii_case(word)))
+    }
+
+    /// The element that says why the case failed, if it did.
+    fn failure(&self) -> Option<Node<'a, 'a>> {
+        // Node's runner expects a test marked `todo` to fail.
+        let is_todo = self.child(&["skipped"]).is_some_and(|skipped| skipped.attribute("type") == Some("todo"));
+        match self.child(&["failure", "error"]) {
+            Some(failure) if !is_todo => Some(failure),
+            _ => self.is_marked(&["fail", "failed", "failure", "error"]).then_some(self.node),
+        }
+    }
+
+    fn outcome_without_failure(&self, context: &Context) -> Outcome {
+        if self.child(&["skipped"]).is_some()
+            || self.is_marked(&["disabled", "notrun", "skipped", "suppressed"])
+            || stand_in::is_blank_script(self, context.locator)
+        {
+            Outcome::Skipped
+        } else if self.child(&["flakyFailure", "flakyError"]).is_some() {
+            Outcome::Flaky
+        } else {
+            Outcome::Passed
+        }
+    }
 }
 
-fn finding(id: &str, case: Node, failure: Node, file: Option<&str>, class: &str, locator: &Locator) -> Finding {
-    let text_of =
-        |node: Node| node.descendants().filter(Node::is_text).filter_map(|node| node.text()).collect::<String>();
-    let (headline, body) = (failure.attribute("message").unwrap_or_default().trim(), text_of(failure));
-    let message = match body.trim() {
-        "" if headline.is_empty() => "failed".to_owned(),
-        "" => headline.to_owned(),
-        body if headline.is_empty() || body.starts_with(headline) => body.to_owned(),
-        body => format!("{headline}\n{body}"),
+/// The names of the suites around a case, from the innermost.
+fn suite_names<'a>(case: Node<'a, 'a>) -> impl Iterator<Item = &'a str> {
+    case.ancestors().filter(|node| node.has_tag_name("testsuite")).filter_map(|suite| suite.attribute("name"))
+}
+
+/// Takes the worktree's own directories out of a name, since two trees may be judged in different worktrees.
+fn portable(name: &str, context: &Context) -> String {
+    if !name.contains('/') {
+        return name.to_owned();
+    }
+    let mut name = context.locator.without_root(name);
+    for (directory, short) in [(&context.place.temp, "/tmp"), (&context.place.home, "~")] {
+        name = name.replace(directory.to_string_lossy().as_ref(), short);
+    }
+    name
+}
+
+pub fn text_of(node: Node) -> String {
+    node.descendants().filter(Node::is_text).filter_map(|node| node.text()).collect()
+}
+
+fn finding(id: &str, case: Node, failure: Node, file: Option<&str>, class: &str, context: &Context) -> Finding {
+    let locator = context.locator;
+    let (headline, body) = (failure.attribute("message").unwrap_or_default(), text_of(failure));
+    let message = match (headline.trim(), body.trim()) {
+        ("", "") => "failed".to_owned(),
+        (headline, "") => headline.to_owned(),
+        (headline, body) if body.starts_with(headline) => body.to_owned(),
+        (headline, body) => format!("{headline}\n{body}"),
     };
     let line_of = |node: Node| node.attribute("line").and_then(|line| line.parse().ok()).filter(|line| *line > 0);
     let on_failure = || failure.attribute("file").and_then(|path| locator.resolve(path, class)).zip(line_of(failure));
@@ -105,8 +217,8 @@ fn finding(id: &str, case: Node, failure: Node, file: Option<&str>, class: &str,
     Finding {
         path,
         line,
-        title: Some(id.to_owned()),
-        message: shortened(&locator.without_root(&message)),
+        title: Some(context.secrets.mask_text(id)),
+        message: text::shown(&locator.without_root(&message), context.secrets),
         level: Level::Failure,
     }
 }

@@ -1,146 +1,190 @@
-//! Reads SARIF 2.1.0: the few fields that say what is wrong, where, and how badly.
+//! Reads SARIF 2.1.0: the few members that say what is wrong, where, and how badly.
+//!
+//! Below a run, members are read as untyped JSON. A member that is null or of the wrong type then counts as absent and
+//! does not void the report, except that an odd level or kind is a failure.
 
 use std::collections::HashMap;
 
 use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::{Contents, shortened};
+use super::{Contents, Context, Reported, text};
 use crate::event::{Finding, Level};
-use crate::gate::locate::Locator;
+
+/// The kinds of result that report no fault.
+const HARMLESS_KINDS: [&str; 5] = ["pass", "notApplicable", "informational", "open", "review"];
+/// The longest chain of base addresses that is followed.
+const MOST_BASES: usize = 8;
 
 #[derive(Deserialize)]
-struct Log {
-    runs: Vec<Run>,
+struct Log<'a> {
+    #[serde(borrow)]
+    runs: Vec<Option<Run<'a>>>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Run {
-    #[serde(default)]
-    tool: Tool,
-    /// Absent when the tool did not get as far as analysing.
-    results: Option<Vec<Item>>,
-    #[serde(default)]
-    invocations: Vec<Invocation>,
-    #[serde(default)]
-    artifacts: Vec<Artifact>,
-    #[serde(default)]
-    original_uri_base_ids: HashMap<String, Address>,
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Run<'a> {
+    tool: Value,
+    /// The results are absent when the tool did not get as far as analysing. They are parsed one at a time, since they
+    /// can be very many.
+    #[serde(borrow)]
+    results: Option<Vec<&'a RawValue>>,
+    invocations: Value,
+    artifacts: Value,
+    original_uri_base_ids: Value,
 }
 
-/// Declares structs in which every field may be absent.
-macro_rules! lenient {
-    ($(struct $name:ident { $($field:ident: $kind:ty),* })*) => {
-        $(#[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct $name { $($field: $kind),* })*
+/// Adds the report's results to `contents`. The error says why the report cannot be used.
+pub fn read(text: &str, context: &Context, contents: &mut Contents) -> Result<(), String> {
+    let text = text::lenient_json(text);
+    let not_sarif = |error: serde_json::Error| {
+        // The parser's message can quote a value with escapes of its own, in which a secret would not be masked.
+        if context.secrets.occur_in(text.as_bytes()) {
+            format!("it is not SARIF 2.1.0 (at line {} column {})", error.line(), error.column())
+        } else {
+            format!("it is not SARIF 2.1.0 ({error})")
+        }
     };
-}
-
-lenient! {
-    struct Tool { driver: Component, extensions: Vec<Component> }
-    struct Component { rules: Vec<Rule> }
-    struct Rule { id: String, default_configuration: Configuration, message_strings: HashMap<String, Message> }
-    struct Configuration { level: Option<String> }
-    struct Invocation {
-        execution_successful: Option<bool>,
-        tool_execution_notifications: Vec<Item>,
-        tool_configuration_notifications: Vec<Item>
-    }
-    struct Item {
-        rule_id: Option<String>, rule_index: Option<i64>, kind: Option<String>, level: Option<String>,
-        baseline_state: Option<String>, message: Message, locations: Vec<Location>, suppressions: Option<Vec<Suppression>>
-    }
-    struct Message { text: Option<String>, id: String, arguments: Vec<String> }
-    struct Suppression { status: Option<String> }
-    struct Location { physical_location: Physical }
-    struct Physical { artifact_location: Address, region: Region }
-    struct Region { start_line: Option<u32> }
-    struct Artifact { location: Address }
-    struct Address { uri: Option<String>, uri_base_id: Option<String>, index: Option<i64> }
-}
-
-pub fn read(text: &str, locator: &Locator, contents: &mut Contents) -> Result<(), String> {
-    let log: Log = serde_json::from_str(text).map_err(|error| format!("it is not SARIF 2.1.0 ({error})"))?;
-    for run in &log.runs {
-        let components = std::iter::once(&run.tool.driver).chain(&run.tool.extensions);
-        let rules: HashMap<&str, &Rule> =
-            components.flat_map(|component| &component.rules).map(|rule| (rule.id.as_str(), rule)).collect();
-        let notices = run
-            .invocations
-            .iter()
-            .flat_map(|call| call.tool_execution_notifications.iter().chain(&call.tool_configuration_notifications));
-        let notices: Vec<&Item> = notices.filter(|notice| notice.level.as_deref() == Some("error")).collect();
-        let results = run.results.iter().flatten().filter(|result| result.counts());
-        let known = contents.results.len();
-        contents.results.extend(results.chain(notices).map(|item| run.finding(item, &rules, locator)));
-
-        let blamed = contents.results[known..].iter().any(|(_, finding)| finding.level == Level::Failure);
-        if !blamed && run.invocations.iter().any(|call| call.execution_successful == Some(false)) {
+    let log: Log = serde_json::from_str(&text).map_err(not_sarif)?;
+    for run in log.runs.iter().flatten() {
+        let reader = RunReader::new(run, context);
+        let mut found = Vec::new();
+        for result in run.results.iter().flatten() {
+            let result: Value = serde_json::from_str(result.get()).map_err(not_sarif)?;
+            if counts(&result) {
+                found.push(reader.read_result(&result));
+            }
+        }
+        let mut finished = true;
+        for invocation in items(&run.invocations) {
+            let successful = &invocation["executionSuccessful"];
+            finished &= successful.is_null() || *successful == true || is_word(successful, "true");
+            for list in ["toolExecutionNotifications", "toolConfigurationNotifications"] {
+                let errors = items(&invocation[list]).filter(|notice| level(&notice["level"]) == Some(Level::Failure));
+                found.extend(errors.map(|notice| reader.read_result(notice)));
+            }
+        }
+        if !finished && !found.iter().any(|result| result.finding.level == Level::Failure) {
             return Err("it says that the tool did not finish".to_owned());
         }
+        contents.results.extend(found);
         contents.analyses += usize::from(run.results.is_some());
     }
     Ok(())
 }
 
-impl Item {
-    fn counts(&self) -> bool {
-        let suppressions = self.suppressions.as_deref().unwrap_or_default();
-        let suppressed = !suppressions.is_empty()
-            && suppressions.iter().all(|one| one.status.as_deref().is_none_or(|status| status == "accepted"));
-        !suppressed
-            && self.kind.as_deref().is_none_or(|kind| kind == "fail")
-            && self.baseline_state.as_deref() != Some("absent")
+/// Whether a result reports a fault that is present and not suppressed.
+fn counts(result: &Value) -> bool {
+    let is_accepted = |suppression: &Value| {
+        suppression.is_object() && (suppression["status"].is_null() || is_word(&suppression["status"], "accepted"))
+    };
+    let mut suppressions = items(&result["suppressions"]).peekable();
+    let is_suppressed = suppressions.peek().is_some() && suppressions.all(is_accepted);
+    !result.is_null()
+        && !is_suppressed
+        && !HARMLESS_KINDS.iter().any(|kind| is_word(&result["kind"], kind))
+        && !is_word(&result["baselineState"], "absent")
+}
+
+/// The level that a member states, if it is present. A level that SARIF does not define is a failure.
+fn level(member: &Value) -> Option<Level> {
+    if member.is_null() {
+        None
+    } else if is_word(member, "warning") {
+        Some(Level::Warning)
+    } else if is_word(member, "note") || is_word(member, "none") {
+        Some(Level::Notice)
+    } else {
+        Some(Level::Failure)
     }
 }
 
-impl Run {
-    fn finding(&self, item: &Item, rules: &HashMap<&str, &Rule>, locator: &Locator) -> (String, Finding) {
-        let by_id = item.rule_id.as_deref().and_then(|id| rules.get(id).copied());
-        let rule = by_id.or_else(|| self.tool.driver.rules.get(usize::try_from(item.rule_index?).ok()?));
-        let title = item.rule_id.clone().or(rule.map(|rule| rule.id.clone()));
-        let level = match item.level.as_deref().or(rule.and_then(|rule| rule.default_configuration.level.as_deref())) {
-            Some("error") => Level::Failure,
-            Some("note" | "none") => Level::Notice,
-            _ => Level::Warning,
-        };
-        let template =
-            item.message.text.as_ref().or_else(|| rule?.message_strings.get(&item.message.id)?.text.as_ref());
-        let fill = |text: String, (number, argument): (usize, &String)| {
-            shortened(&text.replace(&format!("{{{number}}}"), argument))
-        };
-        let message = item
-            .message
-            .arguments
-            .iter()
-            .enumerate()
-            .fold(shortened(&locator.without_root(template.map_or("", String::as_str))), fill);
+fn is_word(member: &Value, word: &str) -> bool {
+    member.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case(word))
+}
 
-        let place = item.locations.first().map(|location| &location.physical_location);
-        let uri = place.and_then(|place| self.uri(&place.artifact_location));
-        let path = uri.as_deref().and_then(|uri| locator.resolve(uri, ""));
-        let line = place.and_then(|place| place.region.start_line).filter(|line| *line > 0 && path.is_some());
-        let file = path.clone().or(uri.map(|uri| locator.without_root(&uri))).unwrap_or_default();
-        // Messages cite lines too ("redefined from line 3"), and lines move.
-        let gist: Vec<&str> = message
-            .split("line ")
-            .map(|part| part.trim_start_matches(|letter: char| letter.is_ascii_digit()))
-            .collect();
-        let key = format!("{}\0{file}\0{}", title.as_deref().unwrap_or_default(), gist.concat());
-        (key, Finding { path, line, title, message, level })
+fn items(array: &Value) -> impl Iterator<Item = &Value> {
+    array.as_array().into_iter().flatten()
+}
+
+fn item_at<'a>(array: &'a Value, index: &Value) -> Option<&'a Value> {
+    array.get(usize::try_from(index.as_u64()?).ok()?)
+}
+
+/// Reads the results of one run, which refer to its rules and its artifacts.
+struct RunReader<'a> {
+    run: &'a Run<'a>,
+    rules: HashMap<&'a str, &'a Value>,
+    context: &'a Context<'a>,
+}
+
+impl<'a> RunReader<'a> {
+    fn new(run: &'a Run, context: &'a Context) -> Self {
+        let components = std::iter::once(&run.tool["driver"]).chain(items(&run.tool["extensions"]));
+        let rules = components.flat_map(|component| items(&component["rules"]));
+        Self { run, rules: rules.filter_map(|rule| Some((rule["id"].as_str()?, rule))).collect(), context }
     }
 
-    fn uri(&self, address: &Address) -> Option<String> {
-        let listed = || Some(&self.artifacts.get(usize::try_from(address.index?).ok()?)?.location);
-        let address = if address.uri.is_some() { address } else { listed()? };
-        let base_of = |address: &&Address| self.original_uri_base_ids.get(address.uri_base_id.as_ref()?);
+    fn read_result(&self, result: &Value) -> Reported {
+        let Context { locator, secrets, .. } = self.context;
+        let rule_id = result["ruleId"].as_str().or(result["rule"]["id"].as_str());
+        let by_index = || item_at(&self.run.tool["driver"]["rules"], &result["ruleIndex"]);
+        let rule = rule_id.and_then(|id| self.rules.get(id).copied()).or_else(by_index).unwrap_or(&Value::Null);
+        let title = rule_id.or(rule["id"].as_str());
+
+        let is_understood = result.is_object() && (result["kind"].is_null() || is_word(&result["kind"], "fail"));
+        let stated = level(&result["level"]).or(level(&rule["defaultConfiguration"]["level"]));
+        let level = if is_understood { stated.unwrap_or(Level::Warning) } else { Level::Failure };
+
+        let place = &result["locations"][0]["physicalLocation"];
+        let uri = self.uri(&place["artifactLocation"]);
+        let path = uri.as_deref().and_then(|uri| locator.resolve(uri, ""));
+        let line = place["region"]["startLine"].as_u64().and_then(|line| u32::try_from(line).ok());
+        let line = line.filter(|line| *line > 0 && path.is_some());
+
+        let file = path.clone().or(uri.map(|uri| locator.without_root(&uri))).unwrap_or_default();
+        let unmasked = message(&result["message"], rule, |piece| text::shortened(&locator.without_root(piece)));
+        let key = format!("{}\0{file}\0{}", title.unwrap_or_default(), without_line_numbers(&unmasked));
+        let message = message(&result["message"], rule, |piece| text::shown(&locator.without_root(piece), secrets));
+        let title = title.map(|title| text::shown(title, secrets));
+        Reported { key, finding: Finding { path, line, title, message, level } }
+    }
+
+    /// The address of an artifact, joined to its bases.
+    fn uri(&self, location: &Value) -> Option<String> {
+        let mut location = location;
+        if !location["uri"].is_string() {
+            location = &item_at(&self.run.artifacts, &location["index"])?["location"];
+        }
         let mut uri = String::new();
-        for part in std::iter::successors(Some(address), base_of).take(8).filter_map(|address| address.uri.as_ref()) {
-            if !uri.contains("://") && !uri.starts_with('/') {
-                uri.insert_str(0, part);
+        for _ in 0..MOST_BASES {
+            uri.insert_str(0, location["uri"].as_str().unwrap_or_default());
+            match location["uriBaseId"].as_str() {
+                Some(base) if !uri.contains("://") && !uri.starts_with('/') => {
+                    location = &self.run.original_uri_base_ids[base];
+                }
+                _ => break,
             }
         }
         Some(percent_encoding::percent_decode_str(&uri).decode_utf8_lossy().into_owned())
     }
+}
+
+/// The text of a message, with its arguments filled in. Each piece goes through `prepare` while it is still whole.
+fn message(message: &Value, rule: &Value, prepare: impl Fn(&str) -> String) -> String {
+    let of_rule = || rule["messageStrings"][message["id"].as_str()?]["text"].as_str();
+    let template = message["text"].as_str().or(message.as_str()).or_else(of_rule);
+    let mut filled = prepare(template.unwrap_or_default());
+    for (number, argument) in items(&message["arguments"]).enumerate() {
+        let argument = argument.as_str().map_or_else(|| argument.to_string(), str::to_owned);
+        filled = text::shortened(&filled.replace(&format!("{{{number}}}"), &prepare(&argument)));
+    }
+    filled
+}
+
+/// Messages cite lines too, as in "redefined from line 3", and lines move.
+fn without_line_numbers(message: &str) -> String {
+    message.split("line ").map(|part| part.trim_start_matches(|character: char| character.is_ascii_digit())).collect()
 }

@@ -1,0 +1,51 @@
+//! Decides which tests a gate's `may_drop` allows a change to remove or skip.
+
+use globset::{Glob, GlobSet};
+use regex::Regex;
+
+use crate::gate::locate::Locator;
+use crate::gate::reports::Test;
+
+/// Each pattern is read in two ways, because the names of parametrised tests hold brackets: as a glob, and as plain
+/// text in which only `*` is special.
+pub struct MayDrop {
+    globs: Vec<GlobSet>,
+    plain: Vec<Regex>,
+}
+
+impl MayDrop {
+    pub fn new(patterns: &[String]) -> Self {
+        let as_glob = |pattern: &String| GlobSet::new([Glob::new(pattern).ok()?]).ok();
+        let as_plain = |pattern: &String| {
+            let pieces: Vec<String> = pattern.split('*').map(regex::escape).collect();
+            Regex::new(&format!("(?s)^{}$", pieces.join(".*"))).ok()
+        };
+        Self {
+            globs: patterns.iter().filter_map(as_glob).collect(),
+            plain: patterns.iter().filter_map(as_plain).collect(),
+        }
+    }
+
+    pub fn allows(&self, test: &Test, locator: Option<&Locator>) -> bool {
+        let matches = |alias: &String| {
+            self.plain.iter().any(|plain| plain.is_match(alias)) || self.globs.iter().any(|glob| glob.is_match(alias))
+        };
+        !self.plain.is_empty() && aliases(test, locator).iter().any(matches)
+    }
+}
+
+/// Every name by which a pattern can mean the test.
+fn aliases(test: &Test, locator: Option<&Locator>) -> Vec<String> {
+    let id = test.id.text();
+    let mut aliases = vec![id.to_owned(), id.trim().to_owned(), id.replace("::", ".")];
+    aliases.extend(id.match_indices("::").map(|(at, _)| id[at + 2..].to_owned()));
+
+    let name = id.rsplit("::").next().unwrap_or(id);
+    for file in [test.file, test.declared_file].into_iter().flatten() {
+        let from_project = locator.map_or(file.text(), |locator| locator.within_project(file.text()));
+        for path in [file.text(), from_project] {
+            aliases.extend([path.to_owned(), format!("{path}::{name}")]);
+        }
+    }
+    aliases
+}

@@ -1,0 +1,132 @@
+//! Makes a report's text fit to parse, and makes pieces of it fit to show.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use crate::process::{Secrets, without_colour};
+
+const LONGEST_MESSAGE: usize = 2000;
+
+/// Colour codes, and the characters that XML forbids. Runners copy both from a test's output.
+static UNWANTED: LazyLock<Regex> = LazyLock::new(|| {
+    let colour = r"(?:\x1b|&#27;|&#x1[bB];)(?:\[[0-9;?]*[A-Za-z])?";
+    Regex::new(&format!(r"{colour}|[\x00-\x08\x0b\x0c\x0e-\x1f\x{{fffe}}\x{{ffff}}]")).expect("the pattern is valid")
+});
+
+/// An ampersand, with the reference that it starts, if any. Comments and CDATA are matched whole, since an ampersand
+/// in them is plain text.
+static XML_AMPERSAND: LazyLock<Regex> = LazyLock::new(|| {
+    let forms = [
+        r"(?s)<!\[CDATA\[.*?\]\]>|<!--.*?-->",
+        "&(?:amp|lt|gt|quot|apos);",
+        "&#x(?<hexadecimal>[[:xdigit:]]+);",
+        "&#(?<decimal>[0-9]+);",
+        "&",
+    ];
+    Regex::new(&forms.join("|")).expect("the pattern is valid")
+});
+
+/// An escaped backslash, a whole surrogate pair, or half of a pair, which is the only group.
+static JSON_SURROGATE: LazyLock<Regex> = LazyLock::new(|| {
+    let whole = r"\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}";
+    Regex::new(&format!(r"\\\\|{whole}|(\\u[dD][89a-fA-F][[:xdigit:]]{{2}})")).expect("the pattern is valid")
+});
+
+/// Converts UTF-16, which is known by its byte order mark, so that secrets can be found in it. The rest stays as it is.
+pub fn from_utf16(bytes: Vec<u8>) -> Vec<u8> {
+    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return bytes,
+    };
+    let units: Vec<u16> = bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
+    String::from_utf16_lossy(&units).into_bytes()
+}
+
+/// The report as text, without byte order marks, colour codes and control characters.
+///
+/// Secrets stay, since masking a common word could change what the report says. The exception is a secret from which
+/// a piece is removed here, because nothing would recognise the rest of it later.
+pub fn cleaned(bytes: &[u8], secrets: &Secrets) -> String {
+    let text = String::from_utf8_lossy(bytes);
+    let mut cuts: Vec<_> = UNWANTED.find_iter(&text).map(|found| (found.range(), "")).collect();
+    if !cuts.is_empty() {
+        let mut damaged = secrets.value_ranges(text.as_bytes());
+        damaged.retain(|secret| {
+            let next = cuts.partition_point(|(cut, _)| cut.end <= secret.start);
+            cuts.get(next).is_some_and(|(cut, _)| cut.start < secret.end)
+        });
+        cuts.extend(damaged.into_iter().map(|secret| (secret, "***")));
+        cuts.sort_by_key(|(cut, _)| cut.start);
+    }
+    let mut result = String::with_capacity(text.len());
+    let mut done = text.len() - text.trim_start_matches(is_padding).len();
+    for (cut, replacement) in cuts {
+        result += text.get(done..cut.start).unwrap_or_default();
+        result += replacement;
+        done = done.max(cut.end);
+    }
+    result + text.get(done..).unwrap_or_default()
+}
+
+fn is_padding(character: char) -> bool {
+    character == '\u{feff}' || character.is_whitespace()
+}
+
+/// Escapes each ampersand that starts no reference which XML allows, so that `a & b`, `&nbsp;` and `&#0;` read as
+/// they were written.
+pub fn lenient_xml(text: &str) -> Cow<'_, str> {
+    XML_AMPERSAND.replace_all(text, |found: &Captures| {
+        let is_allowed = if let Some(digits) = found.name("hexadecimal") {
+            u32::from_str_radix(digits.as_str(), 16).is_ok_and(is_xml_character)
+        } else if let Some(digits) = found.name("decimal") {
+            digits.as_str().parse().is_ok_and(is_xml_character)
+        } else {
+            &found[0] != "&"
+        };
+        if is_allowed { found[0].to_owned() } else { found[0].replacen('&', "&amp;", 1) }
+    })
+}
+
+fn is_xml_character(code: u32) -> bool {
+    matches!(code, 0x9 | 0xa | 0xd | 0x20..=0xd7ff | 0xe000..=0xfffd | 0x10000..=0x10ffff)
+}
+
+/// Mends what JSON forbids inside a string: half of a surrogate pair, and a tab or a line break that is not escaped.
+pub fn lenient_json(text: &str) -> String {
+    let text = JSON_SURROGATE.replace_all(text, |escape: &Captures| match escape.get(1) {
+        Some(_) => char::REPLACEMENT_CHARACTER.to_string(),
+        None => escape[0].to_owned(),
+    });
+    let mut result = String::with_capacity(text.len());
+    let (mut in_string, mut is_escaped) = (false, false);
+    for character in text.chars() {
+        match character {
+            '\t' | '\n' | '\r' if in_string => result.extend(character.escape_default()),
+            _ => result.push(character),
+        }
+        if character == '"' && !is_escaped {
+            in_string = !in_string;
+        }
+        is_escaped = character == '\\' && !is_escaped;
+    }
+    result
+}
+
+/// A piece of a report as people may see it. It is masked before anything is taken out of it, and again once the
+/// colour codes are gone, since those can split a secret.
+pub fn shown(text: &str, secrets: &Secrets) -> String {
+    let masked = secrets.mask_text(text);
+    match without_colour(&masked) {
+        Cow::Borrowed(plain) => shortened(plain),
+        Cow::Owned(plain) => shortened(&secrets.mask_text(&plain)),
+    }
+}
+
+pub fn shortened(message: &str) -> String {
+    let message = message.trim();
+    let end = message.floor_char_boundary(LONGEST_MESSAGE);
+    format!("{}{}", &message[..end], if end < message.len() { "…" } else { "" })
+}
