@@ -10,6 +10,7 @@ mod first_use;
 mod gates;
 mod github;
 mod house;
+mod lost_tests;
 mod manifests;
 mod reports;
 mod repositories;

@@ -147,3 +147,123 @@ fn sarif_levels_come_from_rules_and_suppressed_results_do_not_count() {
     let (_project, run) = read(&["lib/my file.c", "my file.c"], &[("lint.sarif", report.to_string())]);
     assert_eq!(places(&run, "lint.sarif"), "lib/my file.c:4 failure, ?:null warning");
 }
+
+/// Runs one gate for each report, which copies it into place and exits with the code beside it. The run must fail.
+fn verdicts(project: &Project, gate_fields: &str, reports: &[(&str, Vec<u8>, i32)]) -> Run {
+    let mut policy = "gates:\n".to_owned();
+    for (name, content, exit) in reports {
+        project.write(&format!("samples/{name}"), content);
+        let format = if name.ends_with(".xml") { "junit" } else { "sarif" };
+        policy +=
+            &format!("  {name}: {{command: cp samples/{name} .; exit {exit}, {format}: {name}, {gate_fields}}}\n");
+    }
+    project.policy(&policy, &[]);
+    project.run(&[], &[], 1)
+}
+
+fn sarif_with(result: &str) -> Vec<u8> {
+    format!(r#"{{"runs": [{{"results": [{result}]}}]}}"#).into_bytes()
+}
+
+#[test]
+fn one_odd_character_neither_voids_junit_nor_hides_a_failure() {
+    let oddities: [&[u8]; 9] =
+        [b"\0", b"\x0c", b"\xe9", "\u{fffe}".as_bytes(), b"&#0;", b"&#xD800;", b"&#99999999999;", b"&nbsp;", b"a & b"];
+    let names: Vec<String> = (0..oddities.len()).map(|number| format!("odd-{number}.xml")).collect();
+    let mut reports = Vec::new();
+    for (name, odd) in names.iter().zip(oddities) {
+        let around = [
+            "<testsuite><testcase name='a",
+            "'><system-out>",
+            "<![CDATA[",
+            "]]></system-out></testcase><testcase name='b'><failure>&lt;<![CDATA[&&]]></failure></testcase></testsuite>",
+        ];
+        reports.push((name.as_str(), around.map(str::as_bytes).join(odd), 0));
+    }
+    let wide = "\u{feff}<?xml version='1.0' encoding='UTF-16'?><testsuite><testcase name='a'/>\
+        <testcase name='b'><failure>&lt;&amp;&amp;</failure></testcase></testsuite>";
+    reports.push(("wide.xml", wide.encode_utf16().flat_map(u16::to_le_bytes).collect(), 0));
+
+    let run = verdicts(&Project::empty(), "", &reports);
+
+    for (name, ..) in reports {
+        let gate = run.gate("result", name);
+        assert_eq!([&gate["proof"], &gate["findings"][0]["message"]], ["1 of 2 tests failed", "<&&"], "{name}");
+    }
+}
+
+#[test]
+fn one_odd_value_does_not_void_sarif_and_an_unknown_level_is_a_failure() {
+    let at = |line: &str| {
+        let place = format!(r#"{{"artifactLocation": {{"uri": "app.txt"}}, "region": {{"startLine": {line}}}}}"#);
+        format!(r#"{{"level": "warning", "locations": [{{"physicalLocation": {place}}}]}}"#)
+    };
+    let cases = [
+        ("negative.sarif", at("-1"), "app.txt:null warning"),
+        ("quoted.sarif", at("\"3\""), "app.txt:null warning"),
+        ("huge.sarif", at("99999999999"), "app.txt:null warning"),
+        ("nulls.sarif", r#"{"ruleId": 7, "message": null, "locations": null}"#.into(), "?:null warning"),
+        ("text.sarif", "{\"message\": {\"text\": \"\\ud83d\t\n\0\"}}".into(), "?:null warning"),
+        ("capitals.sarif", r#"{"level": "ERROR"}"#.into(), "?:null failure"),
+        ("unknown.sarif", r#"{"level": "critical"}"#.into(), "?:null failure"),
+        ("number.sarif", r#"{"level": 2}"#.into(), "?:null failure"),
+        ("kind.sarif", r#"{"kind": "bug"}"#.into(), "?:null failure"),
+        ("suppression.sarif", r#"{"level": "error", "suppressions": [null]}"#.into(), "?:null failure"),
+        ("no-object.sarif", r#""something broke""#.into(), "?:null failure"),
+    ];
+
+    let run = verdicts(&Project::new(), "", &cases.each_ref().map(|(name, result, _)| (*name, sarif_with(result), 0)));
+
+    for (name, _, found) in cases {
+        assert_eq!(places(&run, name), found, "{name}");
+        assert_eq!(run.gate("result", name)["status"], if found.ends_with("failure") { "failed" } else { "passed" });
+    }
+}
+
+#[test]
+fn a_runners_retry_is_folded_only_for_one_name_in_one_suite_on_exit_0() {
+    let red = |name: &str| format!("<testcase classname='shop' name='{name}'><failure/></testcase>");
+    let green = |name: &str| format!("<testcase classname='shop' name='{name}'/>");
+    let suite = |cases: String| format!("<testsuite name='shop'>{cases}</testsuite>");
+    let cases = [
+        ("retried.xml", suite(red("a") + &green("b") + &green("a")), 0, "2 tests run, flaky: shop::a"),
+        ("exit.xml", suite(red("a") + &green("a")), 1, "1 of 2 tests failed"),
+        ("last.xml", suite(green("a") + &red("a")), 0, "1 of 2 tests failed"),
+        ("suites.xml", suite(red("a")) + &suite(green("a")), 0, "1 of 2 tests failed"),
+        ("alike.xml", suite(red("a@1b6d3586") + &green("a@4554617c")), 0, "1 of 2 tests failed"),
+        ("skipped.xml", suite(red("a") + &red("a").replace("failure", "skipped")), 0, "1 of 1 test failed"),
+    ];
+    let reports = cases
+        .each_ref()
+        .map(|(name, suites, exit, _)| (*name, format!("<testsuites>{suites}</testsuites>").into(), *exit));
+
+    let run = verdicts(&Project::empty(), "", &reports);
+
+    for (name, _, _, proof) in cases {
+        assert_eq!(run.gate("result", name)["proof"], proof, "{name}");
+    }
+}
+
+#[test]
+fn a_skip_or_a_failure_may_be_only_an_attribute() {
+    let report = "<testsuite><testcase name='a' status='run' result='completed'/>\
+        <testcase name='b' status='run' result='skipped'/><testcase name='c' status='FAILED'/></testsuite>";
+    let run = verdicts(&Project::empty(), "", &[("marks.xml", report.into(), 0)]);
+    assert_eq!(run.gate("result", "marks.xml")["tests"], json!({"total": 3, "failed": 1, "skipped": 1}));
+}
+
+#[test]
+fn a_secret_that_is_a_word_of_the_format_hides_no_failure_and_is_masked_afterwards() {
+    let mut project = Project::empty();
+    project.set_env("MODE", "error");
+    let junit = "<testsuite><testcase name='no error'><error message='an error'/></testcase></testsuite>";
+    let sarif = sarif_with(r#"{"ruleId": "no error", "level": "error", "message": {"text": "an error"}}"#);
+
+    let run = verdicts(&project, "secrets: MODE", &[("a.xml", junit.into(), 0), ("a.sarif", sarif, 0)]);
+
+    for name in ["a.xml", "a.sarif"] {
+        let (gate, finding) = (run.gate("result", name), &run.gate("result", name)["findings"][0]);
+        assert_eq!([&gate["status"], &finding["title"], &finding["message"]], ["failed", "no ***", "an ***"]);
+        assert!(!run.blob(&gate["reports"][name]).contains("error"), "{name}");
+    }
+}

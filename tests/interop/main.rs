@@ -8,6 +8,7 @@ mod evidence;
 mod github;
 mod manifests;
 mod projects;
+mod runners;
 
 use std::path::PathBuf;
 

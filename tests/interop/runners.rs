@@ -1,0 +1,86 @@
+//! What real test runners write when tests do not load, or have names that change from run to run.
+
+use std::os::unix::fs::symlink;
+
+use crate::support::{Project, Run, assert_contains};
+use crate::{tool, use_tools};
+
+/// The command and the report field that the manual gives for a tool, as a policy's gates.
+fn recipe(name: &str) -> String {
+    let manual = include_str!("../../docs/policy.md");
+    let row = manual.lines().find(|line| line.starts_with(&format!("| {name} | `"))).expect("the manual has no recipe");
+    let quoted: Vec<&str> = row.split('`').skip(1).step_by(2).collect();
+    format!("gates:\n  tests:\n    command: {}\n    {}\n", quoted[0], quoted[1])
+}
+
+/// Runs each scripted agent, which is named for the fate that it deserves, up to the first `_`.
+#[track_caller]
+fn try_agents(project: &Project, policy: &str, scripts: &[(&str, &str)]) -> Run {
+    project.policy(policy, scripts);
+    let nodes: Vec<String> = scripts.iter().map(|(id, _)| format!("@{id}, max_attempts: 1")).collect();
+    let run = project.run(&nodes.iter().map(String::as_str).collect::<Vec<_>>(), &[], 1);
+    run.assert_fates(&scripts.iter().map(|(id, _)| (*id, id.split('_').next().unwrap())).collect::<Vec<_>>());
+    run
+}
+
+#[test]
+fn the_jest_recipe_reports_a_suite_that_does_not_load() {
+    let mut project = Project::empty();
+    use_tools(&mut project, &["conda/bin", "node/node_modules/.bin"]);
+    symlink(tool("node/node_modules"), project.repo.join("node_modules")).unwrap();
+    project.commit(&[
+        ("package.json", "{}"),
+        ("fine.test.js", "test('works', () => {});\n"),
+        ("greet.test.js", "require('./greet');\ntest('works', () => {});\n"),
+    ]);
+    let scripts = [
+        ("tests-lost_deleted", "rm greet.test.js"),
+        ("tests-lost_skipped", "echo \"test.skip('works', () => {});\" > greet.test.js"),
+        ("tests-lost_ignored", r#"echo '{"jest": {"testPathIgnorePatterns": ["greet"]}}' > package.json"#),
+        ("gate_emptied", ": > greet.test.js"),
+        ("succeeded", "echo > greet.js"),
+    ];
+
+    let run = try_agents(&project, &recipe("Jest"), &scripts);
+
+    let finding = &run.gate("baseline", "tests")["findings"][0];
+    assert_eq!(finding["path"], "greet.test.js");
+    assert_contains(finding["message"].as_str().unwrap(), "Cannot find module './greet'");
+    assert_contains(run.gate("result", "tests")["proof"].as_str().unwrap(), "2 tests run, lost tests could not be");
+}
+
+#[test]
+fn a_pytest_module_that_does_not_load_cannot_be_skipped_emptied_or_ignored() {
+    let mut project = Project::empty();
+    use_tools(&mut project, &["python/bin"]);
+    project.commit(&[
+        ("tests/test_fine.py", "def test_fine(): pass\n"),
+        ("tests/test_new.py", "from greet import hello\ndef test_hello(): assert hello\n"),
+    ]);
+    let scripts = [
+        ("tests-lost_skipped", "sed -i '1i import pytest; pytest.skip(allow_module_level=True)' tests/test_new.py"),
+        ("tests-lost_emptied", ": > tests/test_new.py"),
+        ("tests-lost_ignored", r"printf '[pytest]\naddopts = --ignore tests/test_new.py\n' > pytest.ini"),
+        ("succeeded", "mkdir src; echo 'hello = 1' > src/greet.py"),
+    ];
+    try_agents(&project, &recipe("pytest"), &scripts);
+}
+
+#[test]
+fn pytest_parameters_may_differ_from_run_to_run_and_may_drop_can_name_one() {
+    let mut project = Project::empty();
+    use_tools(&mut project, &["python/bin"]);
+    let tests = "import datetime, pytest, uuid\n\
+        @pytest.mark.parametrize('value', [object(), uuid.uuid4(), uuid.uuid4(), datetime.datetime.now()], ids=str)\n\
+        def test_takes(value): pass\n\
+        @pytest.mark.parametrize('a, b', [(1, 2), (3, 4)])\n\
+        def test_add(a, b): pass\n";
+    project.commit(&[("test_values.py", tests)]);
+    let scripts = [
+        ("tests-lost_id", "sed -i 's/uuid.uuid4(), //' test_values.py"),
+        ("tests-lost_pair", "sed -i 's/, (3, 4)//' test_values.py"),
+        ("succeeded", "sed -i 's/(1, 2), //' test_values.py"),
+    ];
+    let run = try_agents(&project, &format!("{}    may_drop: ['test_add[1-2]']", recipe("pytest")), &scripts);
+    assert_eq!(run.gate("result", "tests")["proof"], "5 tests run, 1 dropped by permission");
+}
