@@ -4,6 +4,7 @@
 //! Its interface is the command line, the Action and the evidence format. This library has only the entry point.
 
 mod agent;
+mod base;
 mod cli;
 mod engine;
 mod event;
@@ -16,6 +17,7 @@ mod process;
 mod report;
 mod schedule;
 mod verify;
+mod workspace;
 
 /// Does what the process's arguments say. paraph starts helpers by running its own executable again, so call this
 /// first in `main`.

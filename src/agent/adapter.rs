@@ -160,7 +160,7 @@ impl Adapter {
         aside.put_back()?;
         let ran = ran?;
 
-        let text = String::from_utf8_lossy(&ran.stdout).into_owned();
+        let text = String::from_utf8_lossy(&ran.unmasked_stdout).into_owned();
         let events = text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
         let record = files::read_within(&place.temp, &place.temp.join(RECORD_FILE)).unwrap_or_default();
         Ok((ran, (self.read)(&Transcript { text, events, record })))

@@ -21,6 +21,7 @@ use adapter::{Adapter, Report};
 pub use budget::Budget;
 use budget::Ledger;
 use prices::Prices;
+pub use prices::stand_in_charge;
 use proxy::{Proxy, Session, Traffic};
 
 use crate::event::{AgentCall, Event, Exit, Failure, Purpose, Reason, Recorder};
@@ -49,8 +50,10 @@ pub struct Request<'a> {
 
 pub struct Reply {
     pub ran: Ran,
-    /// Its final message.
+    /// Its final message, masked.
     pub answer: String,
+    /// The same as it was written, for the nodes that follow.
+    pub unmasked_answer: Vec<u8>,
     pub failure: Option<Failure>,
 }
 
@@ -80,7 +83,12 @@ impl<'a> Agents<'a> {
 
     pub fn call(&self, mut request: Request) -> Result<Reply> {
         if self.budget_spent() {
-            return Ok(Reply { ran: Ran::stopped(), answer: String::new(), failure: Some(self.ledger.failure()) });
+            return Ok(Reply {
+                ran: Ran::stopped(),
+                answer: String::new(),
+                unmasked_answer: Vec::new(),
+                failure: Some(self.ledger.failure()),
+            });
         }
         let cli = request.choice.cli;
         let program = Program::named(self.policy, cli)?;
@@ -101,10 +109,14 @@ impl<'a> Agents<'a> {
         let traffic = session.map(Session::close).filter(|traffic| traffic.requests > 0);
         let metered = traffic.is_some();
         // What an interrupted call spent still belongs in the receipt, and counts when the run is resumed.
-        let (ran, report, interruption) = match outcome {
+        let (ran, mut report, interruption) = match outcome {
             Ok((ran, report)) => (ran, report, None),
             Err(error) => (Ran::stopped(), Report::default(), Some(error)),
         };
+        // An error is masked before it is shortened, which could cut a secret in two.
+        if let Some((_, message)) = &mut report.error {
+            *message = self.launcher.secrets.mask_text(message);
+        }
         let traffic = traffic.unwrap_or_else(|| self.charge_claim(&report, request.choice));
         self.warn_of_unknown_prices(&traffic.unpriced_models)?;
         self.recorder.record(Event::AgentCalled(Box::new(AgentCall {
@@ -128,7 +140,12 @@ impl<'a> Agents<'a> {
             detail: if failure.reason == Reason::Auth { access.help(program) } else { failure.detail },
             ..failure
         });
-        Ok(Reply { ran, answer: self.launcher.secrets.mask_text(&report.answer), failure })
+        let answer = self.launcher.secrets.mask_text(&report.answer);
+        let unmasked_answer = match program {
+            Program::Custom(_) => ran.unmasked_stdout.clone(),
+            Program::BuiltIn(_) => report.answer.into_bytes(),
+        };
+        Ok(Reply { ran, answer, unmasked_answer, failure })
     }
 
     fn open_session(&self, access: &Access) -> Result<Option<Session<'_>>> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::event::Usage;
+use crate::event::{AgentCall, Usage};
 use crate::plan::Policy;
 
 /// US dollars for a million tokens: input, output, read from a cache, written to one.
@@ -42,6 +42,12 @@ impl Prices {
 /// What the budget is charged for tokens of unknown price. It is never shown as their cost.
 pub fn stand_in_usd(model: &str, tokens: Usage) -> f64 {
     if has_stand_in(model) { cost(tokens, &STAND_IN) } else { 0.0 }
+}
+
+/// Sums what the budget was charged for those of these calls whose price is unknown.
+pub fn stand_in_charge(calls: &[AgentCall]) -> f64 {
+    let unpriced = calls.iter().filter(|call| call.usage.unpriced);
+    unpriced.fold(0.0, |sum, call| sum + stand_in_usd(call.model.as_deref().unwrap_or_default(), call.usage))
 }
 
 /// Other models may well be local and free, as `gpt-oss` is.

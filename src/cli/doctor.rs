@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::{BAD_INPUT, console, run};
 use crate::agent;
-use crate::engine::{self, Document, Ready, Settings};
+use crate::engine::{self, CheckedRequest, Document, RunRequest};
 use crate::event::{Event, GateResult, GateStatus, RunStatus};
 use crate::evidence::{Blobs, Signer};
 use crate::git::{Checkout, remove_tree};
@@ -54,16 +54,19 @@ pub fn execute(args: Args) -> Result<u8> {
     let halt = Halt::on_signals();
     let mut findings = Findings::default();
     let preflight = |manifest: Option<Document>| {
-        let settings = args.origin.settings(Signer::choose(args.signing_key.as_deref())?)?;
-        engine::preflight(Settings { manifest, hidden: args.signing_key.iter().cloned().collect(), ..settings }, &halt)
+        let mut request = args.origin.request(Signer::choose(args.signing_key.as_deref())?)?;
+        // The evidence of this trial is thrown away, so it is not worth a timestamp.
+        request.policy.rules.timestamp_authority = None;
+        let hidden = args.signing_key.iter().cloned().collect();
+        anyhow::Ok(engine::preflight(RunRequest { manifest, hidden, ..request }, &halt)?)
     };
-    let ready = preflight(None)?;
-    let (checkout, policy) = (ready.settings.checkout.clone(), ready.settings.policy.rules.clone());
-    let isolation = ready.launcher.sandbox.isolation();
-    findings.ok(&format!("repository: {} at {}", checkout.project().display(), ready.settings.start.commit.short()));
-    findings.ok(&format!("signing key: {}", ready.settings.signer.public_key().fingerprint()));
+    let checked = preflight(None)?;
+    let (checkout, policy) = (checked.request().checkout.clone(), checked.request().policy.rules.clone());
+    let isolation = checked.isolation();
+    findings.ok(&format!("repository: {} at {}", checkout.project().display(), checked.request().start.commit.short()));
+    findings.ok(&format!("signing key: {}", checked.request().signer.public_key().fingerprint()));
     findings.ok(&format!("sandbox: {} ({})", isolation.backend, isolation.enforced.join(", ")));
-    let mut said = ready.settings.warnings.clone();
+    let mut said = checked.request().warnings.clone();
     said.extend(run::unseen_edits(&checkout, None, &halt));
     said.iter().for_each(|warning| findings.note(warning));
 
@@ -71,10 +74,10 @@ pub fn execute(args: Args) -> Result<u8> {
     for path in args.manifest.clone().map_or_else(|| tasks(&checkout), |path| vec![path]) {
         let name = path.strip_prefix(&checkout.root).unwrap_or(&path).display();
         match run::read_manifest(&path).and_then(|manifest| preflight(Some(manifest))) {
-            Ok(ready) => {
+            Ok(checked) => {
                 findings.ok(&format!("manifest: {name}"));
-                ready
-                    .settings
+                checked
+                    .request()
                     .warnings
                     .iter()
                     .filter(|warning| !said.contains(warning))
@@ -107,7 +110,7 @@ pub fn execute(args: Args) -> Result<u8> {
             &format!("run `paraph init`, or add `gates` to {POLICY_PATH}"),
         );
     } else {
-        try_gates(ready, &mut findings)?;
+        try_gates(checked, &mut findings)?;
     }
 
     let (tone, word, text) = match findings.problems {
@@ -129,19 +132,25 @@ fn tasks(checkout: &Checkout) -> Vec<PathBuf> {
 }
 
 /// A real run of the gates alone, whose evidence is then thrown away.
-fn try_gates(mut ready: Ready, findings: &mut Findings) -> Result<()> {
-    ready.settings.policy.rules.timestamp_authority = None;
-    let sealed = ready.run(&|event, _| {
-        if let Event::GateStarted { gate, .. } = event {
-            console::err(&console::err_style().line(Tone::Plain, "trying", &format!("gate {gate}")));
-        }
+fn try_gates(checked: CheckedRequest, findings: &mut Findings) -> Result<()> {
+    let sealed = checked.run(&|event, _| {
+        let what = match event {
+            Event::StepStarted(step) => step.kind.to_string(),
+            Event::GateStarted { gate, .. } => format!("gate {gate}"),
+            _ => return,
+        };
+        console::err(&console::err_style().line(Tone::Plain, "trying", &what));
     })?;
-    for gate in sealed.summary.result_round().into_iter().flat_map(|round| &round.gates) {
+    if let Some(setup) = sealed.state.steps.first().filter(|setup| setup.exit.is_success()) {
+        let time = crate::report::text::duration(setup.duration().as_secs_f64());
+        findings.ok(&format!("setup took {time}; it runs afresh for each worktree and each round of gates"));
+    }
+    for gate in sealed.state.result_round().into_iter().flat_map(|round| &round.gates) {
         let log = gate.logs.last().and_then(|log| Blobs::at(&sealed.evidence).get(log).ok()).unwrap_or_default();
         judge(gate, &String::from_utf8_lossy(&log), findings);
     }
     remove_tree(&sealed.evidence);
-    match (sealed.summary.status, sealed.summary.stopped_by) {
+    match (sealed.state.status, sealed.state.stopped_by) {
         (RunStatus::Interrupted, _) if Halt::signal().is_some() => Err(Halted.into()),
         (_, Some(cause)) => Err(anyhow::anyhow!("the gate round stopped: {cause}")),
         _ => Ok(()),

@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::{console, run};
-use crate::engine::{self, Document, Settings};
-use crate::evidence::{KeyOrigin, Signer};
-use crate::plan::{Manifest, Node, Plan, Policy, RunIf, Task};
+use crate::engine::{self, Document, Rejection, RunRequest};
+use crate::evidence::Signer;
+use crate::plan::{Node, Plan, Policy, RunIf, Task};
 use crate::process::Halt;
 use crate::report::text::{count, harmless, headline};
 use crate::schedule;
@@ -40,7 +40,7 @@ pub fn execute(args: Args) -> Result<u8> {
         Some(path) => run::read_manifest(path)?,
         None => from_goal(&args)?,
     };
-    let manifest = Manifest::read(&document.name, &document.bytes)?;
+    let manifest = document.as_manifest()?;
     // A manifest can be checked anywhere, even outside a repository.
     let policy = match super::checkout() {
         Err(_) if args.origin.policy_ref.is_none() => Policy::default(),
@@ -66,11 +66,25 @@ pub fn execute(args: Args) -> Result<u8> {
 }
 
 fn from_goal(args: &Args) -> Result<Document> {
-    let settings = Settings {
-        goal: run::goal(args.goal.clone())?,
-        ..args.origin.settings(Signer::generate(KeyOrigin::OneTime)?)?
-    };
-    engine::preflight(settings, &Halt::on_signals())?.settings.manifest.context("the goal gave no manifest")
+    let base = args.origin.request(Signer::choose(None)?)?;
+    let request = RunRequest { goal: run::goal(args.goal.clone())?, ..base };
+    match engine::preflight(request, &Halt::on_signals()) {
+        Ok(checked) => {
+            let manifest = checked.request().manifest.clone();
+            console::err(&run::planning_receipt(&checked.seal_planning()?));
+            manifest.context("the goal gave no manifest")
+        }
+        Err(Rejection { error, planning, manifest }) => {
+            if let Some(sealed) = planning {
+                console::err(&run::planning_receipt(&sealed));
+            }
+            // A manifest that was paid for is saved even if it cannot run on this machine.
+            if let (Some(path), Some(manifest)) = (&args.output, manifest) {
+                super::create_file(path, &manifest.bytes)?;
+            }
+            Err(error)
+        }
+    }
 }
 
 fn describe(plan: &Plan, policy: &Policy, shards: Option<&[String]>) -> String {

@@ -7,11 +7,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::console;
-use crate::engine::{Ready, Sealed};
+use crate::engine::{CheckedRequest, Sealed};
+use crate::event::RunState;
 use crate::event::{Event, ObjectId};
 use crate::evidence::Blobs;
 use crate::process::{in_ci, variable};
-use crate::report::Summary;
 use crate::report::terminal::{self, Tone};
 use crate::report::text::{self, harmless};
 
@@ -32,15 +32,15 @@ struct Screen {
 }
 
 /// Runs with progress and a recap on stderr. `None` if the run could not be sealed, which has then been said.
-pub fn show_run(ready: Ready) -> Option<Sealed> {
+pub fn show_run(checked: CheckedRequest) -> Option<Sealed> {
     let style = console::err_style();
     let is_live = io::stderr().is_terminal() && !in_ci() && variable("TERM").is_none_or(|term| term != "dumb");
-    let (total, began) = (ready.plan.nodes.len(), Instant::now());
-    let folded = variable("GITHUB_ACTIONS").map(|_| Blobs::at(&ready.evidence));
-    let observer = |event: &Event, summary: &Summary| {
+    let (total, began) = (checked.plan().nodes.len(), Instant::now());
+    let folded = variable("GITHUB_ACTIONS").map(|_| Blobs::at(checked.evidence()));
+    let observer = |event: &Event, state: &RunState| {
         folded.iter().for_each(|blobs| console::err(&terminal::folded_output(event, blobs)));
-        let lines = terminal::progress(event, summary, style);
-        if is_live { screen().take(event, summary, &lines) } else { console::err(&lines) }
+        let lines = terminal::progress(event, state, style);
+        if is_live { screen().take(event, state, &lines) } else { console::err(&lines) }
     };
     let sealed = thread::scope(|threads| {
         let (_running, finished) = mpsc::channel::<()>();
@@ -52,10 +52,10 @@ pub fn show_run(ready: Ready) -> Option<Sealed> {
                 console::err(ERASE_LINE);
             });
         }
-        ready.run(&observer)
+        checked.run(&observer)
     });
     let sealed = sealed.inspect_err(console::error).ok()?;
-    console::err(&format!("\n{}", terminal::recap(&sealed.summary, &sealed.evidence, style)));
+    console::err(&format!("\n{}", terminal::recap(&sealed.state, &sealed.evidence, style)));
     sealed.warnings.iter().for_each(|warning| console::err(&style.line(Tone::Careful, "warning", warning)));
     Some(sealed)
 }
@@ -88,19 +88,21 @@ fn screen() -> MutexGuard<'static, Screen> {
 }
 
 impl Screen {
-    fn take(&mut self, event: &Event, summary: &Summary, lines: &str) {
+    fn take(&mut self, event: &Event, state: &RunState, lines: &str) {
         let mut begin = |key: &str, label: String| drop(self.busy.insert(key.to_owned(), (label, Instant::now())));
         match event {
             Event::AttemptStarted(attempt) => begin(&attempt.node, attempt.node.clone()),
             Event::GateStarted { gate, round, node, .. } => {
                 begin("", format!("gate {gate} ({})", node.clone().unwrap_or_else(|| round.to_string())))
             }
+            Event::StepStarted(step) => begin(&text::step_title(step), text::step_title(step)),
+            Event::StepFinished(result) => drop(self.busy.remove(&text::step_title(&result.step))),
             Event::RoundFinished(_) => drop(self.busy.remove("")),
             Event::AttemptFinished { node, .. } => drop(self.busy.remove(node)),
             Event::NodeEnded { .. } => self.ended += 1,
             Event::SentBack { reopened, .. } => self.ended = self.ended.saturating_sub(reopened.len()),
-            Event::AgentCalled(_) if summary.usage().priced_usd > 0.0 => {
-                self.cost = format!(", ${:.2}", summary.usage().priced_usd)
+            Event::AgentCalled(_) if state.usage().priced_usd > 0.0 => {
+                self.cost = format!(", ${:.2}", state.usage().priced_usd)
             }
             _ => {}
         }

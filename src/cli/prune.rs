@@ -51,24 +51,29 @@ pub fn execute(args: Args) -> Result<u8> {
     let git = Git::as_user(&checkout.root, &Halt::default())?;
     let branches = |filter: &[&str]| {
         git.text(
-            &[&["for-each-ref", "--format=%(refname:strip=3) %(worktreepath)"], filter, &["refs/heads/paraph/"]]
-                .concat(),
+            &[
+                &["for-each-ref", "--format=%(refname:strip=2) %(worktreepath)"],
+                filter,
+                &["refs/heads/paraph/", "refs/heads/paraph-*"],
+            ]
+            .concat(),
         )
     };
     let merged = branches(&["--merged=HEAD"])?;
     for line in branches(&[])?.lines() {
-        let (id, checked_out_at) = line.split_once(' ').unwrap_or((line, ""));
+        let (branch, checked_out_at) = line.split_once(' ').unwrap_or((line, ""));
+        let id = branch.strip_prefix("paraph/").or(branch.strip_prefix("paraph-")).unwrap_or_default();
         let is_ours = id.len() == 12 && id.chars().all(|digit| digit.is_ascii_hexdigit());
         if !is_ours || kept.contains(id) || !checked_out_at.is_empty() {
             continue;
         }
-        if args.unmerged || merged.contains(id) {
+        if args.unmerged || merged.contains(branch) {
             if !args.dry_run {
-                git.run(&["branch", "-D", &format!("paraph/{id}")])?;
+                git.run(&["branch", "-D", branch])?;
             }
-            say(verb, &format!("branch paraph/{id}"));
+            say(verb, &format!("branch {branch}"));
         } else {
-            say("kept", &format!("branch paraph/{id}, which is not merged; `--unmerged` removes it"));
+            say("kept", &format!("branch {branch}, which is not merged; `--unmerged` removes it"));
         }
     }
     say("kept", &crate::report::text::count(kept.len(), "run"));

@@ -8,7 +8,7 @@ use super::console;
 use crate::event::Event;
 use crate::report::terminal::Tone;
 use crate::report::text::{count, headline};
-use crate::verify::recorded::{Recorded, State};
+use crate::verify::recorded::{Recorded, SealStatus};
 use crate::verify::replay::{Difference, replay};
 
 /// Derive every decision of a run again, and name the first that differs
@@ -23,8 +23,8 @@ pub struct Args {
 
 pub fn execute(args: Args) -> Result<u8> {
     let path = super::find_run(args.run.as_deref())?;
-    let Recorded { entries, state, .. } = Recorded::open(&path)?;
-    let outcome = replay(&entries, state == State::Sealed)
+    let Recorded { entries, seal_status, .. } = Recorded::open(&path)?;
+    let outcome = replay(&entries, seal_status == SealStatus::Sealed)
         .with_context(|| format!("the log in {} does not start a run", path.display()))?;
     let (style, same) = (console::out_style(), count(outcome.decisions, "decision"));
     if args.json {
@@ -45,7 +45,7 @@ pub fn execute(args: Args) -> Result<u8> {
             order(derived).as_deref().unwrap_or("no order at this point"),
         ));
     } else {
-        let so_far = if state == State::Sealed { "" } else { " so far" };
+        let so_far = if seal_status == SealStatus::Sealed { "" } else { " so far" };
         let text = format!("{same}{so_far}, each derived again from the plan and the facts before it");
         console::out(&style.line(Tone::Good, "SAME", &text));
     }

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::{BAD_INPUT, console, progress, trust};
-use crate::engine::{self, Document, Sealed, Settings};
-use crate::event::{NodeStatus, RunStatus, Shard};
+use crate::engine::{self, Document, Mode, Rejection, RunRequest, Sealed};
+use crate::event::{AdvanceApproval, NodeStatus, RunStatus, Shard};
 use crate::evidence::{LOG, Signer};
 use crate::git::Checkout;
 use crate::plan::{Digest, POLICY_PATH};
 use crate::process::{Halt, variable};
 use crate::report::terminal::Tone;
 use crate::report::text::shell_word;
+use crate::report::{self, text};
 
 /// Run a manifest or a goal from HEAD; with neither, run only the gates
 #[derive(clap::Args)]
@@ -65,7 +66,7 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn settings(&self, signer: Signer) -> Result<Settings> {
+    pub fn request(&self, signer: Signer) -> Result<RunRequest> {
         let checkout = super::checkout()?;
         let (start, policy) = (checkout.head()?, super::policy(&checkout, self.policy_ref.as_deref())?);
         ensure!(
@@ -77,19 +78,19 @@ impl Origin {
         if !self.trust {
             trust::require(&checkout)?;
         }
-        Ok(Settings::new(checkout, start, policy, signer))
+        Ok(RunRequest::new(checkout, start, policy, signer))
     }
 }
 
 pub fn execute(args: Args) -> Result<u8> {
     let halt = Halt::on_signals();
-    let base = args.origin.settings(Signer::choose(args.signing_key.as_deref())?)?;
+    let base = args.origin.request(Signer::choose(args.signing_key.as_deref())?)?;
     let manifest = args.manifest.as_deref().map(read_manifest).transpose()?;
     ensure!(
         manifest.is_some() || args.goal.is_some() || !args.resume.is_empty() || !base.policy.rules.gates.is_empty(),
         "there is nothing to run: no manifest, no goal and no gate\nhelp: give a manifest or `--goal`; `paraph init` writes a first policy and manifest"
     );
-    let mut settings = Settings {
+    let mut request = RunRequest {
         warnings: unseen_edits(&base.checkout, manifest.as_ref(), &halt).into_iter().collect(),
         manifest,
         goal: goal(args.goal)?,
@@ -98,27 +99,58 @@ pub fn execute(args: Args) -> Result<u8> {
         resume: args.resume.iter().map(|name| super::find_run(Some(name))).collect::<Result<_>>()?,
         resume_digests: args.resume_digest,
         shard: args.shard,
-        no_agents: args.no_agents,
-        approve: args.approve,
+        mode: if args.no_agents { Mode::Recheck } else { Mode::Work },
+        approvals: args
+            .approve
+            .into_iter()
+            .map(|node| AdvanceApproval { node, by: base.checkout.user_name() })
+            .collect(),
         hidden: args.signing_key.iter().cloned().collect(),
         ..base
     };
-    settings.identity.repository = variable("GITHUB_REPOSITORY");
+    request.identity.repository = variable("GITHUB_REPOSITORY");
     if progress::can_ask() {
-        settings.ask = Some(Box::new(progress::ask_approval));
+        request.ask = Some(Box::new(progress::ask_approval));
     }
 
-    let ready = engine::preflight(settings, &halt)?;
-    let log = ready.evidence.join(LOG);
+    let checked = match engine::preflight(request, &halt) {
+        Ok(checked) => checked,
+        Err(Rejection { error, planning: Some(sealed), .. }) => {
+            console::err(&planning_receipt(&sealed));
+            if args.json {
+                print_json(&sealed)?;
+            }
+            return Err(error);
+        }
+        Err(rejection) => return Err(rejection.error),
+    };
+    let log = checked.evidence().join(LOG);
     // Without a log, nothing ran.
-    let Some(sealed) = progress::show_run(ready) else { return Ok(if log.exists() { 1 } else { BAD_INPUT }) };
+    let Some(sealed) = progress::show_run(checked) else { return Ok(if log.exists() { 1 } else { BAD_INPUT }) };
     console::err(&next_steps(&sealed, args.signing_key.as_deref()));
     if args.json {
-        let mut document = sealed.summary.to_json(&sealed.evidence);
-        document["receipt_digest"] = sealed.receipt.to_string().into();
-        console::json(&document)?;
+        print_json(&sealed)?;
     }
-    Ok(sealed.summary.status.exit_code())
+    Ok(sealed.state.status.exit_code())
+}
+
+fn print_json(sealed: &Sealed) -> Result<()> {
+    let mut document = report::json::document(&sealed.state, &sealed.evidence);
+    document["receipt_digest"] = sealed.receipt.to_string().into();
+    console::json(&document)
+}
+
+/// Says what planning cost and where its receipt is, when no run follows it.
+pub fn planning_receipt(sealed: &Sealed) -> String {
+    let (state, style) = (&sealed.state, console::err_style());
+    let calls = text::count(state.calls.len(), "agent call");
+    let mut lines = style.line(Tone::Plain, "planning", &format!("cost {}, {calls}", text::cost(state.usage())));
+    lines += &style.line(Tone::Plain, "evidence", &sealed.evidence.display().to_string());
+    if state.run.manifest.is_some() {
+        let resume = format!("paraph run --resume {} runs the manifest without planning again", state.run.run_id);
+        lines += &style.line(Tone::Plain, "next", &resume);
+    }
+    lines
 }
 
 pub fn read_manifest(path: &Path) -> Result<Document> {
@@ -154,28 +186,27 @@ pub fn unseen_edits(checkout: &Checkout, manifest: Option<&Document>, halt: &Hal
 }
 
 fn next_steps(sealed: &Sealed, key: Option<&Path>) -> String {
-    let summary = &sealed.summary;
-    let id = &summary.run.run_id;
+    let state = &sealed.state;
+    let id = &state.run.run_id;
     let with_key =
         key.map(|key| format!(" --signing-key {}", shell_word(&key.display().to_string()))).unwrap_or_default();
     let resume = format!("paraph run --resume {id}{with_key}");
     let pinned =
         if key.is_some() || variable("PARAPH_SIGNING_KEY").is_some() { " --public-key YOUR_KEY.pub.pem" } else { "" };
-    let steps = match summary.status {
+    let steps = match state.status {
         RunStatus::Passed => {
-            let merge = summary.landed.iter().flat_map(|landed| {
+            let merge = state.landed.iter().flat_map(|landed| {
                 [format!("git diff HEAD...{}", landed.branch), format!("git merge {}", landed.branch)]
             });
             merge.chain([format!("paraph verify {id}{pinned}")]).collect()
         }
         RunStatus::Waiting => {
-            let waiting =
-                summary.nodes.iter().filter(|node| node.status == NodeStatus::Waiting && node.awaits.is_some());
+            let waiting = state.nodes.iter().filter(|node| node.status == NodeStatus::Waiting && node.awaits.is_some());
             vec![waiting.fold(resume, |command, node| format!("{command} --approve {}", node.id))]
         }
         RunStatus::Partial => vec![format!("{resume} --resume OTHER_SHARDS")],
         RunStatus::Failed => {
-            let failed = summary.nodes.iter().find(|node| node.status == NodeStatus::Failed && node.attempts > 0);
+            let failed = state.nodes.iter().find(|node| node.status == NodeStatus::Failed && node.attempts() > 0);
             vec![
                 failed
                     .map_or_else(|| format!("paraph show {id}"), |node| format!("paraph show {id} --log {}", node.id)),

@@ -6,11 +6,11 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{console, show};
+use crate::event::RunState;
 use crate::evidence::Runs;
-use crate::report::Summary;
 use crate::report::terminal::{Tone, run_tone};
 use crate::report::text;
-use crate::verify::recorded::{Recorded, State};
+use crate::verify::recorded::{Recorded, SealStatus};
 
 /// List this repository's runs, newest first
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub struct Args {
 pub fn execute(args: Args) -> Result<u8> {
     let runs = Runs::of(&super::checkout()?.git_dir).list();
     let shown = runs.iter().take(args.limit.unwrap_or(usize::MAX)).map(|(id, path)| {
-        let read = Recorded::open(path).and_then(|run| Ok((show::summarise(&run)?, run.state)));
+        let read = Recorded::open(path).and_then(|run| Ok((show::summarise(&run)?, run.seal_status)));
         (id, path, read.ok())
     });
     if args.json {
@@ -40,28 +40,28 @@ pub fn execute(args: Args) -> Result<u8> {
     Ok(0)
 }
 
-fn line(id: &str, run: Option<(Summary, State)>) -> String {
+fn line(id: &str, run: Option<(RunState, SealStatus)>) -> String {
     let style = console::out_style();
-    let Some((summary, state)) = run else {
+    let Some((state, seal_status)) = run else {
         return style.line(Tone::Bad, "unreadable", &format!("{id}  `paraph show {id}` says why"));
     };
-    let started = summary.started.strftime("%Y-%m-%d %H:%M UTC");
-    let time = text::duration(summary.seconds());
-    let mut about = format!("{id}  {started} {time:>8}  {}: {}", summary.run.plan.name, text::tally(&summary));
-    about.extend(summary.run.gates.is_empty().then_some("; nothing was checked"));
-    about.extend((!summary.calls.is_empty()).then(|| format!("; cost {}", text::cost(summary.usage()))));
-    about.extend((state == State::Killed).then_some("; killed, not sealed"));
-    style.line(run_tone(summary.status), &summary.status.to_string(), &about)
+    let started = state.started.strftime("%Y-%m-%d %H:%M UTC");
+    let time = text::duration(state.seconds());
+    let mut about = format!("{id}  {started} {time:>8}  {}: {}", state.run.plan.name, text::tally(&state));
+    about.extend(state.run.gates.is_empty().then_some("; nothing was checked"));
+    about.extend((!state.calls.is_empty()).then(|| format!("; cost {}", text::cost(state.usage()))));
+    about.extend((seal_status == SealStatus::Killed).then_some("; killed, not sealed"));
+    style.line(run_tone(state.status), &state.status.to_string(), &about)
 }
 
-fn document(id: &str, evidence: &Path, run: Option<(Summary, State)>) -> Value {
+fn document(id: &str, evidence: &Path, run: Option<(RunState, SealStatus)>) -> Value {
     let evidence = evidence.display().to_string();
-    let Some((summary, state)) = run else {
+    let Some((state, seal_status)) = run else {
         return json!({"run_id": id, "status": "unreadable", "evidence": evidence});
     };
     json!({
-        "run_id": id, "name": summary.run.plan.name, "status": summary.status, "sealed": state == State::Sealed,
-        "started": summary.started, "seconds": summary.seconds(), "cost_usd": summary.usage().cost_usd(),
-        "branch": summary.landed.as_ref().map(|landed| &landed.branch), "evidence": evidence,
+        "run_id": id, "name": state.run.plan.name, "status": state.status, "sealed": seal_status == SealStatus::Sealed,
+        "started": state.started, "seconds": state.seconds(), "cost_usd": state.usage().cost_usd(),
+        "branch": state.landed.as_ref().map(|landed| &landed.branch), "evidence": evidence,
     })
 }

@@ -27,10 +27,10 @@ pub fn execute(args: Args) -> Result<u8> {
     let sealed = engine::seal_late(&evidence, &signer).with_context(|| format!("cannot seal {}", evidence.display()));
     let Ok(sealed) = sealed.inspect_err(console::error) else { return Ok(1) };
     let style = console::err_style();
-    console::err(&terminal::recap(&sealed.summary, &sealed.evidence, style));
-    console::err(&style.line(Tone::Plain, "next", &format!("paraph run --resume {}", sealed.summary.run.run_id)));
+    console::err(&terminal::recap(&sealed.state, &sealed.evidence, style));
+    console::err(&style.line(Tone::Plain, "next", &format!("paraph run --resume {}", sealed.state.run.run_id)));
     if args.json {
-        console::json(&sealed.summary.to_json(&sealed.evidence))?;
+        console::json(&crate::report::json::document(&sealed.state, &sealed.evidence))?;
     }
     Ok(0)
 }

@@ -6,16 +6,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::console;
-use crate::event::{Entry, Event, Failure, GateResult, NodeStatus, Round, Work};
+use crate::event::{Entry, Event, Failure, GateResult, NodeStatus, Round, StepResult, Work};
+use crate::event::{NodeRecord, RunState};
 use crate::plan::{Digest, suggest};
-use crate::process::without_colour;
+use crate::process::{Secrets, without_colour};
 use crate::report::terminal::{self, Style, Tone};
 use crate::report::text::{self, count, harmless, shell_word};
-use crate::report::{NodeSummary, Summary};
-use crate::verify::recorded::{Recorded, State};
+use crate::verify::recorded::{Recorded, SealStatus};
 
 /// Beyond this many nodes, only those that went wrong or are under way are listed.
 const NODES_LISTED: usize = 100;
+/// Beyond this many steps, only those that exited with an error are listed.
+const STEPS_LISTED: usize = 30;
 
 /// Show a run, finished or under way: its nodes, gates and cost, or one log or patch
 #[derive(clap::Args)]
@@ -23,7 +25,7 @@ const NODES_LISTED: usize = 100;
 pub struct Args {
     /// A run's id or a unique prefix of it, its directory, its zip or its receipt [default: the newest run]
     run: Option<PathBuf>,
-    /// Print what this node wrote, or this gate in its last round
+    /// Print what this node wrote, or this gate in its last round, or the last `setup`
     #[arg(long, value_name = "NODE", group = "part")]
     log: Option<String>,
     /// Print this node's change, accepted or not, as a patch
@@ -32,6 +34,9 @@ pub struct Args {
     /// With --log: print what this gate wrote about the node's change
     #[arg(long, value_name = "NAME", requires = "log")]
     gate: Option<String>,
+    /// With --log: print what this step of the node wrote
+    #[arg(long, requires = "log", conflicts_with = "gate", value_parser = ["setup", "when", "until", "done_when"])]
+    step: Option<String>,
     /// Of this attempt [default: the last]
     #[arg(long, value_name = "N", requires = "part")]
     attempt: Option<u32>,
@@ -46,82 +51,87 @@ pub struct Args {
 pub fn execute(args: Args) -> Result<u8> {
     let path = std::path::absolute(super::find_run(args.run.as_deref())?)?;
     let mut run = Recorded::open(&path)?;
-    let summary = summarise(&run)?;
+    let state = summarise(&run)?;
     if let Some(name) = &args.log {
-        let (logs, notes) = find_logs(&run.entries, &summary, name, &args)?;
+        let (logs, notes) = find_logs(&state, name, &args)?;
         for digest in logs {
             let text = harmless(&without_colour(&String::from_utf8_lossy(&run.blob(&digest)?)).replace("\r\n", "\n"));
             console::out(&if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" });
         }
         console::err(&notes);
     } else if let Some(node) = &args.patch {
-        let work = find_work(&run.entries, &summary, node, &args)?;
+        let (work, _) = find_work(&state, node, &args)?;
         let diff = work.diff.clone().with_context(|| format!("attempt {} of `{node}` left no patch", work.attempt))?;
         let patch = run.blob(&diff.patch)?;
         if std::io::stdout().is_terminal() {
-            console::out(&harmless(&String::from_utf8_lossy(&patch)));
+            console::out(&harmless(&Secrets::default().mask_text(&String::from_utf8_lossy(&patch))));
         } else {
             // Byte for byte, for `git apply`. A reader that has had enough is no error.
             let _ = std::io::stdout().write_all(&patch);
         }
     } else if args.json {
-        let mut document = summary.to_json(&path);
-        document["sealed"] = (run.state == State::Sealed).into();
+        let mut document = crate::report::json::document(&state, &path);
+        document["sealed"] = (run.seal_status == SealStatus::Sealed).into();
         console::json(&document)?;
     } else {
-        console::out(&overview(&run, &summary, &path, console::out_style()));
+        console::out(&overview(&run, &state, &path, console::out_style()));
     }
     Ok(0)
 }
 
 /// A killed run is summed up as `paraph seal` would leave it.
-pub fn summarise(run: &Recorded) -> Result<Summary> {
-    let mut summary = Summary::of(&run.entries).context("the log does not start a run")?;
-    if run.state == State::Killed {
-        summary.stopped_by.get_or_insert_with(|| "it was killed, and is not sealed".to_owned());
-        let time = summary.updated;
-        summary.late_ending().into_iter().for_each(|event| summary.take(&Entry { time, event }));
+pub fn summarise(run: &Recorded) -> Result<RunState> {
+    let mut state = RunState::of(&run.entries).context("the log does not start a run")?;
+    if run.seal_status == SealStatus::Killed {
+        state.stopped_by.get_or_insert_with(|| "it was killed, and is not sealed".to_owned());
+        let time = state.updated;
+        state.late_ending().into_iter().for_each(|event| state.apply(&Entry { time, event }));
     }
-    Ok(summary)
+    Ok(state)
 }
 
-fn overview(run: &Recorded, summary: &Summary, path: &Path, style: Style) -> String {
-    let mut summary = summary.clone();
-    if run.state == State::Live {
-        summary.updated = jiff::Timestamp::now();
+fn overview(run: &Recorded, state: &RunState, path: &Path, style: Style) -> String {
+    let mut state = state.clone();
+    if run.seal_status == SealStatus::Live {
+        state.updated = jiff::Timestamp::now();
     }
-    let is_notable = |node: &&NodeSummary| {
-        summary.nodes.len() <= NODES_LISTED
+    let is_notable = |node: &&NodeRecord| {
+        state.nodes.len() <= NODES_LISTED
             || matches!(node.status, NodeStatus::Failed | NodeStatus::Running | NodeStatus::Waiting)
     };
-    let listed: Vec<&NodeSummary> = summary.nodes.iter().filter(is_notable).take(NODES_LISTED).collect();
+    let listed: Vec<&NodeRecord> = state.nodes.iter().filter(is_notable).take(NODES_LISTED).collect();
     let width = listed.iter().map(|node| node.id.len()).max().unwrap_or(0);
-    let mut out: String = summary.warnings.iter().map(|text| style.line(Tone::Careful, "warning", text)).collect();
-    out.extend(listed.iter().map(|node| node_lines(node, &summary, width, style)));
-    if let left @ 1.. = summary.nodes.len() - listed.len() {
+    let mut out: String = state.warnings.iter().map(|text| style.line(Tone::Careful, "warning", text)).collect();
+    out.extend(listed.iter().map(|node| node_lines(node, &state, width, style)));
+    if let left @ 1.. = state.nodes.len() - listed.len() {
         out += &style.line(Tone::Plain, "", &format!("{} not listed; --json has them all", count(left, "node")));
     }
-    if let (State::Live, Some(Event::GateStarted { gate, round, .. })) =
-        (run.state, run.entries.last().map(|last| &last.event))
-    {
-        out += &style.line(Tone::Careful, "running", &format!("gate {gate} in a {round} round"));
+    let steps = state.steps.iter().filter(|result| state.steps.len() <= STEPS_LISTED || !result.exit.is_success());
+    out.extend(steps.take(STEPS_LISTED).map(|result| terminal::step_line(result, style)));
+    let under_way = match run.entries.last().map(|last| &last.event) {
+        Some(Event::GateStarted { gate, round, .. }) => Some(format!("gate {gate} in a {round} round")),
+        Some(Event::StepStarted(step)) => Some(text::step_title(step)),
+        _ => None,
+    };
+    if let (SealStatus::Live, Some(what)) = (run.seal_status, under_way) {
+        out += &style.line(Tone::Careful, "running", &what);
     }
-    out += &format!("\n{}", terminal::recap(&summary, path, style));
-    if run.state == State::Killed {
+    out += &format!("\n{}", terminal::recap(&state, path, style));
+    if run.seal_status == SealStatus::Killed {
         out += &style.line(Tone::Plain, "next", &format!("paraph seal {}", shell_word(&path.display().to_string())));
     }
     out
 }
 
-fn node_lines(node: &NodeSummary, summary: &Summary, width: usize, style: Style) -> String {
-    let running = node.began.map(|began| summary.updated.duration_since(began).as_secs_f64().max(0.0));
-    let time = node.seconds().or(running).map(text::duration).unwrap_or_default();
-    let agent = summary.planned(&node.id).and_then(|planned| planned.agent()).filter(|_| node.attempts > 0);
-    let calls = summary.calls.iter().filter(|call| call.node.as_ref() == Some(&node.id));
+fn node_lines(node: &NodeRecord, state: &RunState, width: usize, style: Style) -> String {
+    let time = node.seconds().or(node.seconds_until(state.updated)).map(text::duration).unwrap_or_default();
+    let agent = state.planned(&node.id).and_then(|planned| planned.agent()).filter(|_| node.attempts() > 0);
+    let calls = state.calls.iter().filter(|call| call.node.as_ref() == Some(&node.id));
     let notes = [
-        agent.map(|agent| agent.ladder.at(node.attempts).cli.to_owned()),
-        (node.attempts > 1).then(|| count(node.attempts as usize, "attempt")),
-        node.inherited.as_ref().map(|run| format!("inherited from {run}")),
+        agent.map(|agent| agent.ladder.at(node.attempts()).cli.to_owned()),
+        (node.attempts() > 1).then(|| count(node.attempts() as usize, "attempt")),
+        state.is_brief(node).then(|| "no change (brief)".to_owned()),
+        node.inherited().map(|run| format!("inherited from {run}")),
         calls
             .map(|call| call.usage)
             .reduce(|sum, usage| sum + usage)
@@ -129,17 +139,17 @@ fn node_lines(node: &NodeSummary, summary: &Summary, width: usize, style: Style)
     ];
     let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
     let mut line = format!("{:width$} {time:>8}  {notes}", node.id).trim_end().to_owned();
-    line.extend(node.refusals.iter().map(|(attempt, failure)| {
+    line.extend(node.refusals().map(|(attempt, failure)| {
         format!("\n  attempt {attempt} ({}): {}", failure.reason, text::headline(&failure.message, 160))
     }));
     style.line(terminal::node_tone(node.status), &node.status.to_string(), &line)
 }
 
 /// The blobs to print, and what to say after them.
-fn find_logs(entries: &[Entry], summary: &Summary, name: &str, args: &Args) -> Result<(Vec<Digest>, String)> {
+fn find_logs(state: &RunState, name: &str, args: &Args) -> Result<(Vec<Digest>, String)> {
     let style = console::err_style();
     let of_gate = |round: Option<&Round>, gate: &str| {
-        let gates = &summary.run.gates;
+        let gates = &state.run.gates;
         if !gates.iter().any(|known| known == gate) {
             bail!("this run has no gate `{gate}`\nhelp: {}", suggest(gate, gates.iter().map(String::as_str)));
         }
@@ -149,17 +159,27 @@ fn find_logs(entries: &[Entry], summary: &Summary, name: &str, args: &Args) -> R
         let note = format!("gate {gate} {} on {}: {proof}", text::gate_word(result), round.tree.short());
         Ok((logs.clone(), style.line(Tone::Plain, &round.round.to_string(), &note)))
     };
-    if summary.node(name).is_none() && summary.run.gates.iter().any(|gate| gate == name) {
-        return of_gate(summary.rounds.last(), name);
+    if state.node(name).is_none() && state.run.gates.iter().any(|gate| gate == name) {
+        return of_gate(state.rounds.last(), name);
     }
-    let work = find_work(entries, summary, name, args)?;
-    let round = work.diff.as_ref().and_then(|diff| summary.round_on(&diff.tree));
+    if let Some(kind) = args.step.as_deref().or((name == "setup" && state.node(name).is_none()).then_some(name)) {
+        let result = find_step(state, args.step.as_ref().map(|_| name), kind, args)?;
+        return Ok((vec![result.log.clone()], terminal::step_line(result, style)));
+    }
+    let (work, refusal) = match (find_work(state, name, args), last_step_of(state, name)) {
+        // A node that its `when` or its `setup` stopped has no other log.
+        (Err(_), Some(result)) if args.attempt.is_none() && args.gate.is_none() => {
+            return Ok((vec![result.log.clone()], terminal::step_line(result, style)));
+        }
+        (found, _) => found?,
+    };
+    let round = work.diff.as_ref().and_then(|diff| state.round_on(&diff.tree));
     if let Some(gate) = &args.gate {
         return of_gate(round, gate);
     }
 
     let mut notes = style.line(Tone::Plain, "attempt", &format!("{} of {name} {}", work.attempt, work.exit));
-    if let Some(failure) = refusal(entries, work) {
+    if let Some(failure) = refusal {
         notes += &style.line(Tone::Careful, &failure.reason.to_string(), &failure.message);
         notes.extend(failure.findings.iter().map(|finding| style.line(Tone::Plain, "", &finding.to_string())));
     }
@@ -170,36 +190,42 @@ fn find_logs(entries: &[Entry], summary: &Summary, name: &str, args: &Args) -> R
     Ok((vec![work.stdout.clone(), work.stderr.clone()], notes))
 }
 
-fn refusal<'a>(entries: &'a [Entry], work: &Work) -> Option<&'a Failure> {
-    entries.iter().find_map(|entry| match &entry.event {
-        Event::Refused { node, attempt, candidate, failure }
-            if (node, *attempt, *candidate) == (&work.node, work.attempt, work.candidate) =>
-        {
-            Some(failure)
-        }
-        _ => None,
-    })
+fn last_step_of<'a>(state: &'a RunState, id: &str) -> Option<&'a StepResult> {
+    state.steps.iter().rfind(|result| result.step.owner.node.as_deref() == Some(id))
 }
 
-fn find_work<'a>(entries: &'a [Entry], summary: &Summary, id: &str, args: &Args) -> Result<&'a Work> {
-    let Some(node) = summary.node(id) else {
-        let names = summary.nodes.iter().map(|node| &node.id).chain(&summary.run.gates);
+/// Finds the last step of one kind that a node ran or, with no node, that the run ran.
+fn find_step<'a>(state: &'a RunState, node: Option<&str>, kind: &str, args: &Args) -> Result<&'a StepResult> {
+    let is_wanted = |result: &&StepResult| {
+        let owner = &result.step.owner;
+        result.step.kind.to_string() == kind
+            && node.is_none_or(|id| owner.node.as_deref() == Some(id) && owner.round.is_none())
+            && args.attempt.is_none_or(|attempt| owner.attempt == Some(attempt))
+            && args.candidate.is_none_or(|candidate| owner.candidate == Some(candidate))
+    };
+    let whose = node.map_or("this run".to_owned(), |id| format!("`{id}`"));
+    let found = state.steps.iter().rfind(is_wanted);
+    found.with_context(|| format!("{whose} has run no such `{kind}`\nhelp: `paraph show` lists the steps"))
+}
+
+/// Finds the work that the arguments ask for, and why it was refused.
+fn find_work<'a>(state: &'a RunState, id: &str, args: &Args) -> Result<(&'a Work, Option<&'a Failure>)> {
+    let Some(node) = state.node(id) else {
+        let names = state.nodes.iter().map(|node| &node.id).chain(&state.run.gates);
         bail!("this run has no node `{id}`\nhelp: {}", suggest(id, names.map(String::as_str)));
     };
-    let (mut found, mut chosen) = (Vec::new(), Vec::new());
-    for entry in entries {
-        match &entry.event {
-            Event::WorkFinished(work) if work.node == id => found.push(&**work),
-            Event::AttemptFinished { node, attempt, candidate, .. } if node == id => {
-                chosen.push((*attempt, *candidate))
-            }
-            _ => {}
-        }
-    }
-    let why = node.failure.as_ref().map(|failure| format!(": {}", failure.message)).unwrap_or_default();
-    let last = found.last().with_context(|| format!("`{id}` has finished no attempt; it is {}{why}", node.status))?;
-    let (last, attempt) = (last.attempt, args.attempt.unwrap_or(last.attempt));
-    found.retain(|work| work.attempt == attempt && args.candidate.is_none_or(|number| number == work.candidate));
-    let best = found.into_iter().min_by_key(|work| (!chosen.contains(&(work.attempt, work.candidate)), work.candidate));
-    best.with_context(|| format!("`{id}` has no such attempt or candidate\nhelp: its last attempt is {last}"))
+    let with_work = || node.history.iter().filter(|attempt| attempt.candidates.values().any(|one| one.work.is_some()));
+    let Some(last) = with_work().next_back() else {
+        let why = node.failure.as_ref().map(|failure| format!(": {}", failure.message)).unwrap_or_default();
+        bail!("`{id}` has finished no attempt; it is {}{why}", node.status);
+    };
+    let missing = || format!("`{id}` has no such attempt or candidate\nhelp: its last attempt is {}", last.number);
+    let wanted = args.attempt.unwrap_or(last.number);
+    let attempt = with_work().find(|attempt| attempt.number == wanted).with_context(missing)?;
+    let numbers = match args.candidate {
+        Some(number) => vec![number],
+        None => attempt.chosen.into_iter().chain(attempt.candidates.keys().copied()).collect(),
+    };
+    let mut candidates = numbers.iter().filter_map(|number| attempt.candidates.get(number));
+    candidates.find_map(|candidate| Some((candidate.work.as_ref()?, candidate.refusal.as_ref()))).with_context(missing)
 }

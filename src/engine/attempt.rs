@@ -5,137 +5,149 @@ use std::thread;
 use anyhow::{Context, Result, anyhow};
 
 use super::Engine;
-use super::work::Assignment;
-use super::worktrees::Desk;
+use super::assignment::Assignment;
 use crate::agent::prompt::Feedback;
-use crate::event::{Attempt, Event, Failure, ObjectId, Reason, RecordError, Recorder};
+use crate::event::{Attempt, Event, Failure, ObjectId, Reason, Recorder};
+use crate::git::Worktree;
 use crate::plan::Node;
-use crate::process::Halted;
+use crate::workspace::Stop;
 
-/// An accepted candidate's change, if it made one, or why it was refused.
-pub type Judged = Result<Option<ObjectId>, Failure>;
+/// A candidate that passed every check.
+#[derive(Debug, Clone)]
+pub struct Accepted {
+    pub candidate: u32,
+    /// The tree of its change, if it made one.
+    pub tree: Option<ObjectId>,
+}
+
+/// What became of the candidates of one attempt, each list in order of their numbers.
+#[derive(Default)]
+struct Candidates {
+    accepted: Vec<Accepted>,
+    refused: Vec<(u32, Failure)>,
+}
 
 impl<'a> Engine<'a> {
-    pub(super) fn planned(&self, id: &str) -> Result<&'a Node> {
-        self.journal
-            .pages()
-            .summary
-            .position(id)
-            .and_then(|index| self.run.plan.nodes.get(index))
-            .with_context(|| format!("`{id}` is not in the plan"))
-    }
-
+    /// Carries out an attempt, and returns the event that says how it ended.
     pub(super) fn attempt(&self, attempt: &Attempt) -> Result<Event> {
         let node = self.planned(&attempt.node)?;
+        let Candidates { mut accepted, refused } = self.run_candidates(node, attempt)?;
+        let finished = |candidate, tree, failure| Event::AttemptFinished {
+            node: node.id.clone(),
+            attempt: attempt.attempt,
+            candidate,
+            tree,
+            failure,
+        };
+
+        // A candidate that did the work beats one that only answered.
+        if accepted.iter().any(|candidate| candidate.tree.is_some()) {
+            accepted.retain(|candidate| candidate.tree.is_some());
+        } else if let Some(failure) = self.why_a_brief_is_not_enough(node) {
+            for Accepted { candidate, .. } in accepted.drain(..) {
+                self.record_refusal(attempt, candidate, &failure)?;
+            }
+        }
+        if let Some(Accepted { candidate, tree }) = self.pick(node, attempt, &accepted)? {
+            return Ok(finished(candidate, tree, None));
+        }
+
+        // The user most needs to hear of what no retry can mend, and least of a candidate that gave up.
+        let rank = |failure: &Failure| (failure.reason.is_worth_retrying(), failure.reason == Reason::NoChange);
+        let (candidate, failure) =
+            refused.into_iter().min_by_key(|(_, failure)| rank(failure)).context("an attempt has no candidate")?;
+        Ok(finished(candidate, None, Some(failure)))
+    }
+
+    /// Runs the candidates side by side, as many at a time as the run has slots.
+    fn run_candidates(&self, node: &'a Node, attempt: &Attempt) -> Result<Candidates> {
         let count = if attempt.inherited.is_some() { 1 } else { node.best_of };
         let numbers: Vec<u32> = (1..=count).collect();
-        let mut candidates = Vec::new();
+        let mut candidates = Candidates::default();
         for batch in numbers.chunks(self.run.slots.max(1) as usize) {
-            thread::scope(|threads| {
-                let others: Vec<_> =
-                    batch[1..].iter().map(|number| threads.spawn(|| self.candidate(node, attempt, *number))).collect();
-                candidates.push(self.candidate(node, attempt, batch[0]));
-                candidates.extend(
-                    others
-                        .into_iter()
-                        .map(|other| other.join().unwrap_or_else(|_| Err(anyhow!("a candidate's thread failed")))),
-                );
+            let results = thread::scope(|threads| {
+                let start = |number: &u32| {
+                    let number = *number;
+                    threads.spawn(move || self.run_candidate(node, attempt, number))
+                };
+                let others: Vec<_> = batch[1..].iter().map(start).collect();
+                let mut results = vec![self.run_candidate(node, attempt, batch[0])];
+                for other in others {
+                    results.push(other.join().unwrap_or_else(|_| Err(anyhow!("a candidate's thread failed").into())));
+                }
+                results
             });
+            for (&candidate, result) in batch.iter().zip(results) {
+                match result {
+                    Ok(tree) => candidates.accepted.push(Accepted { candidate, tree }),
+                    Err(stop) => candidates.refused.push((candidate, stop.into_failure()?)),
+                }
+            }
         }
-        let candidates: Vec<(u32, Judged)> =
-            numbers.into_iter().zip(candidates.into_iter().collect::<Result<Vec<_>>>()?).collect();
-
-        let accepted: Vec<(u32, Option<ObjectId>)> =
-            candidates.iter().filter_map(|(number, judged)| Some((*number, judged.clone().ok()?))).collect();
-        let (candidate, judged) = match self.pick(node, attempt, &accepted)? {
-            Some(number) => candidates.into_iter().find(|(candidate, _)| *candidate == number),
-            // What cannot be mended by trying again is what the user needs to hear.
-            None => candidates
-                .into_iter()
-                .min_by_key(|(_, judged)| judged.as_ref().is_err_and(|failure| failure.reason.is_worth_retrying())),
-        }
-        .context("an attempt has no candidate")?;
-        let (tree, failure) = judged.map_or_else(|failure| (None, Some(failure)), |tree| (tree, None));
-        Ok(Event::AttemptFinished { node: node.id.clone(), attempt: attempt.attempt, candidate, tree, failure })
+        Ok(candidates)
     }
 
-    fn candidate(&self, node: &'a Node, attempt: &Attempt, number: u32) -> Result<Judged> {
-        let judged = contained(self.assignment(node, attempt, number).and_then(|job| match attempt.inherited {
-            Some(_) => self.take_over(&job),
-            None if node.is_plain() => self.run_shared(&job),
-            None => self.run_private(&job),
-        }))?;
-        if let Err(failure) = &judged {
-            self.journal.record(Event::Refused {
-                node: node.id.clone(),
-                attempt: attempt.attempt,
-                candidate: number,
-                failure: failure.clone(),
-            })?;
-        }
-        Ok(judged)
-    }
-
-    fn run_shared(&self, job: &Assignment) -> Result<Judged> {
-        let place = match self.worktrees.shared(&job.attempt.input)? {
-            Ok(place) => place,
-            Err(failure) => return Ok(Err(failure)),
-        };
-        let done = self.work(job, &place, None)?;
-        self.record_work(job, &done, None)?;
-        Ok(match done.failure {
-            Some(failure) => Err(failure),
-            None => self.check_done_in(job, &place)?.map_or(Ok(None), Err),
+    /// Works and judges one candidate, and returns the tree of its change. A refusal is recorded at once.
+    fn run_candidate(&self, node: &'a Node, attempt: &Attempt, candidate: u32) -> Result<Option<ObjectId>, Stop> {
+        let judged = self.assign(node, attempt, candidate).map_err(Stop::from).and_then(|job| {
+            if attempt.inherited.is_some() {
+                self.take_over(&job)
+            } else if node.is_plain() {
+                self.run_in_shared_worktree(&job).map(|()| None)
+            } else {
+                self.run_in_own_worktree(&job)
+            }
+        });
+        judged.or_else(|stop| {
+            let failure = stop.into_failure()?;
+            self.record_refusal(attempt, candidate, &failure)?;
+            Err(failure.into())
         })
     }
 
-    fn run_private(&self, job: &Assignment) -> Result<Judged> {
-        let mut earlier = self.worktrees.take_desk(&job.node.id, job.candidate);
-        let refusal = earlier.as_mut().and_then(|desk| desk.refusal.take()).or_else(|| job.last_failure.clone());
-        if let Some(desk) = earlier.take_if(|_| job.attempt.clean) {
-            self.worktrees.give_back(desk.worktree);
-        }
-        let edits_remain = earlier.is_some();
-        let worktree =
-            match earlier.map_or_else(|| self.worktrees.prepared(&job.attempt.input), |desk| Ok(Ok(desk.worktree)))? {
-                Ok(worktree) => worktree,
-                Err(failure) => return Ok(Err(failure)),
-            };
+    fn record_refusal(&self, attempt: &Attempt, candidate: u32, failure: &Failure) -> Result<()> {
+        let (node, attempt) = (attempt.node.clone(), attempt.attempt);
+        Ok(self.journal.record(Event::Refused { node, attempt, candidate, failure: failure.clone() })?)
+    }
 
-        let done =
-            self.work(job, &worktree.place(), refusal.as_ref().map(|failure| Feedback { failure, edits_remain }))?;
-        let change = job.node.changes().then(|| self.inspect(job, worktree.snapshot()?)).transpose()?;
-        self.record_work(job, &done, change.as_ref().and_then(|change| change.diff.clone()))?;
-        let judged = match (done.failure, change) {
-            (Some(failure), _) => Err(failure),
-            (None, Some(change)) => self.judge(job, change, &done.output)?,
-            (None, None) => self.check_done_in(job, &worktree.place())?.map_or(Ok(None), Err),
+    fn run_in_shared_worktree(&self, job: &Assignment) -> Result<(), Stop> {
+        let worktree = self.shared_worktree(&job.attempt.input)?;
+        let done = self.work(job, &worktree, None)?;
+        self.record_work(job, &done, None)?;
+        done.check()?;
+        self.check_done_when(job, &worktree)
+    }
+
+    fn run_in_own_worktree(&self, job: &Assignment) -> Result<Option<ObjectId>, Stop> {
+        let kept = self.worktrees.take_kept(&job.node.id, job.candidate).filter(|_| !job.attempt.clean);
+        let edits_remain = kept.is_some();
+        let worktree = match kept {
+            Some(worktree) => worktree,
+            None => self.worktrees.pool.set_up(&job.attempt.input, &job.step_owner())?,
         };
-        self.worktrees.keep_desk(&job.node.id, job.candidate, Desk { worktree, refusal: judged.clone().err() });
-        Ok(judged)
+        let feedback = job.last_failure.as_ref().map(|failure| Feedback { failure, edits_remain });
+        let judged = self.work_and_judge(job, &worktree, feedback);
+        self.worktrees.keep(&job.node.id, job.candidate, worktree);
+        judged
     }
 
-    pub(super) fn ask_condition(&self, id: &str, input: &ObjectId) -> Result<Event> {
-        let node = self.planned(id)?;
-        let attempt = Attempt { node: id.to_owned(), attempt: 1, input: input.clone(), clean: true, inherited: None };
-        let answer = contained(self.assignment(node, &attempt, 1).and_then(|job| {
-            let place = match self.worktrees.shared(input)? {
-                Ok(place) => job.in_place(&place),
-                Err(failure) => return Ok(Err(failure)),
-            };
-            let ran = self.tools.launcher.shell(node.when.as_deref().unwrap_or_default(), &place, job.timeout())?;
-            // A test that never answered has not said no.
-            let timeout = ran.failure("`when`", Reason::Exit).filter(|failure| failure.reason == Reason::Timeout);
-            Ok(timeout.map_or(Ok(ran.exit.is_success()), Err))
-        }))?;
-        Ok(Event::ConditionAnswered { node: id.to_owned(), holds: answer == Ok(true), failure: answer.err() })
+    fn work_and_judge(
+        &self,
+        job: &Assignment,
+        worktree: &Worktree,
+        feedback: Option<Feedback>,
+    ) -> Result<Option<ObjectId>, Stop> {
+        let done = self.work(job, worktree, feedback)?;
+        if !job.node.changes() {
+            let work = self.record_work(job, &done, None)?;
+            done.check()?;
+            self.check_report(job, &work)?;
+            self.check_done_when(job, worktree)?;
+            return Ok(None);
+        }
+        let change = self.inspect(job, worktree.snapshot()?)?;
+        let work = self.record_work(job, &done, change.diff.clone())?;
+        done.check()?;
+        self.judge(job, change, &work)
     }
-}
-
-/// A child can break its own worktree in many ways. That fails its node; only a halt or lost evidence ends the run.
-fn contained<T>(outcome: Result<Result<T, Failure>>) -> Result<Result<T, Failure>> {
-    outcome.or_else(|error| match error.is::<Halted>() || error.is::<RecordError>() {
-        true => Err(error),
-        false => Ok(Err(Failure::new(Reason::CouldNotRun, format!("{error:#}").replace('\n', " ")))),
-    })
 }

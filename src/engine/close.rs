@@ -11,22 +11,21 @@ use serde_json::{Value, json};
 
 pub(super) use anchors::anchor;
 
-use super::journal::Pages;
-use super::{Sealed, Settings};
-use crate::event::Entry;
+use super::{RunRequest, Sealed};
+use crate::event::{Entry, RunState};
 use crate::evidence::envelope::{Envelope, PREDICATE_TYPE, STATEMENT_TYPE};
 use crate::evidence::{
-    self, ATTESTATIONS, BLOBS, Blobs, CHECKPOINT, LOG, Log, PATCH, RECEIPT, Signer, checkpoint, write_file,
+    self, ATTESTATIONS, BLOBS, Blobs, CHECKPOINT, LOG, Log, OpenLog, PATCH, RECEIPT, Signer, checkpoint, write_file,
 };
 use crate::git::{Store, remove_tree};
 use crate::plan::Digest;
-use crate::report::{Summary, html, junit};
+use crate::report::{self, html, junit};
 
 /// Seals a run that has just ended.
-pub(super) fn finish(directory: &Path, pages: Pages, blobs: &Blobs, settings: &Settings) -> Result<Sealed> {
-    let traces = anchors::Traces::if_wanted(&pages.summary, &pages.entries);
-    let mut sealed = seal(directory, pages.log.lines(), pages.entries, blobs, &settings.signer, &[])?;
-    anchor(&mut sealed, settings.policy.rules.timestamp_authority.as_deref(), traces);
+pub(super) fn finish(directory: &Path, open: OpenLog, blobs: &Blobs, request: &RunRequest) -> Result<Sealed> {
+    let traces = anchors::Traces::if_wanted(&open.state, &open.entries);
+    let mut sealed = seal(directory, open.log.lines(), open.entries, blobs, &request.signer, &[])?;
+    anchor(&mut sealed, request.policy.rules.timestamp_authority.as_deref(), traces);
     Ok(sealed)
 }
 
@@ -39,12 +38,12 @@ pub(super) fn seal(
     signer: &Signer,
     stated: &[(&str, Value)],
 ) -> Result<Sealed> {
-    let summary = Summary::of(&entries).context("the log does not start a run")?;
-    let note = checkpoint::sign(&summary.run.run_id, lines, signer);
+    let state = RunState::of(&entries).context("the log does not start a run")?;
+    let note = checkpoint::sign(&state.run.run_id, lines, signer);
     let views = [
-        (PATCH, summary.landed.as_ref().map(|landed| blobs.get(&landed.patch)).transpose()?.unwrap_or_default()),
-        ("junit.xml", junit::render(&summary)?),
-        ("report.html", html::render(&summary, &entries, blobs, &signer.public_key()).into_bytes()),
+        (PATCH, state.landed.as_ref().map(|landed| blobs.get(&landed.patch)).transpose()?.unwrap_or_default()),
+        ("junit.xml", junit::render(&state)?),
+        ("report.html", html::render(&state, &entries, blobs, &signer.public_key()).into_bytes()),
         (CHECKPOINT, note.clone().into_bytes()),
     ];
     drop(entries);
@@ -60,16 +59,16 @@ pub(super) fn seal(
     // Whatever attested to an earlier receipt says nothing of this one.
     remove_tree(&directory.join(ATTESTATIONS));
 
-    let tree = summary.landed.as_ref().map_or(&summary.run.start.tree, |landed| &landed.tree);
+    let tree = state.landed.as_ref().map_or(&state.run.start.tree, |landed| &landed.tree);
     let subject = json!([{"name": PATCH, "digest": {"sha256": files.get(PATCH)}}, {"name": "result", "digest": {"gitTree": tree}}]);
     let predicate =
-        Predicate { facts: facts(&summary, signer, stated), checkpoint: &note, files: &files, bytes, log: lines };
+        Predicate { facts: facts(&state, signer, stated), checkpoint: &note, files: &files, bytes, log: lines };
     let payload =
         serde_json::to_vec(&Statement { kind: STATEMENT_TYPE, subject, predicate_type: PREDICATE_TYPE, predicate })?;
     // No closing newline: a receipt that is one byte shorter must not verify.
     let receipt = serde_json::to_vec(&Envelope::sign(&payload, signer))?;
     write_file(&directory.join(RECEIPT), &receipt)?;
-    Ok(Sealed { summary, warnings: Vec::new(), evidence: directory.to_owned(), receipt: Digest::of(&receipt) })
+    Ok(Sealed { state, warnings: Vec::new(), evidence: directory.to_owned(), receipt: Digest::of(&receipt) })
 }
 
 #[derive(serde::Serialize)]
@@ -92,19 +91,21 @@ struct Predicate<'a> {
     log: &'a [String],
 }
 
-fn facts(summary: &Summary, signer: &Signer, stated: &[(&str, Value)]) -> Value {
-    let run = &summary.run;
-    let proofs = summary.result_round().into_iter().flat_map(|round| &round.gates).map(|gate| {
+fn facts(state: &RunState, signer: &Signer, stated: &[(&str, Value)]) -> Value {
+    let run = &state.run;
+    let clean = state.result_round().is_some_and(|round| round.clean);
+    let proofs = state.result_round().into_iter().flat_map(|round| &round.gates).map(|gate| {
         json!({
             "gate": gate.gate, "status": gate.status, "proof": gate.proof, "tests": gate.tests, "flaky": gate.flaky,
             "added": gate.added.count, "fixed": gate.fixed.count, "lost": gate.lost.count,
             "dropped": gate.dropped.count, "tolerated": gate.tolerated,
+            "clean": clean, "lost_unchecked": gate.lost_unchecked,
         })
     });
-    let mut facts = summary.facts();
+    let mut facts = report::json::facts(state);
     let more = [
         ("format", json!(evidence::FORMAT)),
-        ("finished", json!(summary.updated)),
+        ("finished", json!(state.updated)),
         ("identity", json!(run.identity)),
         ("start", json!(run.start)),
         ("manifest", json!(run.manifest)),
@@ -123,25 +124,25 @@ pub fn seal_late(directory: &Path, signer: &Signer) -> Result<Sealed> {
     ensure!(!directory.join(RECEIPT).exists(), "this run is already sealed\nhelp: `paraph verify` checks it");
     let log = Log::recover(directory, &signer.audit_key())?;
     let entries = evidence::read_entries(directory)?;
-    let summary = Summary::of(&entries).context("the log does not start a run")?;
+    let state = RunState::of(&entries).context("the log does not start a run")?;
     if let Ok(note) = fs::read_to_string(directory.join(CHECKPOINT)) {
         let size = note.lines().nth(1).and_then(|size| size.parse().ok());
         let covered =
-            size.and_then(|size| log.lines().get(..size)).map(|lines| checkpoint::body(&summary.run.run_id, lines));
+            size.and_then(|size| log.lines().get(..size)).map(|lines| checkpoint::body(&state.run.run_id, lines));
         ensure!(
             covered.is_some_and(|body| note.starts_with(&body)),
             "the log is shorter than its checkpoint, or is not the one that it sealed"
         );
     }
     let blobs = Blobs::recover(directory)?;
-    let mut pages = Pages { log, entries, summary };
-    for event in pages.summary.late_ending() {
-        pages.append(event)?;
+    let mut open = OpenLog { log, entries, state };
+    for event in open.state.late_ending() {
+        open.append(event)?;
     }
-    remove_tree(&Store::scratch_root(&pages.summary.run.run_id));
+    remove_tree(&Store::scratch_root(&open.state.run.run_id));
     evidence::remove_partial_files(directory);
 
-    let sealed = seal(directory, pages.log.lines(), pages.entries, &blobs, signer, &[])?;
+    let sealed = seal(directory, open.log.lines(), open.entries, &blobs, signer, &[])?;
     let report = crate::verify::verify(directory, &crate::verify::Demands::default());
     if report.run.is_none() {
         fs::remove_file(directory.join(RECEIPT)).map_err(|error| anyhow!("cannot withdraw the receipt: {error}"))?;

@@ -7,95 +7,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 
-use super::journal::{Journal, Observer};
-use super::trays::Trays;
-use super::worktrees::Worktrees;
-use super::{Engine, Ready, Sealed, close};
-use crate::agent::{Agents, Budget};
+use super::Engine;
 use crate::event::{Event, ObjectId, Recorder, RoundKind, RunStart};
-use crate::evidence::{Blobs, Log, Runs};
-use crate::gate::{Gatekeeper, Rules, Tools};
 use crate::process::{Halt, Halted};
 use crate::schedule::Scheduler;
 
 /// How soon a signal or the run's deadline is noticed.
 const TICK: Duration = Duration::from_millis(50);
 
-impl Ready {
-    /// Runs to the end and seals, however it goes. An error means that the evidence itself could not be written.
-    pub fn run(self, observer: Observer) -> Result<Sealed> {
-        let Self { settings, launcher, store, inheritance, .. } = &self;
-        let policy = &settings.policy.rules;
-        let blobs = Blobs::create(&self.evidence)?;
-        let run = Arc::new(self.opening(&blobs)?);
-        let log = Log::create(&self.evidence, &run.run_id, &settings.signer.audit_key())?;
-        Runs::of(&settings.checkout.git_dir).remember(&run.run_id, &self.evidence);
-        let journal = Journal::start(log, blobs, Arc::clone(&run), Arc::clone(&launcher.secrets), observer)?;
-
-        let tools = Tools { policy, store, launcher, recorder: &journal };
-        let spent = run.resumes.iter().map(|earlier| earlier.usage).chain([self.notebook.usage()]).sum();
-        let driven = (|| {
-            settings
-                .warnings
-                .iter()
-                .try_for_each(|message| journal.record(Event::Warning { message: message.clone() }))?;
-            self.notebook.copy_to(&journal)?;
-            let engine = Engine {
-                gates: Gatekeeper::new(tools, settings.merge_base.clone()),
-                agents: Agents::new(
-                    policy,
-                    launcher,
-                    &journal,
-                    Budget::left(policy, spent, run.shard.map_or(1, |shard| shard.of)),
-                ),
-                rules: Rules::new(policy, &run.directory)?,
-                trays: Trays::default(),
-                worktrees: Worktrees::new(tools),
-                journal: &journal,
-                run: &run,
-                tools,
-                settings,
-                inheritance,
-            };
-            thread::scope(|threads| engine.drive(Arc::clone(&run), threads).inspect_err(|_| launcher.halt.set()))
-        })();
-        let sealed = driven.and_then(|()| {
-            let (pages, blobs) = journal.finish();
-            close::finish(&self.evidence, pages, &blobs, settings)
-        });
-        sealed.map_err(|error| {
-            anyhow!(
-                "the run has stopped: {error:#}\nhelp: once that is mended, `paraph seal {}` signs what was recorded",
-                self.evidence.display()
-            )
-        })
-    }
-
-    fn opening(&self, blobs: &Blobs) -> Result<RunStart> {
-        let settings = &self.settings;
-        let keep = |document: &super::Document| blobs.put(&self.launcher.secrets.mask(&document.bytes));
-        Ok(RunStart {
-            run_id: self.run_id.clone(),
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            plan: self.plan.clone(),
-            manifest: settings.manifest.as_ref().map(keep).transpose()?,
-            policy: settings.policy.origin(settings.policy.document.as_ref().map(keep).transpose()?),
-            gates: settings.policy.rules.gates.keys().cloned().collect(),
-            start: settings.start.clone(),
-            directory: settings.checkout.directory.clone(),
-            identity: settings.identity.clone(),
-            isolation: self.launcher.sandbox.isolation(),
-            slots: settings.policy.rules.limits.slots(settings.jobs),
-            shard: settings.shard,
-            no_agents: settings.no_agents,
-            resumes: self.inheritance.earlier_runs(),
-            offers: self.inheritance.offers(),
-        })
-    }
-}
-
 impl Engine<'_> {
-    fn drive<'s>(&'s self, run: Arc<RunStart>, threads: &'s Scope<'s, '_>) -> Result<()> {
+    pub(super) fn drive<'s>(&'s self, run: Arc<RunStart>, threads: &'s Scope<'s, '_>) -> Result<()> {
         let halt = &self.tools.launcher.halt;
         let limit = self.tools.policy.limits.run_seconds;
         let deadline = Instant::now() + Duration::from_secs(limit.into());
@@ -164,29 +85,24 @@ impl Engine<'_> {
     fn carry_out(&self, order: Event) -> Result<Event> {
         match order {
             Event::BaselineStarted => {
-                let verdict = self.gates.round(RoundKind::Baseline, None, &self.run.start.tree)?;
+                let verdict = self.gates.round(RoundKind::Baseline, None, &self.run.start.tree, &[])?;
                 Ok(Event::BaselineTaken { error: verdict.error() })
             }
             Event::CombineStarted { node, changes, complete } => {
                 Ok(Event::Combined { outcome: self.combine(node.as_deref(), &changes, complete)?, node })
             }
             Event::ConditionAsked { node, input } => self.ask_condition(&node, &input),
-            Event::ApprovalAsked { node, tree } => {
-                Ok(Event::ApprovalAnswered { by: self.approver(&node, &tree), node, tree })
+            Event::ApprovalAsked { node, tree, given_by } => {
+                Ok(Event::ApprovalAnswered { by: given_by.or_else(|| self.ask_in_person(&node, &tree)), node, tree })
             }
             Event::AttemptStarted(attempt) => self.attempt(&attempt),
             other => Err(anyhow!("{other:?} is not work")),
         }
     }
 
-    /// `--approve` is for the tree that the node waited on, or else for the first that it meets.
-    fn approver(&self, node: &str, tree: &ObjectId) -> Option<String> {
-        let settings = self.settings;
-        let is_first = !self.journal.pages().summary.approvals.iter().any(|approval| approval.node == node);
-        let by_flag =
-            settings.approve.iter().any(|id| id == node) && self.inheritance.was_shown(node, tree).unwrap_or(is_first);
-        let in_person =
-            || settings.ask.as_ref().is_some_and(|ask| ask(node, tree, &|| self.tools.launcher.halt.is_set()));
-        self.inheritance.approver(node, tree).or_else(|| (by_flag || in_person()).then(|| settings.approver.clone()))
+    /// Asks the user at the terminal, if there is one, and returns their name if they approve.
+    fn ask_in_person(&self, node: &str, tree: &ObjectId) -> Option<String> {
+        let ask = self.request.ask.as_ref()?;
+        ask(node, tree, &|| self.tools.launcher.halt.is_set()).then(|| self.request.checkout.user_name())
     }
 }

@@ -1,16 +1,16 @@
-//! The one place where events are masked, logged, summed up and shown.
+//! The one place where events are masked, logged, folded into the run's state, and shown.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde_json::Value;
 
-use crate::event::{Entry, Event, RecordError, Recorder, RunStart, Usage};
-use crate::evidence::{Blobs, Log};
+use crate::event::{Event, RecordError, Recorder, RoundKind, RunStart, RunState};
+use crate::evidence::{Blobs, Log, OpenLog};
 use crate::plan::Digest;
 use crate::process::Secrets;
-use crate::report::Summary;
 
-/// Fields that hold free text. A secret as short as "test" must not be masked in an id or a status.
+/// The fields that hold free text. A secret as short as "test" must not be masked in an id or a status.
 const FREE_TEXT: [&str; 16] = [
     "message",
     "detail",
@@ -30,28 +30,18 @@ const FREE_TEXT: [&str; 16] = [
     "version",
 ];
 
-/// Sees each event once it is in the log, with the summary that includes it. It must not block.
-pub type Observer<'a> = &'a (dyn Fn(&Event, &Summary) + Sync);
+/// Once the log is this long, new events lose their findings, which stay in the gates' stored reports. The receipt
+/// holds the whole log, and must stay small enough to verify.
+const ABRIDGE_AFTER_BYTES: usize = 32 << 20;
+
+/// Sees each event once it is in the log, with the state that includes it. It must not block.
+pub type Observer<'a> = &'a (dyn Fn(&Event, &RunState) + Sync);
 
 pub struct Journal<'a> {
-    pages: Mutex<Pages>,
+    log: Mutex<OpenLog>,
     pub blobs: Blobs,
     secrets: Arc<Secrets>,
     observer: Observer<'a>,
-}
-
-pub struct Pages {
-    pub log: Log,
-    pub entries: Vec<Entry>,
-    pub summary: Summary,
-}
-
-impl Pages {
-    pub fn append(&mut self, event: Event) -> Result<&Entry, RecordError> {
-        let entry = Entry { time: self.log.append(&event)?, event };
-        self.summary.take(&entry);
-        Ok(self.entries.push_mut(entry))
-    }
 }
 
 impl<'a> Journal<'a> {
@@ -62,33 +52,31 @@ impl<'a> Journal<'a> {
         secrets: Arc<Secrets>,
         observer: Observer<'a>,
     ) -> Result<Self, RecordError> {
-        let first = masked(Event::RunStarted(Arc::clone(&run)), &secrets);
-        let shown = if let Event::RunStarted(run) = &first { Arc::clone(run) } else { run };
-        let summary = Summary::new(shown, jiff::Timestamp::now());
-        let journal = Self { pages: Mutex::new(Pages { log, entries: Vec::new(), summary }), blobs, secrets, observer };
-        journal.record(first)?;
-        let mut pages = journal.pages();
-        pages.summary.started = pages.summary.updated;
-        drop(pages);
-        Ok(journal)
+        let log = OpenLog::start(log, mask_free_text(run, &secrets)?)?;
+        observer(&Event::RunStarted(Arc::clone(&log.state.run)), &log.state);
+        Ok(Self { log: Mutex::new(log), blobs, secrets, observer })
     }
 
-    pub fn pages(&self) -> MutexGuard<'_, Pages> {
-        self.pages.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Gives the run's state. Nothing can be recorded while it is held.
+    pub fn state(&self) -> MappedMutexGuard<'_, RunState> {
+        MutexGuard::map(self.log.lock(), |log| &mut log.state)
     }
 
-    pub fn finish(self) -> (Pages, Blobs) {
-        (self.pages.into_inner().unwrap_or_else(PoisonError::into_inner), self.blobs)
+    pub fn finish(self) -> (OpenLog, Blobs) {
+        (self.log.into_inner(), self.blobs)
     }
 }
 
 impl Recorder for Journal<'_> {
     fn record(&self, event: Event) -> Result<(), RecordError> {
-        let event = masked(event, &self.secrets);
-        let pages = &mut *self.pages();
-        pages.append(event)?;
-        if let Some(entry) = pages.entries.last() {
-            (self.observer)(&entry.event, &pages.summary);
+        let mut event = if has_free_text(&event) { mask_free_text(event, &self.secrets)? } else { event };
+        let log = &mut *self.log.lock();
+        if log.bytes() > ABRIDGE_AFTER_BYTES {
+            abridge(&mut event);
+        }
+        log.append(event)?;
+        if let Some(entry) = log.entries.last() {
+            (self.observer)(&entry.event, &log.state);
         }
         Ok(())
     }
@@ -98,76 +86,64 @@ impl Recorder for Journal<'_> {
     }
 }
 
-/// Output is masked where it is read. This catches the rest, such as a secret in a file's name.
-fn masked(event: Event, secrets: &Secrets) -> Event {
-    fn mask(value: &mut Value, is_text: bool, secrets: &Secrets) {
-        match value {
-            Value::String(text) if is_text => *text = secrets.mask_text(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| mask(item, is_text, secrets)),
-            Value::Object(fields) => {
-                fields.iter_mut().for_each(|(name, field)| mask(field, FREE_TEXT.contains(&name.as_str()), secrets))
-            }
-            _ => {}
-        }
-    }
-    let remake = || {
-        let mut value = serde_json::to_vec(&event)
-            .ok()
-            .filter(|json| secrets.occur_in(json))
-            .and_then(|json| serde_json::from_slice(&json).ok())?;
-        mask(&mut value, false, secrets);
-        serde_json::from_value(value).ok()
-    };
-    // These make up nearly all of a large run, and hold no free text.
-    let is_bare = matches!(
+/// Picks out the events that make up nearly all of a large run, since masking them would only cost time.
+fn has_free_text(event: &Event) -> bool {
+    !matches!(
         event,
         Event::AttemptStarted(_)
             | Event::WorkFinished(_)
             | Event::AttemptFinished { failure: None, .. }
             | Event::NodeEnded { failure: None, .. }
-    );
-    if is_bare { event } else { remake().unwrap_or(event) }
+    )
 }
 
-/// Holds what happens before there is a log, or where there will be none.
-pub struct Notebook {
-    secrets: Arc<Secrets>,
-    notes: Mutex<(Vec<Event>, Vec<Vec<u8>>)>,
+/// Output is masked where it is read. This catches the rest, such as a secret in the name of a file or a test.
+fn mask_free_text<T: serde::Serialize + serde::de::DeserializeOwned>(
+    item: T,
+    secrets: &Secrets,
+) -> Result<T, RecordError> {
+    let unmaskable = |error: serde_json::Error| RecordError { path: "an event".to_owned(), cause: error.to_string() };
+    let mut value = serde_json::to_value(&item).map_err(unmaskable)?;
+    if mask_value(&mut value, false, secrets) { serde_json::from_value(value).map_err(unmaskable) } else { Ok(item) }
 }
 
-impl Notebook {
-    pub fn new(secrets: Arc<Secrets>) -> Self {
-        Self { secrets, notes: Mutex::default() }
+/// Masks the free text within a value, and tells whether that changed anything.
+fn mask_value(value: &mut Value, is_free_text: bool, secrets: &Secrets) -> bool {
+    let mut changed = false;
+    match value {
+        Value::String(text) if is_free_text && secrets.occur_in(text.as_bytes()) => {
+            *text = secrets.mask_text(text);
+            changed = true;
+        }
+        Value::Array(items) => {
+            for item in items {
+                changed |= mask_value(item, is_free_text, secrets);
+            }
+        }
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                changed |= mask_value(field, FREE_TEXT.contains(&name.as_str()), secrets);
+            }
+        }
+        _ => {}
     }
-
-    pub fn events(&self) -> Vec<Event> {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner).0.clone()
-    }
-
-    pub fn usage(&self) -> Usage {
-        self.events()
-            .iter()
-            .filter_map(|event| if let Event::AgentCalled(call) = event { Some(call.usage) } else { None })
-            .sum()
-    }
-
-    pub fn copy_to(&self, recorder: &dyn Recorder) -> Result<(), RecordError> {
-        let (events, blobs) = &*self.notes.lock().unwrap_or_else(PoisonError::into_inner);
-        blobs.iter().try_for_each(|bytes| recorder.keep(bytes).map(drop))?;
-        events.iter().try_for_each(|event| recorder.record(event.clone()))
-    }
+    changed
 }
 
-impl Recorder for Notebook {
-    fn record(&self, event: Event) -> Result<(), RecordError> {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner).0.push(event);
-        Ok(())
-    }
-
-    fn keep(&self, bytes: &[u8]) -> Result<Digest, RecordError> {
-        let bytes = self.secrets.mask(bytes).into_owned();
-        let digest = Digest::of(&bytes);
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner).1.push(bytes);
-        Ok(digest)
+/// Cuts an event down to a few findings. The rounds on the start tree and on the result stay whole.
+fn abridge(event: &mut Event) {
+    const FINDINGS_KEPT: usize = 3;
+    match event {
+        Event::RoundFinished(round) if matches!(round.round, RoundKind::Candidate | RoundKind::Combined) => {
+            for gate in &mut round.gates {
+                gate.more_findings += gate.findings.len().saturating_sub(FINDINGS_KEPT);
+                gate.findings.truncate(FINDINGS_KEPT);
+            }
+        }
+        Event::Refused { failure, .. }
+        | Event::SentBack { failure, .. }
+        | Event::AttemptFinished { failure: Some(failure), .. }
+        | Event::NodeEnded { failure: Some(failure), .. } => failure.findings.truncate(FINDINGS_KEPT),
+        _ => {}
     }
 }

@@ -1,126 +1,125 @@
-//! Judges a candidate. The first refusal, in a fixed order, is the reason.
+//! Judges a candidate by a list of checks. The first one that refuses it gives the reason.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::Engine;
-use super::attempt::Judged;
-use super::work::Assignment;
-use crate::event::{Diff, Event, Failure, ObjectId, Reason, Recorder, RoundKind, Work};
+use super::assignment::Assignment;
+use super::{ancestry, patches};
+use crate::event::{Diff, Event, Failure, ObjectId, Reason, Recorder, RoundKind, StepKind, Work};
 use crate::gate::Rules;
-use crate::git::Snapshot;
-use crate::process::Place;
+use crate::git::{Snapshot, Worktree};
+use crate::plan::Node;
+use crate::workspace::Stop;
+
+/// How much of the end of an agent's answer explains why it changed nothing.
+const QUOTED_BYTES: usize = 2000;
 
 /// What can be said of a change without running anything.
-pub struct Inspected {
+pub struct InspectedChange {
+    /// This is `None` if no file changed.
     pub diff: Option<Diff>,
-    refusal: Option<Failure>,
+    broken_rule: Option<Failure>,
 }
 
 impl Engine<'_> {
-    pub(super) fn inspect(
-        &self,
-        job: &Assignment,
-        Snapshot { tree, edited_submodules, warnings }: Snapshot,
-    ) -> Result<Inspected> {
+    /// Stores a snapshot's patch, and holds it to the rules on paths and secrets.
+    pub(super) fn inspect(&self, job: &Assignment, snapshot: Snapshot) -> Result<InspectedChange> {
+        let Snapshot { tree, edited_submodules, warnings } = snapshot;
         for warning in warnings {
             self.journal.record(Event::Warning { message: format!("`{}`: {warning}", job.node.id) })?;
         }
-        let (store, input) = (self.tools.store, &job.attempt.input);
+        let (store, secrets, input) = (self.tools.store, &self.tools.launcher.secrets, &job.attempt.input);
         let in_submodule = Rules::check_submodules(&edited_submodules);
         if tree == *input {
-            return Ok(Inspected { diff: None, refusal: in_submodule });
+            return Ok(InspectedChange { diff: None, broken_rule: in_submodule });
         }
         let files = store.changed_files(input, &tree)?;
-        let secret = Rules::check_secrets(&files, store, &self.tools.launcher.secrets)?;
-        // A binary patch is compressed, so a secret in it could not be masked.
-        let patch = self.journal.keep(&store.patch(input, &tree, secret.is_none())?)?;
-        let refusal = in_submodule.or(self.rules.check_paths(&files, job.node.files.as_deref())?).or(secret);
-        Ok(Inspected { diff: Some(Diff { tree, patch }), refusal })
+        let wrong_path = self.rules.check_paths(&files, job.node.files.as_deref())?;
+        let secret = Rules::check_secrets(&files, store, secrets)?;
+        let patch = match secret {
+            // This patch is only for reading. Binary files are left out, since a secret in one could not be masked.
+            Some(_) => self.journal.keep(&store.patch(input, &tree, false)?)?,
+            None => self.journal.blobs.put(&patches::without_secrets(store, secrets, input, &tree)?)?,
+        };
+        Ok(InspectedChange { diff: Some(Diff { tree, patch }), broken_rule: in_submodule.or(wrong_path).or(secret) })
     }
 
-    pub(super) fn judge(&self, job: &Assignment, change: Inspected, answer: &[u8]) -> Result<Judged> {
-        let node = job.node;
-        if let Some(refusal) = change.refusal {
-            return Ok(Err(refusal));
+    /// Judges the work of a node that may make a change, and returns the tree of that change.
+    pub(super) fn judge(
+        &self,
+        job: &Assignment,
+        change: InspectedChange,
+        work: &Work,
+    ) -> Result<Option<ObjectId>, Stop> {
+        if let Some(failure) = change.broken_rule {
+            return Err(failure.into());
         }
-        let Some(diff) = change.diff else {
-            let is_brief = node.may_brief && !answer.trim_ascii().is_empty();
-            if node.agent().is_some() && !is_brief {
-                let said = String::from_utf8_lossy(&answer[answer.len().saturating_sub(2000)..]).trim().to_owned();
-                return Ok(Err(Failure::new(Reason::NoChange, "the agent changed no file").with_detail(said)));
-            }
-            return Ok(self.check_done_on(job, &job.attempt.input)?.map_or(Ok(None), Err));
+        let Some(Diff { tree, .. }) = change.diff else {
+            self.check_no_change_is_enough(job, work)?;
+            self.check_done_when_on(job, &job.attempt.input)?;
+            return Ok(None);
         };
+        self.check_gates(job, &tree)?;
+        self.check_done_when_on(job, &tree)?;
+        self.check_review(job, &tree)?;
+        Ok(Some(tree))
+    }
+
+    /// A command may find nothing to change. An agent may only if its answer is a brief for the agents that follow.
+    fn check_no_change_is_enough(&self, job: &Assignment, work: &Work) -> Result<(), Stop> {
+        let answer = self.journal.blobs.get(&work.output)?;
+        let is_brief = job.node.may_brief && !answer.trim_ascii().is_empty();
+        if job.node.agent().is_none() || (is_brief && self.why_a_brief_is_not_enough(job.node).is_none()) {
+            return Ok(());
+        }
+        let ending = String::from_utf8_lossy(&answer[answer.len().saturating_sub(QUOTED_BYTES)..]).trim().to_owned();
+        Err(Failure::new(Reason::NoChange, "the agent changed no file").with_detail(ending).into())
+    }
+
+    /// Once any candidate of a node has edited files, its task is known to be a change. An answer alone is giving up.
+    pub(super) fn why_a_brief_is_not_enough(&self, node: &Node) -> Option<Failure> {
+        let state = self.journal.state();
+        // A change that was sent back may have become needless, if the changes before it did the same.
+        let attempts = state.node(&node.id)?.history.iter().rev().take_while(|attempt| attempt.sent_back.is_none());
+        let mut all_work =
+            attempts.flat_map(|attempt| attempt.candidates.values()).flat_map(|candidate| &candidate.work);
+        let has_edited = node.agent().is_some() && all_work.any(|work| work.diff.is_some());
+        has_edited.then(|| Failure::new(Reason::NoChange, "the agent changed no file"))
+    }
+
+    /// Refuses an agent's report that has neither a word nor a file.
+    pub(super) fn check_report(&self, job: &Assignment, work: &Work) -> Result<(), Stop> {
+        let is_empty = work.files.is_empty() && self.journal.blobs.get(&work.output)?.trim_ascii().is_empty();
+        if job.node.agent().is_some() && is_empty {
+            return Err(Failure::new(Reason::NoReport, "the agent's report is empty").into());
+        }
+        Ok(())
+    }
+
+    fn check_gates(&self, job: &Assignment, tree: &ObjectId) -> Result<(), Stop> {
         if self.run.gates.is_empty() {
-            return Ok(Err(Failure::new(Reason::Ungated, "the policy has no gate, so no change can land")));
+            return Err(Failure::new(Reason::Ungated, "the policy has no gate, so no change can land").into());
         }
-        let mut refusal = None;
-        if !node.defer_gates {
-            refusal = self.gates.round(RoundKind::Candidate, Some(&node.id), &diff.tree)?.refusal();
+        if job.node.defer_gates {
+            return Ok(());
         }
-        if refusal.is_none() {
-            refusal = self.check_done_on(job, &diff.tree)?;
-        }
-        if refusal.is_none() {
-            refusal = self.review(job, &diff)?;
-        }
-        Ok(refusal.map_or(Ok(Some(diff.tree)), Err))
+        let ancestors = ancestry::trees_to_compare_with(&self.journal.state(), &job.node.id, &job.attempt.input);
+        Ok(self.gates.round(RoundKind::Candidate, Some(&job.node.id), tree, &ancestors)?.check()?)
     }
 
-    /// For a change: on its tree alone, without the ignored files of its worktree.
-    fn check_done_on(&self, job: &Assignment, tree: &ObjectId) -> Result<Option<Failure>> {
-        let Some(script) = &job.node.done_when else { return Ok(None) };
-        let ran = self.gates.test(tree, script, |worktree| job.in_place(worktree), job.timeout())?;
-        Ok(ran.map_or_else(Some, |ran| ran.failure("`done_when`", Reason::NotDone)))
+    /// Tests a change on its tree alone, away from the ignored files in its author's worktree.
+    fn check_done_when_on(&self, job: &Assignment, tree: &ObjectId) -> Result<(), Stop> {
+        if job.node.done_when.is_none() {
+            return Ok(());
+        }
+        let worktree = self.gates.worktrees.set_up(tree, &job.step_owner())?;
+        self.check_done_when(job, &worktree)
     }
 
-    /// For a report: where it ran.
-    pub(super) fn check_done_in(&self, job: &Assignment, worktree: &Place) -> Result<Option<Failure>> {
-        let Some(script) = &job.node.done_when else { return Ok(None) };
-        Ok(self
-            .tools
-            .launcher
-            .shell(script, &job.in_place(worktree), job.timeout())?
-            .failure("`done_when`", Reason::NotDone))
-    }
-
-    /// Takes an earlier run's work as this attempt's. Of a change only the patch is believed; it is judged afresh.
-    pub(super) fn take_over(&self, job: &Assignment) -> Result<Judged> {
-        let (attempt, node) = (job.attempt, job.node);
-        let legacy = self.inheritance.legacy(&node.id, &attempt.input).context("the inherited work is missing")?;
-        let copy = |digest| self.inheritance.blob(legacy, digest);
-        let earlier = &legacy.work;
-        for digest in [&earlier.stdout, &earlier.stderr, &earlier.output].into_iter().chain(earlier.files.values()) {
-            self.journal.blobs.put(&copy(digest)?)?;
-        }
-        let patch = earlier.diff.as_ref().map(|diff| copy(&diff.patch)).transpose()?.unwrap_or_default();
-        let rebuilt = node.changes().then(|| self.tools.store.apply_patch(&attempt.input, &patch)).transpose();
-        let tree = rebuilt.ok().filter(|tree| {
-            tree.as_ref().is_none_or(|tree| tree == earlier.diff.as_ref().map_or(&attempt.input, |diff| &diff.tree))
-        });
-        let Some(tree) = tree else {
-            self.tools.launcher.halt.check()?;
-            let unusable = || {
-                Failure::new(
-                    Reason::MissingWork,
-                    "the stored patch does not rebuild the change; a secret in it may have been masked",
-                )
-            };
-            return Ok(Err(legacy.refusal.clone().unwrap_or_else(unusable)));
-        };
-        let change = tree
-            .map(|tree| self.inspect(job, Snapshot { tree, edited_submodules: Vec::new(), warnings: Vec::new() }))
-            .transpose()?;
-        let diff = change.as_ref().and_then(|change| change.diff.clone());
-        self.journal.record(Event::WorkFinished(Box::new(Work {
-            attempt: attempt.attempt,
-            candidate: job.candidate,
-            diff,
-            ..earlier.clone()
-        })))?;
-        match change {
-            Some(change) => self.judge(job, change, &copy(&earlier.output)?),
-            None => Ok(legacy.refusal.clone().map_or(Ok(None), Err)),
-        }
+    pub(super) fn check_done_when(&self, job: &Assignment, worktree: &Worktree) -> Result<(), Stop> {
+        let Some(script) = &job.node.done_when else { return Ok(()) };
+        let step = job.step(StepKind::DoneWhen, &worktree.tree);
+        let ran = self.tools.run_step(step, script, &job.place_in(worktree), job.timeout())?;
+        Ok(ran.check("`done_when`", Reason::NotDone)?)
     }
 }

@@ -1,36 +1,51 @@
 //! Carries out the scheduler's orders, and turns what happens into events.
 
+mod advice;
+mod ancestry;
+mod assignment;
 mod attempt;
 mod close;
 mod combining;
+mod condition;
+mod document;
 mod drive;
+mod earlier;
+mod early_events;
 mod journal;
 mod judge;
+mod land;
+mod node_worktrees;
+mod outputs;
+mod patches;
 mod planner;
+mod planning_run;
 mod preflight;
 pub mod publish;
-mod resume;
+mod request;
 mod review;
-mod settings;
-mod trays;
+mod start;
+mod take_over;
 mod work;
-mod worktrees;
 
 use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
 
 pub use close::seal_late;
-pub use preflight::{Ready, preflight};
-pub use resume::skip_delivered;
-pub use settings::{Document, LoadedPolicy, Settings};
+pub use document::{Document, LoadedPolicy};
+pub use preflight::{CheckedRequest, Rejection, preflight};
+pub use request::{Mode, RunRequest};
 
 use crate::agent::Agents;
-use crate::gate::{Gatekeeper, Rules, Tools};
-use crate::plan::Digest;
-use crate::report::Summary;
+use crate::event::{ObjectId, RunStart, RunState};
+use crate::gate::{Gatekeeper, Rules};
+use crate::plan::{Digest, Node};
+use crate::workspace::{Exchanges, LentWorktree, Stop, Tools};
 
 /// A run that has been sealed and signed.
 pub struct Sealed {
-    pub summary: Summary,
+    pub state: RunState,
     pub evidence: PathBuf,
     /// The SHA-256 of `receipt.json`.
     pub receipt: Digest,
@@ -41,13 +56,28 @@ pub struct Sealed {
 /// All that the threads of one run share.
 struct Engine<'a> {
     tools: Tools<'a>,
-    settings: &'a Settings,
+    request: &'a RunRequest,
     journal: &'a journal::Journal<'a>,
-    run: &'a crate::event::RunStart,
-    inheritance: &'a resume::Inheritance,
+    /// The run's first event before masking, since commands and prompts must run as they were written.
+    run: &'a RunStart,
     gates: Gatekeeper<'a>,
     agents: Agents<'a>,
     rules: Rules,
-    trays: trays::Trays,
-    worktrees: worktrees::Worktrees<'a>,
+    exchanges: Exchanges<'a>,
+    outputs: outputs::Outputs<'a>,
+    worktrees: node_worktrees::NodeWorktrees<'a>,
+}
+
+impl<'a> Engine<'a> {
+    /// Finds what the plan says of a node.
+    fn planned(&self, id: &str) -> Result<&'a Node> {
+        let position = self.journal.state().position(id);
+        let node = position.and_then(|position| self.run.plan.nodes.get(position));
+        node.with_context(|| format!("`{id}` is not in the plan"))
+    }
+
+    /// Gives the worktree that the plain commands and `when` tests on this tree share.
+    fn shared_worktree(&self, tree: &ObjectId) -> Result<Arc<LentWorktree<'a>>, Stop> {
+        self.worktrees.shared(tree, || ancestry::trees_still_shared(&self.journal.state()))
+    }
 }

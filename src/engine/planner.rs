@@ -6,18 +6,18 @@ use anyhow::{Context, Result, bail};
 
 use super::Document;
 use crate::agent::{self, Agents, Budget, Request, prompt};
-use crate::event::{Purpose, Usage};
-use crate::gate::Tools;
+use crate::event::Purpose;
 use crate::git::Worktree;
 use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Ladder, Manifest, Policy, Produces, WrittenNode};
+use crate::workspace::Tools;
 
 const NAME: &str = "the manager's manifest";
 
-pub fn plan(tools: Tools, goal: &str) -> Result<Document> {
+pub fn plan(tools: Tools, goal: &str, budget: Budget) -> Result<Document> {
     let policy = tools.policy;
     let ladder = Ladder::of_role(policy.role("manager"), policy);
     ladder.cli.iter().try_for_each(|cli| agent::check(policy, cli).map(drop)).context("the goal cannot be planned")?;
-    let agents = Agents::new(policy, tools.launcher, tools.recorder, Budget::left(policy, Usage::default(), 1));
+    let agents = Agents::new(policy, tools.launcher, tools.recorder, budget);
     let worktree = Worktree::create(tools.store, &tools.store.start.tree)?;
 
     let mut rejected: Option<(String, String)> = None;

@@ -1,128 +1,121 @@
 //! Asks a second model whether a change may land, and which of several is best.
 
 use std::fs;
+use std::time::Duration;
 
 use anyhow::Result;
 
 use super::Engine;
-use super::work::Assignment;
+use super::assignment::Assignment;
+use super::attempt::Accepted;
 use crate::agent::{Reply, Request, prompt};
-use crate::event::{Attempt, Diff, Event, Failure, Finding, Level, ObjectId, Purpose, Reason, Recorder};
+use crate::event::{Attempt, Event, Failure, Finding, Level, ObjectId, Purpose, Reason, Recorder, Review};
 use crate::gate::Locator;
 use crate::plan::{Ladder, Node, Role};
+use crate::workspace::Stop;
+
+const MOST_FINDINGS: usize = 50;
+/// How much of the end of a review goes to the author's next attempt.
+const QUOTED_BYTES: usize = 8000;
+
+/// What a reviewer is asked, and what it is given to look at.
+struct Question<'a> {
+    prompt: String,
+    tree: &'a ObjectId,
+    patch: &'a str,
+}
 
 impl Engine<'_> {
-    /// `None` if the change is approved, or the policy asks for no review.
-    pub(super) fn review(&self, job: &Assignment, diff: &Diff) -> Result<Option<Failure>> {
-        let Some(reviewer) = &self.tools.policy.review else { return Ok(None) };
-        let answer = match self.inheritance.review(&job.node.id, &diff.tree)? {
+    /// Refuses a change that the policy's reviewer does not approve.
+    pub(super) fn check_review(&self, job: &Assignment, tree: &ObjectId) -> Result<(), Stop> {
+        let Some(reviewer) = &self.tools.policy.review else { return Ok(()) };
+        let answer = match self.carried_review(&job.node.id, tree)? {
             Some(answer) => answer,
-            None if self.run.no_agents => {
-                return Ok(Some(Failure::new(
-                    Reason::Review,
-                    "no earlier run reviewed this change, and agents may not run here",
-                )));
-            }
-            None => {
-                let patch = self.readable_patch(&job.attempt.input, &diff.tree)?;
-                let prompt = prompt::review(self.tools.policy, job.node, &patch);
-                let reply = self.ask_reviewer(reviewer, job.node, job.attempt, &diff.tree, prompt, &patch)?;
-                if let Some(failure) = reply.failure {
-                    let reason = if failure.reason.is_worth_retrying() { Reason::Review } else { failure.reason };
-                    return Ok(Some(Failure {
-                        reason,
-                        message: format!("the reviewer gave no verdict: {}", failure.message),
-                        ..failure
-                    }));
-                }
-                reply.answer
-            }
+            None => self.ask_for_review(reviewer, job, tree)?,
         };
-
         let approved = prompt::approves(&answer);
-        let locator =
-            Locator::new(self.tools.store.files(&diff.tree)?, &self.tools.store.checkout.root, &self.run.directory);
-        let comments: Vec<&str> = answer.lines().map(|line| line.trim_start_matches(['-', '*', ' '])).collect();
-        let level = if approved { Level::Notice } else { Level::Failure };
-        let placed = locator.diagnostics(&comments.join("\n").replace('`', "")).into_iter().take(50);
-        let findings: Vec<Finding> =
-            placed.map(|finding| Finding { level, title: Some("review".to_owned()), ..finding }).collect();
-        let comments = self.journal.keep(answer.as_bytes())?;
-        self.journal.record(Event::Reviewed {
+        let findings = self.findings_in(&answer, tree, if approved { Level::Notice } else { Level::Failure })?;
+        self.journal.record(Event::Reviewed(Review {
             node: job.node.id.clone(),
-            tree: diff.tree.clone(),
+            tree: tree.clone(),
             approved,
-            comments,
+            comments: self.journal.keep(answer.as_bytes())?,
             findings: findings.clone(),
-        })?;
-        let detail = answer[answer.ceil_char_boundary(answer.len().saturating_sub(8000))..].trim().to_owned();
-        Ok((!approved).then(|| Failure {
-            reason: Reason::Review,
-            message: "the reviewer did not approve".to_owned(),
-            findings,
-            detail,
-        }))
+        }))?;
+        if approved {
+            return Ok(());
+        }
+        let ending = answer[answer.ceil_char_boundary(answer.len().saturating_sub(QUOTED_BYTES))..].trim();
+        let failure = Failure::new(Reason::Review, "the reviewer did not approve").with_detail(ending.to_owned());
+        Err(Failure { findings, ..failure }.into())
     }
 
-    /// The reviewer's choice among the accepted candidates, else the lowest number. `None` if there are none.
-    pub(super) fn pick(
-        &self,
-        node: &Node,
-        attempt: &Attempt,
-        accepted: &[(u32, Option<ObjectId>)],
-    ) -> Result<Option<u32>> {
-        let lowest = accepted.first().map(|(number, _)| *number);
-        let differ = accepted.iter().any(|(_, tree)| *tree != accepted[0].1);
+    /// Finds what a reviewer said of exactly this change in an earlier run.
+    fn carried_review(&self, id: &str, tree: &ObjectId) -> Result<Option<String>> {
+        let found = self.run.carried.reviews.iter().rfind(|review| review.node == id && review.tree == *tree);
+        let Some(review) = found else { return Ok(None) };
+        Ok(Some(String::from_utf8_lossy(&self.journal.blobs.get(&review.comments)?).into_owned()))
+    }
+
+    fn ask_for_review(&self, reviewer: &Role, job: &Assignment, tree: &ObjectId) -> Result<String, Stop> {
+        if self.run.no_agents {
+            let message = "no earlier run reviewed this change, and agents may not run here";
+            return Err(Failure::new(Reason::Review, message).into());
+        }
+        let patch = self.readable_patch(&job.attempt.input, tree)?;
+        let question = Question { prompt: prompt::review(self.tools.policy, job.node, &patch), tree, patch: &patch };
+        let reply = self.ask_reviewer(reviewer, job.node, job.attempt, question)?;
+        let Some(failure) = reply.failure else { return Ok(reply.answer) };
+        let reason = if failure.reason.is_worth_retrying() { Reason::Review } else { failure.reason };
+        Err(Failure { reason, message: format!("the reviewer gave no verdict: {}", failure.message), ..failure }.into())
+    }
+
+    /// Reads the comments of the form `path:line: text` in a review.
+    fn findings_in(&self, answer: &str, tree: &ObjectId, level: Level) -> Result<Vec<Finding>> {
+        let store = self.tools.store;
+        let locator = Locator::new(store.files(tree)?, &store.checkout.root, &self.run.directory);
+        let comments: Vec<&str> = answer.lines().map(|line| line.trim_start_matches(['-', '*', ' '])).collect();
+        let placed = locator.diagnostics(&comments.join("\n").replace('`', "")).into_iter().take(MOST_FINDINGS);
+        Ok(placed.map(|finding| Finding { level, title: Some("review".to_owned()), ..finding }).collect())
+    }
+
+    /// Chooses among the accepted candidates. The reviewer does if they differ; otherwise the lowest number wins.
+    pub(super) fn pick(&self, node: &Node, attempt: &Attempt, accepted: &[Accepted]) -> Result<Option<Accepted>> {
+        let Some(lowest) = accepted.first() else { return Ok(None) };
+        let differ = accepted.iter().any(|other| other.tree != lowest.tree);
         let Some(reviewer) = self.tools.policy.review.as_ref().filter(|_| differ && !self.run.no_agents) else {
-            return Ok(lowest);
+            return Ok(Some(lowest.clone()));
         };
-        let patch_of = |(number, tree): &(u32, Option<ObjectId>)| {
-            Ok((*number, self.readable_patch(&attempt.input, tree.as_ref().unwrap_or(&attempt.input))?))
-        };
-        let patches = accepted.iter().map(patch_of).collect::<Result<Vec<_>>>()?;
-        let reply = self.ask_reviewer(
-            reviewer,
-            node,
-            attempt,
-            &attempt.input,
-            prompt::pick(self.tools.policy, node, &patches),
-            "",
-        )?;
-        let picked = prompt::picked(&reply.answer).filter(|picked| accepted.iter().any(|(number, _)| number == picked));
-        Ok(picked.or(lowest))
+        let mut patches = Vec::new();
+        for Accepted { candidate, tree } in accepted {
+            patches.push((*candidate, self.readable_patch(&attempt.input, tree.as_ref().unwrap_or(&attempt.input))?));
+        }
+        let question =
+            Question { prompt: prompt::pick(self.tools.policy, node, &patches), tree: &attempt.input, patch: "" };
+        let picked = prompt::picked(&self.ask_reviewer(reviewer, node, attempt, question)?.answer);
+        Ok(Some(accepted.iter().find(|choice| Some(choice.candidate) == picked).unwrap_or(lowest).clone()))
     }
 
     fn readable_patch(&self, from: &ObjectId, to: &ObjectId) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.tools.store.patch(from, to, false)?).into_owned())
     }
 
-    fn ask_reviewer(
-        &self,
-        reviewer: &Role,
-        node: &Node,
-        attempt: &Attempt,
-        tree: &ObjectId,
-        prompt: String,
-        patch: &str,
-    ) -> Result<Reply> {
-        let worktree = self.worktrees.bare(tree)?;
+    fn ask_reviewer(&self, reviewer: &Role, node: &Node, attempt: &Attempt, question: Question) -> Result<Reply> {
+        let worktree = self.worktrees.pool.checked_out(question.tree)?;
         let mut place = worktree.place();
         let patch_file = place.temp.join("change.patch");
-        fs::write(&patch_file, patch)?;
+        fs::write(&patch_file, question.patch)?;
         place.set("PARAPH_PATCH", patch_file.display());
         place.set("PARAPH_NODE", &node.id);
         place.set("PARAPH_ATTEMPT", attempt.attempt);
         let ladder = Ladder::of_role(Some(reviewer), self.tools.policy);
-        let timeout = std::time::Duration::from_secs(node.timeout_seconds.into());
-        let reply = self.agents.call(Request {
+        self.agents.call(Request {
             purpose: Purpose::Review,
             node: Some(&node.id),
             choice: ladder.at(attempt.attempt),
-            prompt,
+            prompt: question.prompt,
             place,
-            timeout,
-        });
-        self.worktrees.give_back(worktree);
-        reply
+            timeout: Duration::from_secs(node.timeout_seconds.into()),
+        })
     }
 }

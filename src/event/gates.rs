@@ -15,6 +15,9 @@ pub struct Round {
     pub tree: ObjectId,
     /// The gates ran on this tree earlier in the run.
     pub reused: bool,
+    /// The gates ran in a worktree that equalled a fresh clone, after a fresh `setup`.
+    #[serde(default)]
+    pub clean: bool,
     pub gates: Vec<GateResult>,
 }
 

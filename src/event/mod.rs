@@ -1,17 +1,25 @@
 //! The one event enum. The log stores these, the scheduler decides by them, and every view is drawn from them.
 
+mod carried;
 mod gates;
+mod node_record;
 mod outcome;
 mod run;
+mod state;
+mod steps;
 mod work;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use carried::*;
 pub use gates::*;
+pub use node_record::*;
 pub use outcome::*;
 pub use run::*;
+pub use state::RunState;
+pub use steps::*;
 pub use work::*;
 
 use crate::plan::Digest;
@@ -72,6 +80,9 @@ pub enum Event {
     ApprovalAsked {
         node: String,
         tree: ObjectId,
+        /// Who has approved it already, in an earlier run or as this one was started.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        given_by: Option<String>,
     },
     AttemptStarted(Attempt),
     SentBack {
@@ -103,13 +114,9 @@ pub enum Event {
         candidate: u32,
         failure: Failure,
     },
-    Reviewed {
-        node: String,
-        tree: ObjectId,
-        approved: bool,
-        comments: Digest,
-        findings: Vec<Finding>,
-    },
+    Reviewed(Review),
+    StepStarted(Step),
+    StepFinished(StepResult),
     GateStarted {
         gate: String,
         round: RoundKind,

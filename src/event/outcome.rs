@@ -55,6 +55,8 @@ pub enum Reason {
     Auth,
     CouldNotRun,
     NoChange,
+    /// An agent that was to report said nothing and wrote no file.
+    NoReport,
     ProtectedPath,
     OutOfScope,
     Secret,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Usage;
+use super::{AdvanceApproval, Carried, EarlierRun, Offer};
 use crate::plan::{Backend, Digest, Plan};
 
 /// The id of a git commit or tree, in hex.
@@ -52,6 +52,16 @@ pub struct RunStart {
     /// Every earlier run that this one continues, directly or not.
     pub resumes: Vec<EarlierRun>,
     pub offers: Vec<Offer>,
+    #[serde(default, skip_serializing_if = "Carried::is_empty")]
+    pub carried: Carried,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub advance_approvals: Vec<AdvanceApproval>,
+    /// The version of the scheduler's rules. A log is replayed by the rules that decided it.
+    #[serde(default)]
+    pub scheduler_version: u32,
+    /// The run got no further than asking for a plan. Its one node stands for that, and no gate ran.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_planned: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -112,26 +122,6 @@ impl std::str::FromStr for Shard {
             numbers.map(|(number, of)| Self { number, of }).filter(|shard| (1..=shard.of).contains(&shard.number));
         shard.ok_or_else(|| format!("`{text}` is not a shard: write K/N with K from 1 to N, such as 2/4"))
     }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct EarlierRun {
-    pub run_id: String,
-    pub receipt: Digest,
-    /// What it spent, which counts against this run's budget.
-    pub usage: Usage,
-}
-
-/// Finished work of an earlier run. It is taken over if the node meets the same input tree again.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Offer {
-    pub node: String,
-    pub input: ObjectId,
-    pub attempt: u32,
-    pub run_id: String,
-    /// It was accepted, and then did not go with the changes before it.
-    #[serde(default)]
-    pub sent_back: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Exit, Failure, ObjectId};
+use super::{Exit, Failure, Finding, ObjectId};
 use crate::plan::Digest;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -36,8 +36,35 @@ pub struct Work {
     /// What it wrote under `$PARAPH_OUT`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<String, Digest>,
+    /// What else is known of those files, where it is not the usual.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub file_details: BTreeMap<String, FileDetails>,
+    /// Something in its output or its files is masked here, so these are not the bytes that it made.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub masked: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<Diff>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FileDetails {
+    /// Its permission bits, if they are not 644.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<u32>,
+    /// The bytes of its name in hex, if they are not UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name_hex: Option<String>,
+}
+
+/// What a reviewer said of one change.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Review {
+    pub node: String,
+    pub tree: ObjectId,
+    pub approved: bool,
+    pub comments: Digest,
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -21,6 +21,8 @@ pub struct Log {
     chain: Chain,
     /// Every line so far. The seal is made from these, not from a file that others could have touched.
     lines: Vec<String>,
+    /// The length of those lines together.
+    bytes: usize,
     /// After a failed write the file may end in half a line, so nothing more can be added.
     failed: Option<String>,
 }
@@ -79,7 +81,7 @@ impl Log {
             File::options().append(true).create_new(true).open(&path).map_err(|error| cannot_write(&path, &error))?;
         // Some network file systems have no locks. A run there looks dead while it lives, and loses nothing else.
         let _ = file.lock();
-        Ok(Self { file, path, chain: Chain::new(key, run_id)?, lines: Vec::new(), failed: None })
+        Ok(Self { file, path, chain: Chain::new(key, run_id)?, lines: Vec::new(), bytes: 0, failed: None })
     }
 
     /// Reopens the log of a run that was killed. Every whole line must check out; a torn last line is cut off.
@@ -104,7 +106,7 @@ impl Log {
             }
         }
         file.set_len(lines.iter().map(|line| line.len() as u64 + 1).sum())?;
-        Ok(Self { file, path, chain, lines, failed: None })
+        Ok(Self { file, path, chain, bytes: lines.iter().map(String::len).sum(), lines, failed: None })
     }
 
     /// The one way into the log.
@@ -121,8 +123,13 @@ impl Log {
         record.insert("time".to_owned(), format!("{time:.3}").into());
         let line = self.chain.link(record)?;
         self.file.write_all(format!("{line}\n").as_bytes())?;
+        self.bytes += line.len();
         self.lines.push(line);
         Ok(())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     pub fn lines(&self) -> &[String] {

@@ -6,6 +6,7 @@ pub mod envelope;
 mod keys;
 mod log;
 pub mod merkle;
+mod open_log;
 mod runs;
 pub mod timestamp;
 
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 pub use blobs::Blobs;
 pub use keys::{KeyOrigin, PublicKey, Signer};
 pub use log::{Log, is_live, parse_entries, read_entries};
+pub use open_log::OpenLog;
 pub use runs::{Runs, state_directory};
 
 use crate::event::RecordError;

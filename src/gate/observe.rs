@@ -60,10 +60,6 @@ impl Observation {
         })
     }
 
-    pub fn is_red(&self) -> bool {
-        !self.exit.is_success() || self.contents.has_failure()
-    }
-
     /// Takes in the tries before this one.
     pub fn after(mut self, earlier: Self) -> Self {
         let recovered = self.contents.tests.recovered_since(&earlier.contents.tests);

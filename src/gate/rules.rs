@@ -22,8 +22,18 @@ impl Rules {
         Ok(Self { protected: PathGlobs::ignoring_case(policy.protect.iter())?, prefix })
     }
 
-    /// `scope` is the node's `files`.
+    /// Refuses a change to a protected file, or to one outside `scope`, which is the node's `files`.
     pub fn check_paths(&self, files: &[ChangedFile], scope: Option<&[String]>) -> Result<Option<Failure>> {
+        self.check_moved_paths(files, scope, &[])
+    }
+
+    /// As `check_paths`, but a file also counts as in scope under its old name in `moved`.
+    pub fn check_moved_paths(
+        &self,
+        files: &[ChangedFile],
+        scope: Option<&[String]>,
+        moved: &[(String, String)],
+    ) -> Result<Option<Failure>> {
         let paths = || files.iter().map(|file| file.path.as_str());
         let is_protected = |path: &&str| {
             path.split('/').any(|part| ALWAYS_PROTECTED.iter().any(|name| part.eq_ignore_ascii_case(name)))
@@ -34,9 +44,14 @@ impl Rules {
             path.strip_prefix(&self.prefix)
                 .is_some_and(|path| allowed.as_ref().is_none_or(|allowed| allowed.matches(path)))
         };
+        let was_in_scope = |path: &str| moved.iter().any(|(old, new)| new == path && in_scope(old));
         let limit = scope.map_or_else(|| self.prefix.clone(), |scope| scope.join(", "));
         Ok(refuse(Reason::ProtectedPath, paths().filter(is_protected), "is protected by the policy").or_else(|| {
-            refuse(Reason::OutOfScope, paths().filter(|path| !in_scope(path)), &format!("is outside {limit}"))
+            refuse(
+                Reason::OutOfScope,
+                paths().filter(|path| !in_scope(path) && !was_in_scope(path)),
+                &format!("is outside {limit}"),
+            )
         }))
     }
 
@@ -46,6 +61,10 @@ impl Rules {
 
     pub fn check_secrets(files: &[ChangedFile], store: &Store, secrets: &Secrets) -> Result<Option<Failure>> {
         for file in files {
+            // A patch cannot name a file without spelling out its path.
+            if !secrets.value_ranges(file.path.as_bytes()).is_empty() {
+                return Ok(Some(Failure::new(Reason::Secret, format!("the name of {} holds a secret", file.path))));
+            }
             let Some(new) = &file.new else { continue };
             let with_name = |blob| anyhow::Ok([store.blob(blob)?, format!("\n{}", file.path).into_bytes()].concat());
             let old = file.old.as_ref().map(with_name).transpose()?.unwrap_or_default();

@@ -111,7 +111,12 @@ impl Checkout {
     }
 
     /// Who is at the keyboard, as git knows them.
-    pub fn user(&self) -> Option<String> {
+    /// Names the person at this checkout, for the record of an approval.
+    pub fn user_name(&self) -> String {
+        self.user().or_else(|| crate::process::variable("USER")).unwrap_or_else(|| "the local user".to_owned())
+    }
+
+    fn user(&self) -> Option<String> {
         let config = self.open().ok()?.config().ok()?;
         config.get_string("user.email").or_else(|_| config.get_string("user.name")).ok()
     }

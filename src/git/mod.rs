@@ -1,7 +1,9 @@
 //! Trees and worktrees. The user's repository is only read, until the result is copied into it as a new branch.
 
 mod checkout;
+mod file_patch;
 mod inventory;
+mod merge;
 mod program;
 mod removal;
 mod store;
@@ -10,6 +12,7 @@ mod worktree;
 use anyhow::{Context, Result};
 
 pub use checkout::Checkout;
+pub use file_patch::{FilePatch, Piece};
 pub use program::Git;
 pub use removal::remove_tree;
 pub use store::{ChangedFile, Store};

@@ -99,7 +99,7 @@ impl Store {
         Ok(path)
     }
 
-    fn git(&self) -> Result<Git> {
+    pub(super) fn git(&self) -> Result<Git> {
         Ok(Git::isolated(&self.root, &self.halt)?.env("GIT_DIR", self.root.join("store").display()))
     }
 
@@ -201,10 +201,13 @@ impl Store {
         Ok(commit)
     }
 
-    /// The name for a run's result. Git cannot have `paraph/…` beside a branch that is itself called `paraph`.
-    pub fn result_branch(&self, run_id: &str) -> String {
-        let separator = if self.checkout.resolve("refs/heads/paraph").is_ok() { '-' } else { '/' };
-        format!("paraph{separator}{run_id}")
+    /// Puts a run's result on a new branch of the user's repository, and returns the branch's name.
+    pub fn export_result(&self, commit: &ObjectId, run_id: &str) -> Result<String> {
+        let (usual, flat) = (format!("paraph/{run_id}"), format!("paraph-{run_id}"));
+        let Err(error) = self.export(commit, &usual) else { return Ok(usual) };
+        // Git cannot have `paraph/…` beside a branch, or a stale file, that is itself called `paraph`.
+        self.export(commit, &flat).map_err(|_| error.context(format!("cannot make the branch {usual}")))?;
+        Ok(flat)
     }
 
     /// Copies a commit into the user's repository, under a branch that must not exist yet.

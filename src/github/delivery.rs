@@ -11,8 +11,9 @@ use super::inputs::Deliver;
 use super::remote::Remote;
 use super::retry::Fault;
 use crate::event::Landing;
+use crate::event::RunState;
+use crate::report::markdown;
 use crate::report::text::{harmless, headline};
-use crate::report::{Summary, markdown};
 
 /// What git or GitHub says, and what to do about it. The first that matches counts.
 const PUSH_REFUSALS: [(&[&str], &str); 5] = [
@@ -74,7 +75,7 @@ impl Courier<'_> {
     }
 
     /// `report` becomes the text of a pull request.
-    pub fn deliver(&self, summary: &Summary, landed: &Landing, report: &str) -> Delivery {
+    pub fn deliver(&self, summary: &RunState, landed: &Landing, report: &str) -> Delivery {
         let mut delivery = Delivery::default();
         let mut carry = || {
             match (self.mode, self.destination()?) {
@@ -97,7 +98,7 @@ impl Courier<'_> {
         Delivery { refusal, ..delivery }
     }
 
-    fn open_pull_request(&self, summary: &Summary, head: &str, base: &str, report: &str) -> Result<Option<String>> {
+    fn open_pull_request(&self, summary: &RunState, head: &str, base: &str, report: &str) -> Result<Option<String>> {
         let plan = &summary.run.plan;
         let subject = plan.goal.as_ref().or(plan.description.as_ref()).unwrap_or(&plan.name);
         let title = format!("paraph: {}", harmless(&headline(subject, 60)));

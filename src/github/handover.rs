@@ -83,14 +83,6 @@ fn evidence_in(path: PathBuf) -> Vec<PathBuf> {
     if runs.is_empty() || path.join(LOG).exists() { vec![path] } else { runs.into_iter().collect() }
 }
 
-/// Names the shards of a matrix that handed nothing over.
-pub fn lost_shards(resumed: &[Shard]) -> Option<String> {
-    let of = resumed.iter().map(|shard| shard.of).max()?;
-    let lost = (1..=of.min(256)).filter(|number| !resumed.contains(&Shard { number: *number, of }));
-    let lost: Vec<String> = lost.map(|number| format!("shard {number}/{of}")).collect();
-    (!lost.is_empty()).then(|| format!("no evidence came from {}\nhelp: re-run the failed jobs", lost.join(", ")))
-}
-
 /// Whoever let this run into a protected environment, or else whoever started the job.
 pub fn approver(context: &Context, api: &Api) -> String {
     let reviews = context.workflow_run.as_ref().and_then(|run| api.get(&format!("actions/runs/{run}/approvals")).ok());

@@ -16,9 +16,9 @@ use super::task::{Finder, Task};
 use super::trigger::{self, Target, Trigger};
 use super::verdict::{Conclusion, Verdict};
 use super::{handover, runner};
-use crate::engine::{self, LoadedPolicy, Settings, publish};
-use crate::event::{Finding, Level, ObjectId};
-use crate::evidence::Blobs;
+use crate::engine::{self, Document, LoadedPolicy, Mode, Rejection, RunRequest, publish};
+use crate::event::{AdvanceApproval, Finding, Level, ObjectId};
+use crate::evidence::{Blobs, RECEIPT};
 use crate::git::Checkout;
 use crate::plan::{Backend, Manifest, Plan, Policy, Problems};
 use crate::process::{Halt, Halted, variable};
@@ -82,7 +82,7 @@ fn begin(halt: &Halt) -> Result<u8> {
         job.checks.close_the_rest(&Verdict { findings: Vec::new(), ..verdict.clone() });
         job.comment(&verdict.summary);
         // A run that could not be sealed has begun, so this is not bad input.
-        if ledger.evidence().exists() { 1 } else { code }
+        if ledger.evidence().exists() && !ledger.evidence().join(RECEIPT).exists() { 1 } else { code }
     }))
 }
 
@@ -93,50 +93,58 @@ impl Job<'_> {
 
     fn carry_out(&self) -> Result<u8> {
         let (inputs, remote) = (self.inputs, Remote::of(&self.checkout, self.context, self.halt)?);
-        let mut settings = self.settings(&remote)?;
-        let (signer, onto) = (settings.signer.clone(), self.target.branch.as_deref());
+        let request = self.request(&remote)?;
+        let (signer, onto) = (request.signer.clone(), self.target.branch.as_deref());
         let courier = Courier { api: self.api, context: self.context, remote: &remote, mode: inputs.deliver, onto };
-        if inputs.concludes() && (settings.manifest.is_some() || settings.goal.is_some()) {
+        if inputs.concludes() && (request.manifest.is_some() || request.goal.is_some()) {
             courier.destination()?;
         }
         ensure!(
             !(inputs.stage == Stage::Plan || inputs.shard.is_some())
-                || settings.manifest.is_some()
-                || settings.goal.is_none(),
+                || request.manifest.is_some()
+                || request.goal.is_none(),
             "a matrix needs a manifest, since each job would plan a goal differently\nhelp: have one written with `paraph plan --goal … --output FILE`, and commit it"
         );
         let expect_upload = |run_id: &str| {
             self.ledger.note(|left| left.upload = Some(handover::artifact_name(inputs, self.context, run_id)));
         };
         match inputs.stage {
-            Stage::Plan => return self.plan(&settings).map(|()| 0),
+            Stage::Plan => return self.plan(&request).map(|()| 0),
             Stage::Publish => {
-                let sealed = publish::publish(&settings, self.halt)?;
-                expect_upload(&sealed.summary.run.run_id);
+                let sealed = publish::publish(&request, self.halt)?;
+                expect_upload(&sealed.state.run.run_id);
                 return Ok(self.conclude(&sealed, &signer, &courier, None));
             }
-            Stage::Recheck => settings.no_agents = true,
-            Stage::All | Stage::Run => {}
+            Stage::All | Stage::Run | Stage::Recheck => {}
         }
 
-        let mut ready = engine::preflight(settings, self.halt)?;
-        if ready.settings.delivered {
-            engine::skip_delivered(&mut ready.plan);
-        }
-        let lost = handover::lost_shards(&ready.resumed_shards()).filter(|_| inputs.shard.is_none());
-        // The lost shard may have spent its share of the budget, so its work is not paid for again here.
-        ready.settings.no_agents |= lost.is_some();
-        ready.settings.warnings.extend(lost.clone());
-        expect_upload(&ready.run_id);
-        ready.settings.policy.rules.gates.keys().for_each(|gate| self.checks.open(&self.head, &self.gate_check(gate)));
-        let blobs = Blobs::at(&ready.evidence);
-        let sealed = ready.run(&|event, summary| {
+        let checked = match engine::preflight(request, self.halt) {
+            Ok(checked) => checked,
+            Err(Rejection { error, planning, .. }) => {
+                if let Some(sealed) = planning {
+                    expect_upload(&sealed.state.run.run_id);
+                    self.hand_over(&sealed, &signer);
+                }
+                return Err(error);
+            }
+        };
+        let lost = checked.lost_shards().map(str::to_owned);
+        expect_upload(checked.run_id());
+        checked
+            .request()
+            .policy
+            .rules
+            .gates
+            .keys()
+            .for_each(|gate| self.checks.open(&self.head, &self.gate_check(gate)));
+        let blobs = Blobs::at(checked.evidence());
+        let sealed = checked.run(&|event, summary| {
             runner::log(&(terminal::folded_output(event, &blobs) + &terminal::progress(event, summary, runner::STYLE)));
         })?;
         Ok(self.conclude(&sealed, &signer, &courier, lost.as_deref()))
     }
 
-    fn settings(&self, remote: &Remote) -> Result<Settings> {
+    fn request(&self, remote: &Remote) -> Result<RunRequest> {
         let (inputs, target, checkout) = (self.inputs, self.target, &self.checkout);
         let signer = self.ledger.signer()?;
         let head = remote.revision(&self.head)?;
@@ -165,23 +173,27 @@ impl Job<'_> {
             "the stage `{}` got no evidence\nhelp: the input `resume` names it; see whether the job before this one failed",
             inputs.stage
         );
-        Ok(Settings {
+        let approver = if approve.is_empty() { String::new() } else { handover::approver(self.context, self.api) };
+        let mode = match inputs.stage {
+            _ if delivered => Mode::Delivered,
+            Stage::Recheck => Mode::Recheck,
+            _ => Mode::JoinShards,
+        };
+        Ok(RunRequest {
             manifest,
             goal,
-            delivered,
-            no_agents: delivered,
+            mode,
             out: Some(self.ledger.evidence()),
             resume: handover::gather(if resumes { &inputs.resume } else { &[] }, self.context, self.api, self.ledger)?,
             resume_digests: if resumes { inputs.resume_digests.clone() } else { Vec::new() },
             shard: inputs.shard,
-            approver: if approve.is_empty() { String::new() } else { handover::approver(self.context, self.api) },
-            approve,
+            approvals: approve.into_iter().map(|node| AdvanceApproval { node, by: approver.clone() }).collect(),
             identity: self.context.identity(target.pull_request, inputs.stage),
             merge_base: merge_base.map(|revision| revision.tree),
             hidden: self.hidden(),
             secrets: inputs::secrets(),
             warnings,
-            ..Settings::new(checkout.clone(), head, policy, signer)
+            ..RunRequest::new(checkout.clone(), head, policy, signer)
         })
     }
 
@@ -211,10 +223,11 @@ impl Job<'_> {
         step_files.filter(|path| path.is_file()).chain(in_temp).collect()
     }
 
-    fn plan(&self, settings: &Settings) -> Result<()> {
-        let written = settings.manifest.as_ref().map(|document| Manifest::read(&document.name, &document.bytes));
-        let manifest = written.transpose()?.filter(|_| !settings.delivered).unwrap_or_else(Manifest::gates_only);
-        let plan = Plan::new(&manifest, &settings.policy.rules, settings.goal.as_deref());
+    fn plan(&self, request: &RunRequest) -> Result<()> {
+        let written = request.manifest.as_ref().map(Document::as_manifest);
+        let manifest =
+            written.transpose()?.filter(|_| request.mode != Mode::Delivered).unwrap_or_else(Manifest::gates_only);
+        let plan = Plan::new(&manifest, &request.policy.rules, request.goal.as_deref());
         let shards = schedule::shards(&plan, self.inputs.max_shards);
         runner::say("planned", &format!("{} as the shards {}", plan.name, shards.join(" ")));
         runner::set_output("matrix", json!({"shard": shards}));

@@ -30,9 +30,9 @@ pub fn post() -> Result<()> {
     let artifact = evidence.join(LOG).exists().then(|| handover::upload(&api, &ledger)).flatten();
 
     let report = sealed.map(|(sealed, signer)| {
-        runner::say("sealed", &format!("run {} as interrupted", sealed.summary.run.run_id));
+        runner::say("sealed", &format!("run {} as interrupted", sealed.state.run.run_id));
         let provenance = results::provenance(&sealed, &signer, artifact.as_ref(), &context);
-        markdown::report(&format!("paraph: {TITLE}"), &[], &sealed.summary, &provenance)
+        markdown::report(&format!("paraph: {TITLE}"), &[], &sealed.state, &provenance)
     });
     report.iter().for_each(|report| runner::add_summary(report));
     Checks::new(&api, &context, &ledger, true).close_the_rest(&Verdict {

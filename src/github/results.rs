@@ -7,21 +7,17 @@ use super::job::Job;
 use super::verdict::{self, Conclusion, Verdict};
 use super::{comment, handover, runner};
 use crate::engine::Sealed;
+use crate::event::RunState;
 use crate::event::{Level, Revision, RunStatus};
 use crate::evidence::{KeyOrigin, RECEIPT, Signer};
 use crate::report::markdown::{self, Provenance};
-use crate::report::{Summary, terminal, text};
+use crate::report::{terminal, text};
 
 impl Job<'_> {
     /// Returns the job's exit code. The upload goes first: whatever else fails, the receipt is safe.
     pub fn conclude(&self, sealed: &Sealed, signer: &Signer, courier: &Courier, objection: Option<&str>) -> u8 {
-        let summary = &sealed.summary;
-        self.ledger.forget_key();
-        runner::log(&format!("\n{}", terminal::recap(summary, &sealed.evidence, runner::STYLE)));
-        sealed.warnings.iter().for_each(|warning| runner::warn(warning));
-        let artifact = handover::upload(self.api, self.ledger);
-        let provenance = provenance(sealed, signer, artifact.as_ref(), self.context);
-        set_outputs(sealed, &provenance);
+        let summary = &sealed.state;
+        let provenance = self.hand_over(sealed, signer);
 
         let may_deliver = self.inputs.concludes() && summary.status == RunStatus::Passed && objection.is_none();
         let of_result = |notes: &[String]| {
@@ -65,12 +61,23 @@ impl Job<'_> {
         }
     }
 
+    /// Uploads the evidence of a sealed run, and sets the step's outputs.
+    pub fn hand_over(&self, sealed: &Sealed, signer: &Signer) -> Provenance {
+        self.ledger.forget_key();
+        runner::log(&format!("\n{}", terminal::recap(&sealed.state, &sealed.evidence, runner::STYLE)));
+        sealed.warnings.iter().for_each(|warning| runner::warn(warning));
+        let artifact = handover::upload(self.api, self.ledger);
+        let provenance = provenance(sealed, signer, artifact.as_ref(), self.context);
+        set_outputs(sealed, &provenance);
+        provenance
+    }
+
     fn verdict(
         &self,
         conclusion: Conclusion,
         title: String,
         notes: &[String],
-        summary: &Summary,
+        summary: &RunState,
         provenance: &Provenance,
     ) -> Verdict {
         let heading = format!("{}: {title}", self.name);
@@ -83,7 +90,7 @@ impl Job<'_> {
     }
 
     /// The run's own check goes last, so that whoever waits for it finds the others complete.
-    fn close_checks(&self, summary: &Summary, revision: &Revision, verdict: &Verdict) {
+    fn close_checks(&self, summary: &RunState, revision: &Revision, verdict: &Verdict) {
         for gate in &summary.run.gates {
             self.checks.close(
                 &revision.commit,
@@ -130,7 +137,7 @@ pub fn provenance(sealed: &Sealed, signer: &Signer, artifact: Option<&Artifact>,
 }
 
 fn set_outputs(sealed: &Sealed, provenance: &Provenance) {
-    let summary = &sealed.summary;
+    let summary = &sealed.state;
     let (artifact_name, artifact_url) = provenance.artifact.clone().unwrap_or_default();
     let outputs = [
         ("status", summary.status.to_string()),

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::delivery::Delivery;
+use crate::event::RunState;
 use crate::event::{Finding, ObjectId, Round, RunStatus};
+use crate::report::markdown;
 use crate::report::text::{self, NOTHING_CHECKED};
-use crate::report::{Summary, markdown};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Verdict {
@@ -34,7 +35,7 @@ impl Conclusion {
 }
 
 /// The conclusion and the title of the run's check on the head. `objection` fails a run whatever its own status.
-pub fn of_head(summary: &Summary, delivery: &Delivery, objection: Option<&str>) -> (Conclusion, String) {
+pub fn of_head(summary: &RunState, delivery: &Delivery, objection: Option<&str>) -> (Conclusion, String) {
     let failure = |title: &str| (Conclusion::Failure, text::headline(title, 200));
     let on_head = summary.round_on(&summary.run.start.tree);
     match (summary.status, objection) {
@@ -65,11 +66,11 @@ pub fn of_head(summary: &Summary, delivery: &Delivery, objection: Option<&str>) 
 }
 
 /// For a commit with the tree of a passed run's result.
-pub fn of_result(summary: &Summary) -> (Conclusion, String) {
+pub fn of_result(summary: &RunState) -> (Conclusion, String) {
     (Conclusion::Success, format!("Passed {}: {}", text::count(summary.run.gates.len(), "gate"), text::tally(summary)))
 }
 
-pub fn of_gate(summary: &Summary, tree: &ObjectId, name: &str) -> Verdict {
+pub fn of_gate(summary: &RunState, tree: &ObjectId, name: &str) -> Verdict {
     match summary.round_on(tree).and_then(|round| round.gates.iter().find(|gate| gate.gate == name)) {
         Some(gate) => Verdict {
             conclusion: if gate.lets_through() { Conclusion::Success } else { Conclusion::Failure },
@@ -91,7 +92,7 @@ pub fn of_gate(summary: &Summary, tree: &ObjectId, name: &str) -> Verdict {
     }
 }
 
-fn cause(summary: &Summary) -> String {
+fn cause(summary: &RunState) -> String {
     let counts = |id: &str| summary.planned(id).is_some_and(|node| !node.allow_failure);
     let node = summary.nodes.iter().filter(|node| counts(&node.id)).find_map(|node| {
         node.failure.as_ref().map(|failure| format!("{} ({}): {}", node.id, failure.reason, failure.message))

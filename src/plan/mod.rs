@@ -55,6 +55,9 @@ pub struct Node {
     pub best_of: u32,
     pub interactive: bool,
     pub timeout_seconds: u32,
+    /// A command that stands for part of an agent's node, and so gets none of the policy's secrets.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub without_secrets: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -134,6 +137,19 @@ impl Plan {
         }
     }
 
+    /// Turns this into the plan for a start commit that already holds its changes. Every node is skipped, and the
+    /// `done_when` of each change runs as a node of its own, to show that it still holds.
+    pub fn after_delivery(mut self) -> Self {
+        let mut tests = Vec::new();
+        for node in &mut self.nodes {
+            tests.extend(node.done_when_as_node());
+            node.when = Some("false # already delivered".to_owned());
+            node.interactive = false;
+        }
+        self.nodes.extend(tests);
+        self
+    }
+
     pub fn graph(&self) -> Graph {
         Graph::new(self.nodes.iter().map(|node| (node.id.as_str(), &node.depends_on[..])))
     }
@@ -162,7 +178,7 @@ impl Node {
             when: written.when.clone(),
             allow_failure: written.allow_failure,
             produces: written.product(),
-            may_brief: is_agent && agent_follows && written.produces.is_none(),
+            may_brief: is_agent && agent_follows && written.produces.is_none() && written.files.is_none(),
             files: written.files.as_ref().map(|files| files.to_vec()),
             done_when: written.done_when.clone(),
             defer_gates: written.defer_gates,
@@ -175,7 +191,27 @@ impl Node {
             best_of: written.best_of.unwrap_or(1),
             interactive: written.interactive,
             timeout_seconds: written.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS),
+            without_secrets: false,
         }
+    }
+
+    fn done_when_as_node(&self) -> Option<Self> {
+        let test = self.done_when.clone().filter(|_| self.changes())?;
+        Some(Self {
+            id: format!("{}.done_when", self.id),
+            task: Task::Command(test),
+            produces: Produces::Report,
+            run_if: RunIf::Success,
+            depends_on: Vec::new(),
+            when: None,
+            done_when: None,
+            repeat: None,
+            max_attempts: 1,
+            best_of: 1,
+            interactive: false,
+            without_secrets: !self.gets_secrets(),
+            ..self.clone()
+        })
     }
 
     pub fn agent(&self) -> Option<&AgentTask> {
@@ -187,6 +223,11 @@ impl Node {
 
     pub fn changes(&self) -> bool {
         self.produces == Produces::Change
+    }
+
+    /// Whether its commands and steps get the policy's `secrets`. Nothing that an agent can steer does.
+    pub fn gets_secrets(&self) -> bool {
+        self.agent().is_none() && !self.without_secrets
     }
 
     /// A command that only reports. It runs in a shared worktree and costs nothing to run again.

@@ -59,6 +59,9 @@ pub struct Ran {
     pub exit: Exit,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
+    /// Its standard output as it wrote it, for parsing and for the next node. It must never be stored or shown.
+    /// If the middle of the output was dropped, this is the same as `stdout`.
+    pub unmasked_stdout: Vec<u8>,
     pub elapsed: Duration,
     /// What to change if the sandbox seems to be why it failed.
     pub hint: Option<String>,
@@ -93,7 +96,9 @@ impl Launcher {
         let command = Command { stdin, timeout: Some(timeout), keep_ends: Some(KEEP_ENDS), ..command };
         let finished = self.sandbox.confine(command, place).run(&self.halt, stop)?;
         let (stdout, stderr) = (self.secrets.mask_stream(&finished.stdout), self.secrets.mask_stream(&finished.stderr));
-        let mut ran = Ran { exit: finished.exit, stdout, stderr, elapsed: finished.elapsed, hint: None };
+        let unmasked_stdout = if finished.stdout.dropped == 0 { finished.stdout.head } else { stdout.clone() };
+        let mut ran =
+            Ran { exit: finished.exit, stdout, stderr, unmasked_stdout, elapsed: finished.elapsed, hint: None };
         if !ran.exit.is_success() {
             ran.hint = self.sandbox.explain_denial(&ran.last_words(), place);
         }
@@ -104,7 +109,14 @@ impl Launcher {
 impl Ran {
     /// For a child that was not let start, or whose output is lost.
     pub fn stopped() -> Self {
-        Self { exit: Exit::Stopped, stdout: Vec::new(), stderr: Vec::new(), elapsed: Duration::ZERO, hint: None }
+        Self {
+            exit: Exit::Stopped,
+            stdout: Vec::new(),
+            stderr: Vec::new(),
+            unmasked_stdout: Vec::new(),
+            elapsed: Duration::ZERO,
+            hint: None,
+        }
     }
 
     /// Both streams as text, without colour codes.
@@ -122,6 +134,11 @@ impl Ran {
         };
         let parts = [ending(&self.stdout), ending(&self.stderr), self.hint.clone().unwrap_or_default()];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Refuses a child that did not succeed. `what` names it in the message.
+    pub fn check(&self, what: &str, reason: Reason) -> Result<(), Failure> {
+        self.failure(what, reason).map_or(Ok(()), Err)
     }
 
     /// `None` if it succeeded. `what` names it in the message.

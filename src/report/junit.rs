@@ -3,13 +3,13 @@
 use anyhow::Result;
 use junit_report::{Duration, OffsetDateTime, Report, TestCase, TestSuite};
 
-use super::Summary;
-use super::text::{self, NOTHING_CHECKED, headline};
+use super::text::{self, headline};
 use crate::event::{Finding, GateResult, GateStatus, Level, NodeStatus};
+use crate::event::{NodeRecord, RunState};
 
-pub fn render(summary: &Summary) -> Result<Vec<u8>> {
+pub fn render(state: &RunState) -> Result<Vec<u8>> {
     let mut report = Report::new();
-    let timestamp = OffsetDateTime::from_unix_timestamp(summary.started.as_second())?;
+    let timestamp = OffsetDateTime::from_unix_timestamp(state.started.as_second())?;
     let mut add_suite = |name: &str, mut cases: Vec<TestCase>| {
         let mut suite = TestSuite::new(name);
         cases.iter_mut().for_each(|case| case.set_classname(name));
@@ -19,16 +19,16 @@ pub fn render(summary: &Summary) -> Result<Vec<u8>> {
     };
     add_suite(
         "nodes",
-        summary
+        state
             .nodes
             .iter()
-            .zip(&summary.run.plan.nodes)
+            .zip(&state.run.plan.nodes)
             .map(|(node, planned)| node_case(node, planned.allow_failure))
             .collect(),
     );
-    match summary.result_round() {
-        _ if summary.run.gates.is_empty() => {
-            add_suite("gates", vec![TestCase::skipped_with_cause("gates", "ungated", NOTHING_CHECKED)])
+    match state.result_round() {
+        _ if state.run.gates.is_empty() => {
+            add_suite("gates", vec![TestCase::skipped_with_cause("gates", "ungated", text::why_unchecked(&state.run))])
         }
         Some(round) => round.gates.iter().for_each(|gate| add_suite(&format!("gate {}", gate.gate), gate_cases(gate))),
         None => add_suite(
@@ -41,7 +41,7 @@ pub fn render(summary: &Summary) -> Result<Vec<u8>> {
     Ok(xml)
 }
 
-fn node_case(node: &super::NodeSummary, may_fail: bool) -> TestCase {
+fn node_case(node: &NodeRecord, may_fail: bool) -> TestCase {
     let time = Duration::seconds_f64(node.seconds().unwrap_or(0.0));
     match (&node.failure, node.status) {
         (Some(failure), _) if may_fail => {

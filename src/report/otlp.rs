@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::Summary;
 use super::spans::{self, Activity};
 use crate::event::{Entry, NodeStatus, RunStatus, Usage};
+use crate::event::{RunState, StepKind, StepResult};
 
 /// Collectors refuse requests of more than a few megabytes.
 const SPANS_PER_REQUEST: usize = 2000;
@@ -40,8 +40,8 @@ struct Span {
 type Attributes = Vec<(String, Value)>;
 
 impl Trace {
-    pub fn of(summary: &Summary, entries: &[Entry], resource: Vec<(String, String)>) -> Self {
-        let run = &summary.run;
+    pub fn of(state: &RunState, entries: &[Entry], resource: Vec<(String, String)>) -> Self {
+        let run = &state.run;
         let own = [("service.name", "paraph"), ("service.version", &run.version)];
         let resource: BTreeMap<String, String> =
             own.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).chain(resource).collect();
@@ -51,24 +51,25 @@ impl Trace {
             spans: Vec::new(),
         };
         let facts = json!({
-            "paraph.run.id": run.run_id, "paraph.status": summary.status, "paraph.spec_digest": run.plan.spec_digest,
+            "paraph.run.id": run.run_id, "paraph.status": state.status, "paraph.spec_digest": run.plan.spec_digest,
             "paraph.start": run.start.commit, "paraph.repository": run.identity.repository,
-            "paraph.result": summary.landed.as_ref().map(|landed| &landed.commit),
+            "paraph.result": state.landed.as_ref().map(|landed| &landed.commit),
         });
-        let failed = matches!(summary.status, RunStatus::Failed | RunStatus::Interrupted);
-        let (name, times) = (format!("run {}", run.plan.name), [summary.started, summary.updated]);
-        let spent = usage((!summary.calls.is_empty()).then(|| summary.usage()));
-        let root = trace.add(None, name, times, [facts, spent], failed.then(|| summary.status.to_string()));
+        let failed = matches!(state.status, RunStatus::Failed | RunStatus::Interrupted);
+        let (name, times) = (format!("run {}", run.plan.name), [state.started, state.updated]);
+        let spent = usage((!state.calls.is_empty()).then(|| state.usage()));
+        let root = trace.add(None, name, times, [facts, spent], failed.then(|| state.status.to_string()));
 
-        let (mut parents, spending) = (HashMap::new(), summary.usage_by_node());
-        for node in &summary.nodes {
+        let (mut parents, spending) = (HashMap::new(), state.usage_by_node());
+        for node in &state.nodes {
             let reason = node.failure.as_ref().map(|failure| failure.reason.to_string());
             let facts = json!({
                 "paraph.node": node.id, "paraph.status": node.status, "paraph.reason": reason,
-                "paraph.attempts": node.attempts, "paraph.inherited": node.inherited.is_some(),
+                "paraph.attempts": node.attempts(), "paraph.inherited": node.inherited().is_some(),
             });
-            let end = node.ended.unwrap_or(summary.updated);
-            let (name, times) = (format!("node {}", node.id), [node.began.unwrap_or(end), end]);
+            let end = node.ended.unwrap_or(state.updated);
+            let (name, times) =
+                (format!("node {}", node.id), [node.history.first().map_or(end, |first| first.started), end]);
             let (spent, error) =
                 (usage(spending.get(node.id.as_str()).copied()), reason.filter(|_| node.status == NodeStatus::Failed));
             parents.insert(node.id.as_str(), trace.add(Some(root), name, times, [facts, spent], error));
@@ -76,8 +77,7 @@ impl Trace {
         for spans::Span { start, end, activity } in spans::spans(entries) {
             let (node, name, facts, error) = match activity {
                 Activity::Attempt { node, number, outcome } => {
-                    let agent =
-                        summary.planned(node).and_then(|node| node.agent()).map(|agent| agent.ladder.at(number));
+                    let agent = state.planned(node).and_then(|node| node.agent()).map(|agent| agent.ladder.at(number));
                     let facts = json!({
                         "paraph.node": node, "paraph.attempt": number, "paraph.cli": agent.map(|agent| agent.cli),
                         "gen_ai.request.model": agent.and_then(|agent| agent.model),
@@ -92,6 +92,13 @@ impl Trace {
                     });
                     let error = (!gate.lets_through()).then(|| super::text::gate_word(gate));
                     (round.node.as_deref(), format!("gate {}", gate.gate), facts, error)
+                }
+                Activity::Step(StepResult { step, exit, .. }) => {
+                    let facts =
+                        json!({"paraph.step": step.kind, "paraph.round": step.owner.round, "paraph.tree": step.tree});
+                    // For `when` and `until`, an exit code other than 0 is an answer and no error.
+                    let is_error = !exit.is_success() && !matches!(step.kind, StepKind::When | StepKind::Until);
+                    (step.owner.node.as_deref(), step.kind.to_string(), facts, is_error.then(|| exit.to_string()))
                 }
             };
             let parent = node.and_then(|node| parents.get(node).copied()).unwrap_or(root);

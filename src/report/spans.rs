@@ -1,10 +1,10 @@
-//! What was under way when: each attempt and each gate, with its start and end. Timelines and traces draw these.
+//! What was under way when: each attempt, step and gate, with its start and end. Timelines and traces draw these.
 
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::event::{Entry, Event, Failure, GateResult, Round};
+use crate::event::{Entry, Event, Failure, GateResult, Round, StepResult};
 
 pub struct Span<'a> {
     pub start: Timestamp,
@@ -20,6 +20,7 @@ pub enum Activity<'a> {
         outcome: Option<Result<(), &'a Failure>>,
     },
     Gate(&'a Round, &'a GateResult),
+    Step(&'a StepResult),
 }
 
 pub fn spans(entries: &[Entry]) -> Vec<Span<'_>> {
@@ -38,6 +39,10 @@ pub fn spans(entries: &[Entry]) -> Vec<Span<'_>> {
                     span.activity = Activity::Attempt { node, number: *attempt, outcome };
                     span.end = span.start.max(*time);
                 }
+            }
+            Event::StepFinished(result) => {
+                let start = time.checked_sub(result.duration()).unwrap_or(*time);
+                spans.push(Span { start, end: *time, activity: Activity::Step(result) });
             }
             Event::GateStarted { gate, tree, .. } => drop(gates.insert((gate, tree), *time)),
             Event::RoundFinished(round) => spans.extend(round.gates.iter().filter_map(|result| {

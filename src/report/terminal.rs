@@ -3,15 +3,18 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use super::Summary;
-use super::text::{self, NOTHING_CHECKED, count, harmless, headline};
-use crate::event::{Event, Failure, Finding, Level, NodeStatus, Reason, Round, RoundKind, RunStatus};
+use super::text::{self, count, harmless, headline};
+use crate::event::RunState;
+use crate::event::{
+    Event, Failure, Finding, Level, NodeStatus, Reason, Review, Round, RoundKind, RunStatus, StepKind, StepResult,
+};
 use crate::evidence::Blobs;
 use crate::plan::Digest;
 use crate::process::without_colour;
 
 /// From the end of each output. The rest is in the evidence.
 const FOLDED_BYTES: usize = 32 << 10;
+const BRIEF: &str = ": no change (brief)";
 const FINDINGS_SHOWN: usize = 8;
 const OUTPUT_LINES_SHOWN: usize = 12;
 /// Beyond this many nodes, a recap lists only those that did not succeed.
@@ -60,8 +63,8 @@ impl Style {
     }
 }
 
-/// What to print when an event happens; often nothing. `summary` has already taken it in.
-pub fn progress(event: &Event, summary: &Summary, style: Style) -> String {
+/// What to print when an event happens; often nothing. `state` has already taken it in.
+pub fn progress(event: &Event, state: &RunState, style: Style) -> String {
     match event {
         Event::RunStarted(run) => {
             let nodes = count(run.plan.nodes.len(), "node");
@@ -76,7 +79,7 @@ pub fn progress(event: &Event, summary: &Summary, style: Style) -> String {
         }
         Event::Warning { message } => style.line(Tone::Careful, "warning", message),
         Event::AttemptStarted(attempt) => {
-            let node = summary.planned(&attempt.node);
+            let node = state.planned(&attempt.node);
             let mut notes: Vec<String> = node
                 .and_then(|node| node.agent())
                 .map(|agent| agent.ladder.at(attempt.attempt).cli.to_owned())
@@ -90,7 +93,7 @@ pub fn progress(event: &Event, summary: &Summary, style: Style) -> String {
             }
         }
         Event::Refused { node, candidate, failure, .. } => {
-            let several = summary.planned(node).is_some_and(|node| node.best_of > 1);
+            let several = state.planned(node).is_some_and(|node| node.best_of > 1);
             let who = if several { format!("{node}, candidate {candidate}") } else { node.clone() };
             let word = if matches!(failure.reason, Reason::Exit | Reason::Timeout | Reason::Auth | Reason::CouldNotRun)
             {
@@ -111,22 +114,28 @@ pub fn progress(event: &Event, summary: &Summary, style: Style) -> String {
             style.line(Tone::Careful, "error", &format!("{node}: {}", failure.message)) + &explanation(failure, style)
         }
         Event::NodeEnded { node, status, failure } => {
-            let time = summary
+            let time = state
                 .node(node)
                 .and_then(|node| node.seconds())
                 .map(|seconds| format!(" in {}", text::duration(seconds)));
             let reason = failure.as_ref().map(|failure| format!(" ({})", failure.reason));
+            let brief = if state.node(node).is_some_and(|node| state.is_brief(node)) { BRIEF } else { "" };
             style.line(
                 node_tone(*status),
                 &status.to_string(),
-                &format!("{node}{}", reason.or(time).unwrap_or_default()),
+                &format!("{node}{}{brief}", reason.or(time).unwrap_or_default()),
             )
         }
+        // A `setup` can take minutes, so its start is worth a line too.
+        Event::StepStarted(step) if step.kind == StepKind::Setup => {
+            style.line(Tone::Plain, "started", &text::step_title(step))
+        }
+        Event::StepFinished(result) => step_line(result, style),
         // A candidate's round shows as its node's fate.
         Event::RoundFinished(round) if !matches!(round.round, RoundKind::Candidate | RoundKind::Combined) => {
             round_lines(round, style)
         }
-        Event::Reviewed { node, approved: true, .. } => {
+        Event::Reviewed(Review { node, approved: true, .. }) => {
             style.line(Tone::Plain, "reviewed", &format!("{node}: approved"))
         }
         Event::ApprovalAnswered { node, by: Some(by), .. } => {
@@ -136,6 +145,11 @@ pub fn progress(event: &Event, summary: &Summary, style: Style) -> String {
         Event::Stopping { cause } => style.line(Tone::Bad, "stopping", cause),
         _ => String::new(),
     }
+}
+
+pub fn step_line(result: &StepResult, style: Style) -> String {
+    let time = text::duration(result.duration().as_secs_f64());
+    style.line(Tone::Plain, "step", &format!("{} {} after {time}", text::step_title(&result.step), result.exit))
 }
 
 /// For a GitHub Actions log: what a node or a gate has just printed, as groups that open on a click.
@@ -148,6 +162,7 @@ pub fn folded_output(event: &Event, blobs: &Blobs) -> String {
     };
     match event {
         Event::WorkFinished(work) => group(format!("output of {}", work.node), &[&work.output, &work.stderr]),
+        Event::StepFinished(result) => group(format!("output of {}", text::step_title(&result.step)), &[&result.log]),
         Event::RoundFinished(round) if !round.reused => {
             let title = |gate: &str| {
                 format!("output of gate {gate} ({})", round.node.clone().unwrap_or_else(|| round.round.to_string()))
@@ -221,34 +236,36 @@ pub fn run_tone(status: RunStatus) -> Tone {
 }
 
 /// The verdict, what went wrong, and where everything is.
-pub fn recap(summary: &Summary, evidence: &Path, style: Style) -> String {
-    let time = text::duration(summary.updated.duration_since(summary.started).as_secs_f64());
-    let title = format!("{} ({}) in {time}: {}", summary.run.plan.name, summary.run.run_id, text::tally(summary));
-    let mut out = style.line(run_tone(summary.status), &summary.status.to_string().to_uppercase(), &title);
+pub fn recap(state: &RunState, evidence: &Path, style: Style) -> String {
+    let time = text::duration(state.updated.duration_since(state.started).as_secs_f64());
+    let title = format!("{} ({}) in {time}: {}", state.run.plan.name, state.run.run_id, text::tally(state));
+    let mut out = style.line(run_tone(state.status), &state.status.to_string().to_uppercase(), &title);
     let mut row = |word: &str, text: &str| out.push_str(&style.line(Tone::Plain, word, text));
-    summary.stopped_by.iter().for_each(|cause| row("cause", cause));
-    for (node, failure) in
-        summary.nodes.iter().filter_map(|node| Some((node, node.failure.as_ref()?))).take(NODES_LISTED)
+    state.stopped_by.iter().for_each(|cause| row("cause", cause));
+    for (node, failure) in state.nodes.iter().filter_map(|node| Some((node, node.failure.as_ref()?))).take(NODES_LISTED)
     {
         row("node", &format!("{} ({}): {}", node.id, failure.reason, headline(&failure.message, 200)));
     }
-    match summary.result_round() {
-        _ if summary.run.gates.is_empty() => row("gates", NOTHING_CHECKED),
+    match state.result_round() {
+        _ if state.run.gates.is_empty() => row("gates", text::why_unchecked(&state.run)),
         Some(round) => round
             .gates
             .iter()
             .for_each(|gate| row("gate", &format!("{} {}: {}", gate.gate, text::gate_word(gate), gate.proof))),
         None => row("gates", "the result has had no round"),
     }
-    match &summary.landed {
+    match &state.landed {
         Some(landed) => {
             row("result", &format!("{} on the branch {}", count(landed.nodes.len(), "commit"), landed.branch))
         }
         None => row("result", "nothing landed"),
     }
-    if !summary.calls.is_empty() {
-        let mut cost = text::cost(summary.usage());
-        let _ = write!(cost, ", {}", count(summary.calls.len(), "agent call"));
+    if let Some(total) = text::step_total(state, StepKind::Setup) {
+        row("setup", &total);
+    }
+    if !state.calls.is_empty() {
+        let mut cost = text::cost(state.usage());
+        let _ = write!(cost, ", {}", count(state.calls.len(), "agent call"));
         row("cost", &cost);
     }
     row("evidence", &evidence.display().to_string());

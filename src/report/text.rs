@@ -1,9 +1,34 @@
 //! Wording that several views share, and what keeps other people's text harmless in each.
 
-use super::Summary;
-use crate::event::{GateResult, Usage};
+use std::time::Duration;
+
+use crate::event::{GateResult, RunStart, RunState, Step, StepKind, StepResult, Usage};
 
 pub const NOTHING_CHECKED: &str = "nothing was checked: the policy has no gate";
+
+/// Says why a run that lists no gate checked nothing.
+pub fn why_unchecked(run: &RunStart) -> &'static str {
+    if run.only_planned { "nothing was checked: the run got no further than planning" } else { NOTHING_CHECKED }
+}
+
+/// Names a step and what it ran for, such as "setup for the baseline round" or "done_when of fix".
+pub fn step_title(step: &Step) -> String {
+    let name = if step.kind == StepKind::EarlierGate { "an earlier gate".to_owned() } else { step.kind.to_string() };
+    match (&step.owner.node, step.owner.round) {
+        (Some(node), Some(round)) => format!("{name} for the {round} round of {node}"),
+        (None, Some(round)) => format!("{name} for the {round} round"),
+        (Some(node), None) => format!("{name} of {node}"),
+        (None, None) => format!("{name} of the shared worktree"),
+    }
+}
+
+/// Says what all of a run's steps of one kind took, such as "3 times, 1m 05s in all", unless there were none.
+pub fn step_total(state: &RunState, kind: StepKind) -> Option<String> {
+    let times: Vec<Duration> =
+        state.steps.iter().filter(|result| result.step.kind == kind).map(StepResult::duration).collect();
+    let total = times.iter().map(Duration::as_secs_f64).sum();
+    (!times.is_empty()).then(|| format!("ran {}, {} in all", count(times.len(), "time"), duration(total)))
+}
 
 /// Safe for a terminal and for a runner's log, which takes `::` at the start of a line and `##[` anywhere as a command.
 pub fn harmless(text: &str) -> String {
@@ -59,9 +84,9 @@ pub fn gate_word(gate: &GateResult) -> String {
 }
 
 /// Such as "2 succeeded, 1 failed".
-pub fn tally(summary: &Summary) -> String {
+pub fn tally(state: &RunState) -> String {
     let mut counts: Vec<(String, usize)> = Vec::new();
-    for status in summary.nodes.iter().map(|node| node.status.to_string()) {
+    for status in state.nodes.iter().map(|node| node.status.to_string()) {
         match counts.iter_mut().find(|(known, _)| *known == status) {
             Some((_, count)) => *count += 1,
             None => counts.push((status, 1)),

@@ -10,8 +10,8 @@ pub trait Bench {
 
     fn apply(&self, onto: &ObjectId, change: &Change) -> Result<Result<ObjectId, Failure>, Self::Error>;
 
-    /// `None` when the tree passes every gate.
-    fn refusal(&self, tree: &ObjectId) -> Result<Option<Failure>, Self::Error>;
+    /// Says why the tree that these changes make does not pass the gates, if it does not.
+    fn refusal(&self, tree: &ObjectId, changes: &[&Change]) -> Result<Option<Failure>, Self::Error>;
 }
 
 /// Changes, each with the tree after it.
@@ -44,7 +44,9 @@ pub fn combine<'a, B: Bench>(
                 (steps, None) => steps,
             }
         };
-        let refusal = steps.last().map(|(_, tree)| bench.refusal(tree)).transpose()?.flatten();
+        let Some((_, tree)) = steps.last() else { return Ok(Ok(steps)) };
+        let members: Vec<&Change> = steps.iter().map(|(change, _)| *change).collect();
+        let refusal = bench.refusal(tree, &members)?;
         Ok(refusal.map_or(Ok(steps), Err))
     };
 

@@ -3,7 +3,9 @@
 //! The outcome does not depend on who finishes first. A node's fate follows from its own results and its
 //! ancestors', with one exception, a change that is sent back; so that waits until nothing else is running.
 
+mod approval;
 mod combine;
+mod resume;
 mod send_back;
 mod shard;
 mod state;
@@ -14,13 +16,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 pub use combine::{Bench, Combined, combine};
+pub use resume::carry_over;
 pub use shard::shards;
-use state::{Lineage, NodeState, Phase, Step};
+use state::{Lineage, NodeState, NodeStep, Phase};
 
 use crate::event::{
     Attempt, Change, Combination, Event, Failure, Fault, NodeStatus, ObjectId, Offer, Reason, RunStart, RunStatus,
 };
 use crate::plan::{Graph, Node, RunIf};
+
+/// The version of the rules here. It rises whenever the same facts would lead to other orders.
+pub const VERSION: u32 = 1;
 
 pub struct Scheduler {
     run: Arc<RunStart>,
@@ -31,7 +37,7 @@ pub struct Scheduler {
     /// Nodes whose dependencies have all ended, not yet looked at.
     released: Vec<usize>,
     /// What waits for a slot, in plan order.
-    queue: BTreeMap<usize, Step>,
+    queue: BTreeMap<usize, NodeStep>,
     busy_slots: u32,
     unanswered: usize,
     /// Nodes whose input could not be combined, and why.
@@ -163,43 +169,45 @@ impl Scheduler {
     }
 
     /// Queues the first step after `done` that the node needs.
-    fn enqueue_next(&mut self, index: usize, done: Option<Step>) {
+    fn enqueue_next(&mut self, index: usize, done: Option<NodeStep>) {
         let node = &self.run.plan.nodes[index];
         let taken_over = self.offer(index).is_some();
         let needed = [
-            (Step::Combine, self.nodes[index].input.tree.is_none()),
-            (Step::Condition, node.when.is_some() && !taken_over),
-            (Step::Approval, node.interactive && self.nodes[index].approved != self.nodes[index].input.tree),
+            (NodeStep::Combine, self.nodes[index].input.tree.is_none()),
+            (NodeStep::Condition, node.when.is_some() && !taken_over),
+            (NodeStep::Approval, node.interactive && self.nodes[index].approved != self.nodes[index].input.tree),
         ];
         let next = needed.into_iter().find(|(step, needed)| *needed && Some(*step) > done);
         self.nodes[index].phase = Phase::Queued;
-        self.queue.insert(index, next.map_or(Step::Attempt, |(step, _)| step));
+        self.queue.insert(index, next.map_or(NodeStep::Attempt, |(step, _)| step));
     }
 
-    fn next_that_fits(&mut self) -> Option<(usize, Step)> {
+    fn next_that_fits(&mut self) -> Option<(usize, NodeStep)> {
         let (&index, &step) = self.queue.first_key_value()?;
         let fits = self.busy_slots + self.slots_for(index, step) <= self.run.slots.max(1);
         if fits { self.queue.pop_first() } else { None }
     }
 
-    fn slots_for(&self, index: usize, step: Step) -> u32 {
+    fn slots_for(&self, index: usize, step: NodeStep) -> u32 {
         match step {
-            Step::Approval => 0,
-            Step::Combine | Step::Condition => 1,
-            Step::Attempt => self.run.plan.nodes[index].best_of.min(self.run.slots).max(1),
+            NodeStep::Approval => 0,
+            NodeStep::Combine | NodeStep::Condition => 1,
+            NodeStep::Attempt => self.run.plan.nodes[index].best_of.min(self.run.slots).max(1),
         }
     }
 
-    fn take_step(&mut self, index: usize, step: Step) {
+    fn take_step(&mut self, index: usize, step: NodeStep) {
         let node = self.run.plan.nodes[index].id.clone();
         let order = match (step, self.nodes[index].input.tree.clone()) {
-            (Step::Combine, _) | (_, None) => {
+            (NodeStep::Combine, _) | (_, None) => {
                 let changes = self.changes(self.nodes[index].input.changes.iter().copied());
                 Event::CombineStarted { node: Some(node), changes, complete: false }
             }
-            (Step::Condition, Some(input)) => Event::ConditionAsked { node, input },
-            (Step::Approval, Some(tree)) => Event::ApprovalAsked { node, tree },
-            (Step::Attempt, Some(input)) => match self.obstacle(index) {
+            (NodeStep::Condition, Some(input)) => Event::ConditionAsked { node, input },
+            (NodeStep::Approval, Some(tree)) => {
+                Event::ApprovalAsked { given_by: self.standing_approval(index, &tree), node, tree }
+            }
+            (NodeStep::Attempt, Some(input)) => match self.obstacle(index) {
                 Some(failure) => return self.end(index, NodeStatus::Failed, Some(failure)),
                 None => Event::AttemptStarted(self.next_attempt(index, input)),
             },
@@ -280,7 +288,10 @@ impl Scheduler {
             state.grant_another_attempt();
         }
         if failure.reason.is_worth_retrying() && state.attempts < state.allowed {
-            self.enqueue_next(index, Some(Step::Approval));
+            if state.inherited {
+                self.use_up_approval(index);
+            }
+            self.enqueue_next(index, Some(NodeStep::Condition));
         } else {
             self.end(index, NodeStatus::Failed, Some(failure.clone()));
         }

@@ -91,6 +91,9 @@ impl Scheduler {
         state.phase = Phase::Pending;
         state.input = Lineage::default();
         state.accepted = None;
-        state.clean = true;
+        let has_run = !std::mem::replace(&mut state.clean, true);
+        if has_run {
+            self.use_up_approval(index);
+        }
     }
 }

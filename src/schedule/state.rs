@@ -17,7 +17,10 @@ pub struct NodeState {
     /// What its dependents build on. Meaningful once it has ended.
     pub output: Lineage,
     pub accepted: Option<ObjectId>,
+    /// The tree on which it may start.
     pub approved: Option<ObjectId>,
+    pub was_asked_for_approval: bool,
+    pub used_advance_approval: bool,
     pub attempts: u32,
     pub allowed: u32,
     /// The current attempt takes over an earlier run's work.
@@ -36,7 +39,7 @@ pub enum Phase {
     /// Waits for a slot.
     Queued,
     /// An order is out.
-    Asked(Step),
+    Asked(NodeStep),
     /// Waits for an approval, or for a change in its input to be sent back.
     Parked,
     Ended(NodeStatus),
@@ -44,7 +47,7 @@ pub enum Phase {
 
 /// What a node goes through, in order. All but the last are left out when there is nothing to do.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
-pub enum Step {
+pub enum NodeStep {
     Combine,
     Condition,
     Approval,
@@ -62,6 +65,8 @@ impl NodeState {
             output: Lineage::default(),
             accepted: None,
             approved: None,
+            was_asked_for_approval: false,
+            used_advance_approval: false,
             attempts: 0,
             allowed: node.max_attempts,
             inherited: false,

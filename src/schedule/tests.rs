@@ -49,7 +49,7 @@ impl World {
             Event::ConditionAsked { node, input } => {
                 Event::ConditionAnswered { holds: !self.unlucky(("when", &node, input)), node, failure: None }
             }
-            Event::ApprovalAsked { node, tree } => {
+            Event::ApprovalAsked { node, tree, .. } => {
                 Event::ApprovalAnswered { by: (!self.unlucky(("ask", &node))).then(|| "dev".to_owned()), node, tree }
             }
             Event::AttemptStarted(Attempt { node, attempt, input, .. }) => {
@@ -58,7 +58,7 @@ impl World {
                 let tree = planned.changes().then(|| tree_of(parts(&input).into_iter().chain([name.as_str()])));
                 let failure = match &tree {
                     _ if self.unlucky(("work", &name, &input)) => Some(Failure::new(Reason::Exit, "")),
-                    Some(tree) if !planned.defer_gates => self.refusal(tree).unwrap(),
+                    Some(tree) if !planned.defer_gates => self.refusal(tree, &[]).unwrap(),
                     _ => None,
                 };
                 Event::AttemptFinished {
@@ -98,7 +98,7 @@ impl Bench for World {
         })
     }
 
-    fn refusal(&self, tree: &ObjectId) -> Result<Option<Failure>, Infallible> {
+    fn refusal(&self, tree: &ObjectId, _: &[&Change]) -> Result<Option<Failure>, Infallible> {
         let all = parts(tree);
         let clash = all.iter().any(|a| all.iter().any(|b| a <= b && self.unlucky((a, b)) && self.unlucky((b, a, 0))));
         let passes = !clash && !(self.is_red)(&all);
@@ -118,6 +118,10 @@ struct Outcome {
 fn start(nodes: &[serde_json::Value], slots: u32, shard: Option<Shard>) -> Arc<RunStart> {
     let manifest = Manifest::read("job.yaml", json!({"name": "job", "nodes": nodes}).to_string().as_bytes()).unwrap();
     Arc::new(RunStart {
+        advance_approvals: Vec::new(),
+        carried: Default::default(),
+        only_planned: false,
+        scheduler_version: super::VERSION,
         run_id: String::new(),
         version: String::new(),
         plan: Plan::new(&manifest, &Policy::default(), None),

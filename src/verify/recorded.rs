@@ -12,12 +12,12 @@ use crate::plan::Digest;
 
 pub struct Recorded {
     pub entries: Vec<Entry>,
-    pub state: State,
+    pub seal_status: SealStatus,
     files: Files,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum State {
+pub enum SealStatus {
     Live,
     /// It has no receipt, and nothing is writing its log.
     Killed,
@@ -36,32 +36,33 @@ impl Recorded {
         if path.is_dir() {
             ensure!(path.join(LOG).is_file(), "{} holds no run: it has no {LOG}", path.display());
             // In this order, a run that ends meanwhile is never taken for a killed one.
-            let unsealed = if evidence::is_live(path) { State::Live } else { State::Killed };
-            let state = if path.join(RECEIPT).exists() { State::Sealed } else { unsealed };
+            let unsealed = if evidence::is_live(path) { SealStatus::Live } else { SealStatus::Killed };
+            let seal_status = if path.join(RECEIPT).exists() { SealStatus::Sealed } else { unsealed };
             return Ok(Self {
                 entries: evidence::read_entries(path)?,
-                state,
+                seal_status,
                 files: Files::Directory(Blobs::at(path)),
             });
         }
         let read = || {
             let mut bundle = Bundle::open(path)?;
-            let state = if bundle.names().any(|name| name == RECEIPT) { State::Sealed } else { State::Killed };
+            let seal_status =
+                if bundle.names().any(|name| name == RECEIPT) { SealStatus::Sealed } else { SealStatus::Killed };
             let lines = if bundle.has_files() {
                 let log = String::from_utf8_lossy(&bundle.read(LOG)?).into_owned();
                 log.split_inclusive('\n').filter(|line| line.ends_with('\n')).map(str::to_owned).collect()
             } else {
                 Receipt::open(&bundle.receipt()?, &[])?.log
             };
-            Ok((lines, state, bundle))
+            Ok((lines, seal_status, bundle))
         };
         let context = || format!("cannot read {}", path.display());
-        let (lines, state, bundle) = read()
+        let (lines, seal_status, bundle) = read()
             .map_err(|(Refusal::Rejected(why) | Refusal::Unsupported(why))| anyhow!(why))
             .with_context(context)?;
         Ok(Self {
             entries: evidence::parse_entries(&lines).with_context(context)?,
-            state,
+            seal_status,
             files: Files::Packed(bundle),
         })
     }

@@ -12,8 +12,18 @@ use crate::evidence::{BLOBS, PATCH};
 use crate::plan::Digest;
 
 /// Where events name blobs.
-const BLOB_FIELDS: [&str; 9] =
-    ["/manifest", "/policy/digest", "/prompt", "/stdout", "/stderr", "/output", "/diff/patch", "/comments", "/patch"];
+const BLOB_FIELDS: [&str; 10] = [
+    "/log",
+    "/manifest",
+    "/policy/digest",
+    "/prompt",
+    "/stdout",
+    "/stderr",
+    "/output",
+    "/diff/patch",
+    "/comments",
+    "/patch",
+];
 
 #[derive(Default)]
 pub struct Story {
@@ -247,6 +257,7 @@ impl Story {
                     == pick(&self.landed, &["commit", "tree", "branch"]),
             ),
             ("gates", gates(&stated["gates"]) == gates(&self.result["gates"])),
+            ("gates", self.result["clean"] == true || list(&stated["gates"]).iter().all(|gate| gate["clean"] != true)),
             (
                 "nodes",
                 statuses.into_iter().eq(self.nodes.iter().map(|(id, node)| (id.as_str(), node.ended.as_deref()))),

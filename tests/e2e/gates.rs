@@ -172,8 +172,9 @@ done | paste -sd, -)" > lint.sarif; ! grep -q bad app.txt"#;
 #[test]
 fn a_test_that_flips_on_a_retry_is_named_as_flaky() {
     let project = Project::new();
-    project.commit(&[("tests/moody.sh", r#"test -f "$HOME/seen" || { touch "$HOME/seen"; exit 1; }"#)]);
-    project.policy(&tests_gate_with("retries: 2"), &[]);
+    let seen = project.write("../outside/keep", "").with_file_name("seen");
+    project.commit(&[("tests/moody.sh", &format!("test -f {0} || {{ touch {0}; exit 1; }}", seen.display()))]);
+    project.policy(&format!("sandbox: {{write: [../outside]}}\n{}", tests_gate_with("retries: 2")), &[]);
 
     let run = project.run(&IDLE, &[], 0);
 
@@ -237,25 +238,6 @@ fn nothing_ignored_travels_from_an_agent_to_a_gate_or_into_a_change() {
 }
 
 #[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "elsewhere, setup runs for every tree")]
-fn the_gates_worktree_stays_warm_and_is_set_up_again_only_when_what_setup_read_changes() {
-    let project = Project::new();
-    project.commit(&[
-        (".gitignore", "cache/\n"),
-        ("deps.txt", "v1\n"),
-        ("install.sh", "mkdir -p cache; cat deps.txt >> cache/installed\n"),
-    ]);
-    let policy =
-        "setup: sh install.sh\ngates:\n  look: {command: 'echo round >> cache/installed; cat cache/installed'}";
-    project.policy(policy, &[("code", "echo > code.txt"), ("bump", "echo v2 > deps.txt")]);
-
-    let run = project.run(&["@code", "@bump, depends_on: [code]"], &[], 0);
-
-    assert_eq!(run.blob(&run.gate("result", "look")["logs"][0]), "v1\nround\nround\nv2\nround\n");
-    assert_eq!(run.gate("result", "look")["reused"], true);
-}
-
-#[test]
 fn a_setup_that_fails_or_edits_tracked_files_stops_agents_before_they_start() {
     for (setup, cause) in
         [("exit 9", "setup exited with 9"), ("echo >> app.txt", "setup changed the tracked file app.txt")]
@@ -312,7 +294,7 @@ fn only_what_setup_itself_made_is_kept_out_of_a_change() {
     let project = Project::new();
     project.commit(&[(".gitignore", "report.xml\ndeps/\n*.log\n")]);
     let policy = format!(
-        "{}setup: mkdir gen deps logs && touch gen/made deps/lib logs/a.log",
+        "{}setup: mkdir -p gen deps logs && touch gen/made deps/lib logs/a.log",
         TESTS_GATE.replace("report.xml", "'*.xml'")
     );
     project.policy(&policy, &[("code", "echo > .gitignore; touch gen/mine logs/mine config.xml")]);

@@ -8,17 +8,18 @@ use regex::Regex;
 use crate::support::Project;
 
 /// A module may import only from rows below its own.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 11] = [
     &["cli"],
     &["github"],
     &["engine"],
     &["verify", "report"],
     &["agent", "gate", "evidence"],
+    &["workspace"],
     &["git"],
     &["process"],
     &["schedule"],
     &["event"],
-    &["plan"],
+    &["plan", "base"],
 ];
 
 fn root() -> &'static Path {

@@ -4,6 +4,7 @@
 mod support;
 
 mod agents;
+mod clean_verdicts;
 mod combining;
 mod evidence;
 mod first_use;
@@ -12,6 +13,10 @@ mod github;
 mod house;
 mod lost_tests;
 mod manifests;
+mod paid_work;
 mod reports;
 mod repositories;
 mod running;
+mod silence;
+mod steps;
+mod unaltered;

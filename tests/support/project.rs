@@ -159,13 +159,17 @@ impl Project {
         (command, evidence)
     }
 
-    /// Runs, checks the exit code, and checks that the evidence verifies.
+    /// Runs, checks the exit code, and checks that the evidence verifies and that a pass holds on a fresh clone.
     #[track_caller]
     pub fn run(&self, nodes: &[&str], flags: &[&str], code: i32) -> Run {
         let (mut command, evidence) = self.run_command(nodes, flags);
         let output = Output::of(&mut command).exits(code);
         self.verify(&evidence, &["--allow-failed"]).exits(0);
-        Run { summary: output.json(), stderr: output.stderr, evidence }
+        let run = Run { summary: output.json(), stderr: output.stderr, evidence };
+        if run.summary["status"] == "passed" {
+            self.assert_holds_on_a_fresh_clone(&run);
+        }
+        run
     }
 
     /// Expects exit 2 with this cause, and no evidence.

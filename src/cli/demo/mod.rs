@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::{console, progress, verify as verify_command};
-use crate::engine::{self, Document, LoadedPolicy, Settings};
+use crate::engine::{self, Document, LoadedPolicy, RunRequest};
 use crate::event::RunStatus;
 use crate::evidence::{KeyOrigin, LOG, Signer};
-use crate::gate::files_under;
 use crate::git::{Checkout, Git};
 use crate::process::Halt;
 use crate::report::terminal::Tone;
@@ -47,12 +46,12 @@ pub fn execute(args: Args) -> Result<u8> {
     let signer = Signer::generate(KeyOrigin::Provided)?;
     signer.save(&home.join("key.pem"))?;
     let demands = Demands { keys: vec![signer.public_key()], ..Demands::default() };
-    let settings = Settings {
+    let request = RunRequest {
         manifest: Some(Document::read(&checkout.root.join(MANIFEST))?),
         hidden: vec![home.clone()],
-        ..Settings::new(checkout.clone(), checkout.head()?, LoadedPolicy::from_working_file(&checkout)?, signer)
+        ..RunRequest::new(checkout.clone(), checkout.head()?, LoadedPolicy::from_working_file(&checkout)?, signer)
     };
-    let ready = engine::preflight(settings, &halt)?;
+    let checked = engine::preflight(request, &halt)?;
     if args.out.is_none() {
         drop(temporary.keep());
     }
@@ -63,7 +62,7 @@ pub fn execute(args: Args) -> Result<u8> {
             format!("The agents are `{cli}`.")
         });
     heading("1/3", &format!("A small project has a bug. Two agents work on it at once, then a third.\n{agents}"));
-    let Some(sealed) = progress::show_run(ready) else { return Ok(1) };
+    let Some(sealed) = progress::show_run(checked) else { return Ok(1) };
     halt.check()?;
 
     heading("2/3", "Anyone with the public key can check the evidence, offline.");
@@ -77,7 +76,7 @@ pub fn execute(args: Args) -> Result<u8> {
     let look = format!(
         "cd {} && git log -p paraph/{}",
         shell_word(&checkout.root.display().to_string()),
-        sealed.summary.run.run_id
+        sealed.state.run.run_id
     );
     let next = [
         ("report", sealed.evidence.join("report.html").display().to_string()),
@@ -86,7 +85,7 @@ pub fn execute(args: Args) -> Result<u8> {
     ];
     console::out("\n");
     next.iter().for_each(|(word, text)| console::out(&console::out_style().line(Tone::Plain, word, text)));
-    let as_told = sealed.summary.status == RunStatus::Passed
+    let as_told = sealed.state.status == RunStatus::Passed
         && honest.verdict == Verdict::Verified
         && forged.verdict == Verdict::Rejected;
     Ok(u8::from(!as_told))
@@ -121,8 +120,11 @@ fn make_project(root: &Path, cli: Option<&str>, halt: &Halt) -> Result<Checkout>
 
 /// Copies evidence, less one line of its log: a refusal if there is one, else the last.
 fn forge(evidence: &Path, copy: &Path) -> Result<PathBuf> {
-    for name in files_under(evidence, |_| true) {
-        super::create_file(&copy.join(&name), &fs::read(evidence.join(&name))?)?;
+    for entry in walkdir::WalkDir::new(evidence) {
+        let path = entry?.into_path();
+        if path.is_file() {
+            super::create_file(&copy.join(path.strip_prefix(evidence)?), &fs::read(&path)?)?;
+        }
     }
     let log = fs::read_to_string(copy.join(LOG))?;
     let line = log

@@ -8,10 +8,10 @@ use reqwest::{Client, RequestBuilder};
 
 use crate::engine::Sealed;
 use crate::event::Entry;
+use crate::event::RunState;
 use crate::evidence::Attestation;
 use crate::evidence::timestamp::{self, Token};
 use crate::process::{Halt, variable};
-use crate::report::Summary;
 use crate::report::otlp::{Encoding, Trace};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -25,7 +25,7 @@ pub struct Traces {
 }
 
 impl Traces {
-    pub fn if_wanted(summary: &Summary, entries: &[Entry]) -> Option<Self> {
+    pub fn if_wanted(state: &RunState, entries: &[Entry]) -> Option<Self> {
         let is = |name: &str, value: &str| variable(name).is_some_and(|set| set.trim().eq_ignore_ascii_case(value));
         let base = || variable("OTEL_EXPORTER_OTLP_ENDPOINT");
         let url = variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
@@ -33,7 +33,7 @@ impl Traces {
             .filter(|_| !is("OTEL_SDK_DISABLED", "true") && !is("OTEL_TRACES_EXPORTER", "none"))?;
         let mut resource = pairs(variable("OTEL_RESOURCE_ATTRIBUTES"));
         resource.extend(variable("OTEL_SERVICE_NAME").map(|name| ("service.name".to_owned(), name)));
-        Some(Self { url, trace: Trace::of(summary, entries, resource) })
+        Some(Self { url, trace: Trace::of(state, entries, resource) })
     }
 
     async fn send(self) -> Result<()> {

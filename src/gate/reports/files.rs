@@ -51,7 +51,7 @@ pub fn matching(glob: &String, directory: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Everything but directories, by relative path. No link is followed, since a child chose where it leads.
-pub fn paths_under(directory: &Path, enter: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
+fn paths_under(directory: &Path, enter: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
     let relative = |entry: &walkdir::DirEntry| entry.path().strip_prefix(directory).unwrap_or(entry.path()).to_owned();
     let walk = WalkDir::new(directory).follow_root_links(false).min_depth(1);
     let entries = walk.into_iter().filter_entry(|entry| enter(&relative(entry))).flatten();

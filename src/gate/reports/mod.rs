@@ -13,7 +13,6 @@ mod stand_in;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use anyhow::Result;
 
@@ -113,10 +112,11 @@ pub fn read(gate: &Gate, context: &Context, recorder: &dyn Recorder) -> Result<R
         }
         for path in paths {
             let shown_path = context.secrets.mask_text(&files::printable(&path));
-            let parsed = match files::load(&directory.join(&path), &mut room).map(text::from_utf16) {
+            let parsed = match files::load(&directory.join(&path), &mut room) {
                 Ok(bytes) => {
-                    stored.insert(unused_key(&stored, &shown_path), recorder.keep(&bytes)?);
-                    let text = text::cleaned(&bytes, context.secrets);
+                    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+                    stored.insert(unused_key(&stored, &shown_path), recorder.keep(text.as_bytes())?);
+                    let text = text::cleaned(&text, context.secrets);
                     match format {
                         Format::Junit => junit::read(&text, context, &mut tests, &mut contents),
                         Format::Sarif => sarif::read(&text, context, &mut contents),
@@ -138,9 +138,4 @@ pub fn read(gate: &Gate, context: &Context, recorder: &dyn Recorder) -> Result<R
 /// Masking can make two paths equal, and each report must still have its own entry.
 fn unused_key(stored: &BTreeMap<String, Digest>, path: &str) -> String {
     if stored.contains_key(path) { format!("{path} ({})", stored.len() + 1) } else { path.to_owned() }
-}
-
-/// Everything but directories, by relative path.
-pub fn files_under(directory: &Path, enter: impl Fn(&Path) -> bool) -> Vec<String> {
-    files::paths_under(directory, enter).iter().map(|path| path.display().to_string()).collect()
 }

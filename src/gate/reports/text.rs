@@ -34,24 +34,12 @@ static JSON_SURROGATE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"\\\\|{whole}|(\\u[dD][89a-fA-F][[:xdigit:]]{{2}})")).expect("the pattern is valid")
 });
 
-/// Converts UTF-16, which is known by its byte order mark, so that secrets can be found in it. The rest stays as it is.
-pub fn from_utf16(bytes: Vec<u8>) -> Vec<u8> {
-    let unit: fn([u8; 2]) -> u16 = match bytes[..] {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return bytes,
-    };
-    let units: Vec<u16> = bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
-    String::from_utf16_lossy(&units).into_bytes()
-}
-
-/// The report as text, without byte order marks, colour codes and control characters.
+/// Removes colour codes and control characters from a report.
 ///
 /// Secrets stay, since masking a common word could change what the report says. The exception is a secret from which
 /// a piece is removed here, because nothing would recognise the rest of it later.
-pub fn cleaned(bytes: &[u8], secrets: &Secrets) -> String {
-    let text = String::from_utf8_lossy(bytes);
-    let mut cuts: Vec<_> = UNWANTED.find_iter(&text).map(|found| (found.range(), "")).collect();
+pub fn cleaned(text: &str, secrets: &Secrets) -> String {
+    let mut cuts: Vec<_> = UNWANTED.find_iter(text).map(|found| (found.range(), "")).collect();
     if !cuts.is_empty() {
         let mut damaged = secrets.value_ranges(text.as_bytes());
         damaged.retain(|secret| {

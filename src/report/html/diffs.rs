@@ -1,10 +1,11 @@
 //! The patches: those that landed, and then those that did not.
 
 use super::{MOST, badge, escape, left_out};
+use crate::event::RunState;
 use crate::event::{Entry, Event};
 use crate::evidence::Blobs;
 use crate::plan::Digest;
-use crate::report::Summary;
+use crate::process::Secrets;
 use crate::report::text::count;
 
 const LINES_OF_A_PATCH: usize = 1000;
@@ -13,21 +14,22 @@ const BYTES_OF_A_LINE: usize = 400;
 const BYTES_IN_ALL: usize = 1 << 20;
 const MOST_OPEN: usize = 5;
 
-pub fn render(summary: &Summary, entries: &[Entry], blobs: &Blobs) -> String {
-    let landed = summary.landed.iter().flat_map(|landed| landed.nodes.iter().zip(&landed.patches));
+pub fn render(state: &RunState, entries: &[Entry], blobs: &Blobs) -> String {
+    let landed = state.landed.iter().flat_map(|landed| landed.nodes.iter().zip(&landed.patches));
     let mut patches: Vec<(&String, Option<u32>, &Digest)> = landed.map(|(node, patch)| (node, None, patch)).collect();
-    let has_landed = |node: &String| summary.landed.as_ref().is_some_and(|landed| landed.nodes.contains(node));
+    let has_landed = |node: &String| state.landed.as_ref().is_some_and(|landed| landed.nodes.contains(node));
     patches.extend(entries.iter().filter_map(|entry| {
         let Event::WorkFinished(work) = &entry.event else { return None };
         let patch = &work.diff.as_ref()?.patch;
-        let counts = summary.node(&work.node)?.work.as_ref() == Some(work) && has_landed(&work.node);
+        let counts = state.node(&work.node)?.work.as_ref() == Some(work) && has_landed(&work.node);
         (!counts).then_some((&work.node, Some(work.attempt), patch))
     }));
 
     let mut out = String::new();
     for (index, (node, attempt, digest)) in patches.iter().enumerate().take(MOST) {
         let patch = if out.len() < BYTES_IN_ALL { blobs.get(digest).unwrap_or_default() } else { Vec::new() };
-        let (figures, lines) = colour(&String::from_utf8_lossy(&patch));
+        // A patch is stored exactly, so it may show a key that the repository already held.
+        let (figures, lines) = colour(&Secrets::default().mask_text(&String::from_utf8_lossy(&patch)));
         out += &format!(
             "<details{}><summary>{} <b>{}</b> <small>{}{figures}</small></summary>{lines}\
              <div><a href=\"blobs/{digest}\">The whole patch</a></div></details>\n",

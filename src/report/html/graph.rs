@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::{escape, left_out, tone};
+use crate::event::RunState;
 use crate::plan::Graph;
-use crate::report::Summary;
 use crate::report::text::{self, headline};
 
 const MOST_COLUMNS: usize = 6;
@@ -14,15 +14,15 @@ const HEIGHT: usize = 52;
 const COLUMN: usize = WIDTH + 56;
 const ROW: usize = HEIGHT + 16;
 
-pub fn render(summary: &Summary, shown: &HashSet<&str>) -> String {
-    let graph = summary.run.plan.graph();
+pub fn render(state: &RunState, shown: &HashSet<&str>) -> String {
+    let graph = state.run.plan.graph();
     let columns = columns(&graph);
     if columns.is_empty() {
         String::new()
     } else if columns.len() <= MOST_COLUMNS && columns.iter().all(|column| column.len() <= MOST_ROWS) {
-        boxes(summary, &graph, &columns)
+        boxes(state, &graph, &columns)
     } else {
-        squares(summary, &columns, shown)
+        squares(state, &columns, shown)
     }
 }
 
@@ -38,9 +38,9 @@ fn columns(graph: &Graph) -> Vec<Vec<usize>> {
     columns
 }
 
-fn boxes(summary: &Summary, graph: &Graph, columns: &[Vec<usize>]) -> String {
+fn boxes(state: &RunState, graph: &Graph, columns: &[Vec<usize>]) -> String {
     let rows = columns.iter().map(Vec::len).max().unwrap_or(1);
-    let mut places = vec![(0, 0); summary.nodes.len()];
+    let mut places = vec![(0, 0); state.nodes.len()];
     for (depth, column) in columns.iter().enumerate() {
         // Level with what it depends on, so that few arrows cross.
         let level = |node: &usize| {
@@ -55,7 +55,7 @@ fn boxes(summary: &Summary, graph: &Graph, columns: &[Vec<usize>]) -> String {
     }
 
     let (mut arrows, mut boxes, mut height) = (String::new(), String::new(), rows * ROW - (ROW - HEIGHT) + 2);
-    for (index, (node, planned)) in summary.nodes.iter().zip(&summary.run.plan.nodes).enumerate() {
+    for (index, (node, planned)) in state.nodes.iter().zip(&state.run.plan.nodes).enumerate() {
         let (x, y) = places[index];
         for (from_x, from_y) in graph.dependencies[index].iter().map(|need| places[*need]) {
             let (x0, y0, y1) = (from_x + WIDTH, from_y + HEIGHT / 2, y + HEIGHT / 2);
@@ -66,7 +66,7 @@ fn boxes(summary: &Summary, graph: &Graph, columns: &[Vec<usize>]) -> String {
             height = height.max(y1 + bow);
             arrows += &format!(r#"<path d="M{x0} {y0}C{first} {} {second} {} {x} {y1}"/>"#, y0 + bow, y1 + bow);
         }
-        let who = planned.agent().map_or("command", |agent| agent.ladder.at(node.attempts).cli);
+        let who = planned.agent().map_or("command", |agent| agent.ladder.at(node.attempts()).cli);
         let note = match node.seconds().filter(|_| node.failure.is_none() && tone(node.status) == "good") {
             Some(seconds) => format!("{} · {}", headline(who, 14), text::duration(seconds)),
             None => format!("{} · {}", headline(who, 12), node.status),
@@ -86,9 +86,9 @@ fn boxes(summary: &Summary, graph: &Graph, columns: &[Vec<usize>]) -> String {
     )
 }
 
-fn squares(summary: &Summary, columns: &[Vec<usize>], shown: &HashSet<&str>) -> String {
+fn squares(state: &RunState, columns: &[Vec<usize>], shown: &HashSet<&str>) -> String {
     let group = |column: &Vec<usize>| {
-        let nodes = column.iter().map(|index| &summary.nodes[*index]).filter(|node| shown.contains(node.id.as_str()));
+        let nodes = column.iter().map(|index| &state.nodes[*index]).filter(|node| shown.contains(node.id.as_str()));
         let squares = nodes.map(|node| {
             let id = escape(&node.id);
             format!(r##"<a href="#node-{id}" class="{}" title="{id}: {}"></a>"##, tone(node.status), node.status)
@@ -99,6 +99,6 @@ fn squares(summary: &Summary, columns: &[Vec<usize>], shown: &HashSet<&str>) -> 
         "<p>One square a node, and a red dot where one failed. Each group is one dependency deeper than the group before it.</p>\
          <div class=\"card squares\">{}</div>{}",
         columns.iter().filter_map(group).collect::<String>(),
-        left_out(summary.nodes.len() - shown.len(), "node"),
+        left_out(state.nodes.len() - shown.len(), "node"),
     )
 }

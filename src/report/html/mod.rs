@@ -7,8 +7,8 @@ mod timeline;
 
 use std::collections::HashSet;
 
-use super::Summary;
-use super::text::{self, NOTHING_CHECKED, count, headline};
+use super::text::{self, count, headline};
+use crate::event::RunState;
 use crate::event::{Entry, Failure, Finding, GateResult, Names, NodeStatus, PolicySource, RunStatus};
 use crate::evidence::{Blobs, PublicKey};
 
@@ -16,16 +16,17 @@ use crate::evidence::{Blobs, PublicKey};
 const MOST: usize = 400;
 const FINDINGS_SHOWN: usize = 10;
 
-pub fn render(summary: &Summary, entries: &[Entry], blobs: &Blobs, signer: &PublicKey) -> String {
-    let shown = shown_nodes(summary);
+pub fn render(state: &RunState, entries: &[Entry], blobs: &Blobs, signer: &PublicKey) -> String {
+    let shown = shown_nodes(state);
     let sections = [
-        ("Graph", graph::render(summary, &shown)),
-        ("Timeline", timeline::render(summary, entries, &shown)),
-        ("Gates", gates(summary)),
-        ("Nodes", nodes::render(summary, &shown, blobs)),
-        ("Changes", diffs::render(summary, entries, blobs)),
-        ("Cost", cost(summary)),
-        ("Verify", how_to_verify(summary, signer)),
+        ("Graph", graph::render(state, &shown)),
+        ("Timeline", timeline::render(state, entries, &shown)),
+        ("Gates", gates(state)),
+        ("Nodes", nodes::render(state, &shown, blobs)),
+        ("Steps", steps(state)),
+        ("Changes", diffs::render(state, entries, blobs)),
+        ("Cost", cost(state)),
+        ("Verify", how_to_verify(state, signer)),
     ];
     let sections = sections.iter().filter(|(_, body)| !body.is_empty());
     let links: String = sections.clone().map(|(title, _)| format!(r##"<a href="#{title}">{title}</a>"##)).collect();
@@ -42,41 +43,41 @@ pub fn render(summary: &Summary, entries: &[Entry], blobs: &Blobs, signer: &Publ
 {heading}
 {sections}</main></body></html>
 "#,
-        name = escape(&summary.run.plan.name),
-        status = summary.status,
+        name = escape(&state.run.plan.name),
+        status = state.status,
         style = include_str!("page.css"),
-        heading = heading(summary),
+        heading = heading(state),
     )
 }
 
 /// In a large run, what went wrong comes first, then agents and changes.
-fn shown_nodes(summary: &Summary) -> HashSet<&str> {
-    let mut nodes: Vec<_> = summary.nodes.iter().zip(&summary.run.plan.nodes).collect();
+fn shown_nodes(state: &RunState) -> HashSet<&str> {
+    let mut nodes: Vec<_> = state.nodes.iter().zip(&state.run.plan.nodes).collect();
     nodes.sort_by_key(|(node, planned)| {
-        (!matches!(node.status, NodeStatus::Failed | NodeStatus::Waiting), node.attempts == 0, planned.is_plain())
+        (!matches!(node.status, NodeStatus::Failed | NodeStatus::Waiting), node.attempts() == 0, planned.is_plain())
     });
     nodes.into_iter().take(MOST).map(|(node, _)| node.id.as_str()).collect()
 }
 
-fn heading(summary: &Summary) -> String {
-    let run = &summary.run;
-    let tone = match summary.status {
+fn heading(state: &RunState) -> String {
+    let run = &state.run;
+    let tone = match state.status {
         RunStatus::Passed if !run.gates.is_empty() => "good",
         RunStatus::Failed | RunStatus::Interrupted => "bad",
         _ => "careful",
     };
     let about = [&run.plan.description, &run.plan.goal].into_iter().flatten();
     let about: String = about.map(|text| format!("<p>{}</p>", escape(&headline(text, 400)))).collect();
-    let notices = (summary.stopped_by.iter().map(|cause| format!("Interrupted: {cause}")))
-        .chain(summary.warnings.iter().take(20).cloned());
-    let failed = summary.nodes.iter().filter_map(|node| Some((escape(&node.id), node.failure.as_ref()?))).take(3);
+    let notices = (state.stopped_by.iter().map(|cause| format!("Interrupted: {cause}")))
+        .chain(state.warnings.iter().take(20).cloned());
+    let failed = state.nodes.iter().filter_map(|node| Some((escape(&node.id), node.failure.as_ref()?))).take(3);
     let failures = failed.map(|(id, Failure { reason, message, .. })| {
         let why = escape(&headline(message, 300));
         format!(r##"<p class="notice bad"><a href="#node-{id}">{id}</a> ({reason}): {why}</p>"##)
     });
     let notices: String = failures.chain(notices.map(|text| notice(&headline(&text, 400)))).collect();
 
-    let gates = summary.result_round().map_or(&[][..], |round| &round.gates);
+    let gates = state.result_round().map_or(&[][..], |round| &round.gates);
     let passed = gates.iter().filter(|gate| gate.lets_through()).count();
     let tests: usize =
         gates.iter().filter_map(|gate| gate.tests).map(|tests| tests.total - tests.skipped.min(tests.total)).sum();
@@ -86,18 +87,18 @@ fn heading(summary: &Summary) -> String {
         (all, _) if tests == 0 => (format!("{passed} of {all} passed"), "on the result".to_owned()),
         (all, _) => (format!("{passed} of {all} passed"), format!("{} ran on the result", count(tests, "test"))),
     };
-    let result = summary.landed.as_ref().map_or_else(
+    let result = state.landed.as_ref().map_or_else(
         || ("None".to_owned(), "nothing landed".to_owned()),
         |landed| (count(landed.nodes.len(), "commit"), landed.branch.clone()),
     );
-    let money = text::cost(summary.usage());
+    let money = text::cost(state.usage());
     let money = money.split_once(" (").map_or(&*money, |(dollars, _tokens)| dollars);
     let tiles = [
-        ("Nodes", (summary.nodes.len().to_string(), text::tally(summary))),
+        ("Nodes", (state.nodes.len().to_string(), text::tally(state))),
         ("Gates", gates),
         ("Result", result),
-        ("Time", (text::duration(summary.seconds()), summary.started.strftime("%Y-%m-%d %H:%M UTC").to_string())),
-        ("Cost", (money.to_owned(), count(summary.calls.len(), "agent call"))),
+        ("Time", (text::duration(state.seconds()), state.started.strftime("%Y-%m-%d %H:%M UTC").to_string())),
+        ("Cost", (money.to_owned(), count(state.calls.len(), "agent call"))),
     ];
     let tile = |(title, (figure, note)): &(&str, (String, String))| {
         format!("<div><small>{title}</small><strong>{}</strong><small>{}</small></div>", escape(figure), escape(note))
@@ -105,23 +106,23 @@ fn heading(summary: &Summary) -> String {
     format!(
         r#"<header><h1>{} <span class="verdict {tone}">{}</span></h1>{about}</header><div class="tiles">{}</div>{notices}"#,
         escape(&run.plan.name),
-        summary.status,
+        state.status,
         tiles.iter().map(tile).collect::<String>(),
     )
 }
 
-fn gates(summary: &Summary) -> String {
-    if summary.run.gates.is_empty() {
-        return notice(NOTHING_CHECKED);
+fn gates(state: &RunState) -> String {
+    if state.run.gates.is_empty() {
+        return notice(text::why_unchecked(&state.run));
     }
-    let result = summary.result_round().map_or_else(
+    let result = state.result_round().map_or_else(
         || notice("The result had no round."),
         |round| {
             let caption = format!("<p>On the result, tree <code>{}</code></p>", escape(round.tree.short()));
             caption + &table(&["Gate", "Status", "What it proved"], round.gates.iter().map(gate_row))
         },
     );
-    let rounds = summary.rounds.iter().flat_map(|round| round.gates.iter().map(move |gate| (round, gate)));
+    let rounds = state.rounds.iter().flat_map(|round| round.gates.iter().map(move |gate| (round, gate)));
     let rows = rounds.map(|(round, gate)| {
         let whose = round.node.as_ref().map(|node| format!(" of {}", escape(node))).unwrap_or_default();
         let reused = if round.reused { " <small>reused</small>" } else { "" };
@@ -135,7 +136,7 @@ fn gates(summary: &Summary) -> String {
         ]
     });
     let all = table(&["Round", "Tree", "Gate", "Status", "What it proved"], rows);
-    format!("{result}<details><summary>Every round ({})</summary>{all}</details>", summary.rounds.len())
+    format!("{result}<details><summary>Every round ({})</summary>{all}</details>", state.rounds.len())
 }
 
 fn gate_row(gate: &GateResult) -> Vec<String> {
@@ -162,11 +163,26 @@ fn gate_badge(gate: &GateResult) -> String {
     badge(if gate.lets_through() { "good" } else { "bad" }, &text::gate_word(gate))
 }
 
-fn cost(summary: &Summary) -> String {
-    if summary.calls.is_empty() {
+fn steps(state: &RunState) -> String {
+    if state.steps.is_empty() {
         return String::new();
     }
-    let rows = summary.calls.iter().map(|call| {
+    let rows = state.steps.iter().map(|result| {
+        vec![
+            escape(&text::step_title(&result.step)),
+            result.exit.to_string(),
+            text::duration(result.duration().as_secs_f64()),
+            format!("<a href=\"blobs/{}\">log</a>", result.log),
+        ]
+    });
+    table(&["Step", "How it ended", "Time", "Output"], rows)
+}
+
+fn cost(state: &RunState) -> String {
+    if state.calls.is_empty() {
+        return String::new();
+    }
+    let rows = state.calls.iter().map(|call| {
         let program = [Some(&call.cli), call.version.as_ref(), call.model.as_ref()].into_iter().flatten();
         let program = program.map(|part| headline(part, 80)).collect::<Vec<_>>().join(" · ");
         let source = match (call.metered, call.usage.tokens(), call.usage.cost_usd()) {
@@ -178,12 +194,12 @@ fn cost(summary: &Summary) -> String {
             [call.node.as_deref().unwrap_or(""), &call.purpose.to_string(), &program, &text::cost(call.usage), source];
         cells.map(escape).into()
     });
-    let total = format!("<p>In all: {}</p>", escape(&text::cost(summary.usage())));
+    let total = format!("<p>In all: {}</p>", escape(&text::cost(state.usage())));
     total + &table(&["Node", "Purpose", "Program", "Cost", "Source"], rows)
 }
 
-fn how_to_verify(summary: &Summary, signer: &PublicKey) -> String {
-    let run = &summary.run;
+fn how_to_verify(state: &RunState, signer: &PublicKey) -> String {
+    let run = &state.run;
     let policy = match (run.policy.source, &run.policy.digest) {
         (PolicySource::Defaults, _) | (_, None) => "none; the defaults held".to_owned(),
         (_, Some(digest)) => digest.to_string(),
@@ -194,7 +210,7 @@ fn how_to_verify(summary: &Summary, signer: &PublicKey) -> String {
         ("Repository", run.identity.repository.clone()),
         ("Workflow", run.identity.workflow_ref.clone()),
         ("Start commit", Some(run.start.commit.to_string())),
-        ("Result commit", summary.landed.as_ref().map(|landed| landed.commit.to_string())),
+        ("Result commit", state.landed.as_ref().map(|landed| landed.commit.to_string())),
         ("Manifest", Some(run.plan.spec_digest.to_string())),
         ("Policy", Some(policy)),
         ("Sandbox", Some(run.isolation.backend.to_string())),

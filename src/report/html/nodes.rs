@@ -4,43 +4,48 @@ use std::collections::HashSet;
 
 use super::{badge, escape, findings, left_out, tone};
 use crate::event::{Failure, NodeStatus};
+use crate::event::{NodeRecord, RunState};
 use crate::evidence::Blobs;
 use crate::plan::{Node, Task};
 use crate::report::text::{self, count, headline};
-use crate::report::{NodeSummary, Summary};
 
 const EXCERPT_BYTES: usize = 2000;
 /// The nodes of a larger run get their explanations only until this much is used.
 const DETAIL_BYTES: usize = 1 << 20;
 const MOST_OPEN: usize = 5;
 
-pub fn render(summary: &Summary, shown: &HashSet<&str>, blobs: &Blobs) -> String {
-    let mut nodes: Vec<_> = summary.nodes.iter().zip(&summary.run.plan.nodes).collect();
+pub fn render(state: &RunState, shown: &HashSet<&str>, blobs: &Blobs) -> String {
+    let mut nodes: Vec<_> = state.nodes.iter().zip(&state.run.plan.nodes).collect();
     nodes.retain(|(node, _)| shown.contains(node.id.as_str()));
     nodes.sort_by_key(|(node, _)| node.status != NodeStatus::Failed);
     let mut out = String::new();
     for (index, (node, planned)) in nodes.iter().enumerate() {
         let notes = [
             node.failure.as_ref().map(|failure| failure.reason.to_string()),
-            planned.agent().map(|agent| format!("{} on {}", agent.role, agent.ladder.at(node.attempts).cli)),
-            (node.attempts > 1).then(|| count(node.attempts as usize, "attempt")),
-            node.inherited.as_ref().map(|run| format!("inherited from {run}")),
+            planned.agent().map(|agent| format!("{} on {}", agent.role, agent.ladder.at(node.attempts()).cli)),
+            (node.attempts() > 1).then(|| count(node.attempts() as usize, "attempt")),
+            node.inherited().map(|run| format!("inherited from {run}")),
+            state.is_brief(node).then(|| "no change (brief)".to_owned()),
             node.seconds().map(text::duration),
         ];
-        let body = if out.len() < DETAIL_BYTES { body(summary, node, planned, blobs) } else { String::new() };
+        let body = if out.len() < DETAIL_BYTES { body(state, node, planned, blobs) } else { String::new() };
         out += &format!(
             "<details{}><summary>{} <b>{id}</b> <small>{}</small></summary><div id=\"node-{id}\">{body}</div></details>\n",
-            if index < MOST_OPEN && (node.failure.is_some() || !node.refusals.is_empty()) { " open" } else { "" },
+            if index < MOST_OPEN && (node.failure.is_some() || node.refusals().next().is_some()) {
+                " open"
+            } else {
+                ""
+            },
             badge(tone(node.status), &node.status.to_string()),
             escape(&notes.into_iter().flatten().collect::<Vec<_>>().join(" · ")),
             id = escape(&node.id),
         );
     }
-    let more = left_out(summary.nodes.len() - nodes.len(), "node");
+    let more = left_out(state.nodes.len() - nodes.len(), "node");
     if out.is_empty() { out } else { format!("<div class=\"card list long\">{out}</div>{more}") }
 }
 
-fn body(summary: &Summary, node: &NodeSummary, planned: &Node, blobs: &Blobs) -> String {
+fn body(state: &RunState, node: &NodeRecord, planned: &Node, blobs: &Blobs) -> String {
     let mut out = match &planned.task {
         Task::Agent(agent) => excerpt("Prompt", &agent.prompt),
         Task::Command(command) => excerpt("Command", command),
@@ -48,10 +53,10 @@ fn body(summary: &Summary, node: &NodeSummary, planned: &Node, blobs: &Blobs) ->
     if !planned.depends_on.is_empty() {
         out += &format!("<p>After {}</p>", escape(&headline(&planned.depends_on.join(", "), 300)));
     }
-    let approvals = summary.approvals.iter().filter(|approval| approval.node == node.id);
+    let approvals = state.approvals.iter().filter(|approval| approval.node == node.id);
     out.extend(approvals.map(|approval| format!("<p>Approved by {}</p>", escape(&approval.by))));
-    out.extend(node.refusals.iter().map(|(attempt, failure)| refusal(&format!("Attempt {attempt}"), failure)));
-    let unexplained = node.failure.iter().filter(|failure| node.refusals.iter().all(|(_, known)| known != *failure));
+    out.extend(node.refusals().map(|(attempt, failure)| refusal(&format!("Attempt {attempt}"), failure)));
+    let unexplained = node.failure.iter().filter(|failure| node.refusals().all(|(_, known)| known != *failure));
     out.extend(unexplained.map(|failure| refusal("Failed", failure)));
     if let Some(work) = &node.work {
         let output = String::from_utf8_lossy(&blobs.get(&work.output).unwrap_or_default()).into_owned();

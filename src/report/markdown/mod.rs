@@ -5,9 +5,9 @@ mod escape;
 use escape::plain;
 pub use escape::{code, cut, fenced};
 
-use super::text::{self, NOTHING_CHECKED, count, headline, shell_word};
-use super::{NodeSummary, Summary};
+use super::text::{self, count, headline, shell_word};
 use crate::event::{Finding, GateResult, NodeStatus, ObjectId, RunStatus, Usage};
+use crate::event::{NodeRecord, RunState};
 use crate::plan::{Digest, Plan};
 
 /// GitHub does not draw much larger graphs, and nobody could read them.
@@ -29,9 +29,9 @@ pub struct Provenance {
 }
 
 /// `notes` are Markdown already. What can grow comes last, so that a cut never takes the receipt.
-pub fn report(heading: &str, notes: &[String], summary: &Summary, provenance: &Provenance) -> String {
-    let run = &summary.run;
-    let time = text::duration(summary.updated.duration_since(summary.started).as_secs_f64());
+pub fn report(heading: &str, notes: &[String], state: &RunState, provenance: &Provenance) -> String {
+    let run = &state.run;
+    let time = text::duration(state.updated.duration_since(state.started).as_secs_f64());
     let mut blocks = vec![
         format!("### {}", plain(heading)),
         format!(
@@ -40,30 +40,29 @@ pub fn report(heading: &str, notes: &[String], summary: &Summary, provenance: &P
             provenance.run_url,
             code(&run.plan.name),
             code(run.start.commit.short()),
-            summary.status,
-            text::tally(summary),
-            plain(&text::cost(whole_usage(summary))).replace(r"\$", "$"),
+            state.status,
+            text::tally(state),
+            plain(&text::cost(whole_usage(state))).replace(r"\$", "$"),
         ),
     ];
     blocks.extend(run.plan.goal.iter().map(|goal| format!("Goal: {}", plain(&headline(goal, 300)))));
     blocks.extend_from_slice(notes);
-    blocks.extend([gates(summary), receipt(summary, provenance)]);
-    if !summary.nodes.is_empty() {
+    blocks.extend([gates(state), receipt(state, provenance)]);
+    if !state.nodes.is_empty() {
         blocks.push("#### Nodes".to_owned());
-        blocks.extend(graph(&run.plan, |id| summary.node(id).map(|node| node.status)));
-        blocks.push(nodes(summary));
+        blocks.extend(graph(&run.plan, |id| state.node(id).map(|node| node.status)));
+        blocks.push(nodes(state));
     }
-    blocks.extend(summary.nodes.iter().filter_map(explanation).take(MOST_FINDINGS));
-    if !summary.warnings.is_empty() {
-        blocks
-            .push(format!("#### Warnings\n\n{}", bullets(&summary.warnings, MOST_FINDINGS, |warning| plain(warning))));
+    blocks.extend(state.nodes.iter().filter_map(explanation).take(MOST_FINDINGS));
+    if !state.warnings.is_empty() {
+        blocks.push(format!("#### Warnings\n\n{}", bullets(&state.warnings, MOST_FINDINGS, |warning| plain(warning))));
     }
     blocks.join("\n\n") + "\n"
 }
 
 /// What this run and those that it resumes have spent.
-pub fn whole_usage(summary: &Summary) -> Usage {
-    summary.run.resumes.iter().map(|earlier| earlier.usage).sum::<Usage>() + summary.usage()
+pub fn whole_usage(state: &RunState) -> Usage {
+    state.run.resumes.iter().map(|earlier| earlier.usage).sum::<Usage>() + state.usage()
 }
 
 pub fn gate(gate: &GateResult, tree: &ObjectId) -> String {
@@ -82,17 +81,17 @@ pub fn plan(plan: &Plan, shards: &[String]) -> String {
     )
 }
 
-fn gates(summary: &Summary) -> String {
-    let run = &summary.run;
+fn gates(state: &RunState) -> String {
+    let run = &state.run;
     if run.gates.is_empty() {
-        return format!("**Note:** {NOTHING_CHECKED}.");
+        return format!("**Note:** {}.", text::why_unchecked(run));
     }
     let mut columns = vec![(format!("On {}", code(run.start.commit.short())), &run.start.tree)];
     columns.extend(
-        summary.landed.iter().map(|landed| (format!("On the result, {}", code(landed.commit.short())), &landed.tree)),
+        state.landed.iter().map(|landed| (format!("On the result, {}", code(landed.commit.short())), &landed.tree)),
     );
     let cell = |name: &str, tree| {
-        let gate = summary.round_on(tree).and_then(|round| round.gates.iter().find(|gate| gate.gate == name));
+        let gate = state.round_on(tree).and_then(|round| round.gates.iter().find(|gate| gate.gate == name));
         gate.map_or("not run".to_owned(), |gate| {
             let mark = if gate.lets_through() { "✅" } else { "❌" };
             format!("{mark} {}: {}", text::gate_word(gate), plain(&headline(&gate.proof, 300)))
@@ -104,15 +103,15 @@ fn gates(summary: &Summary) -> String {
     table(&headings, run.gates.iter().map(row))
 }
 
-fn receipt(summary: &Summary, provenance: &Provenance) -> String {
-    let run = &summary.run;
+fn receipt(state: &RunState, provenance: &Provenance) -> String {
+    let run = &state.run;
     let mut verify = String::from("paraph verify evidence");
     verify += if provenance.one_time_key { " --integrity-only" } else { " --public-key paraph.pub.pem" };
     verify.extend(run.identity.repository.iter().map(|repository| format!(" --repository {}", shell_word(repository))));
-    if summary.status != RunStatus::Passed {
+    if state.status != RunStatus::Passed {
         verify += " --allow-failed";
     } else if !run.gates.is_empty() {
-        verify += &format!(" --commit {}", summary.landed.as_ref().map_or(&run.start.commit, |landed| &landed.commit));
+        verify += &format!(" --commit {}", state.landed.as_ref().map_or(&run.start.commit, |landed| &landed.commit));
     }
     let key = match (provenance.one_time_key, run.identity.stage.as_deref()) {
         (true, _) => "a one-time key, which shows integrity but names nobody; set the input `signing-key`",
@@ -130,7 +129,7 @@ fn receipt(summary: &Summary, provenance: &Provenance) -> String {
                 format!("Evidence: [{}]({url})", plain(name))
             }),
     ];
-    lines.extend(summary.approvals.iter().map(|approval| {
+    lines.extend(state.approvals.iter().map(|approval| {
         format!(
             "{} approved by {} on the tree {}",
             code(&approval.node),
@@ -161,26 +160,26 @@ fn graph(plan: &Plan, status: impl Fn(&str) -> Option<NodeStatus>) -> Option<Str
     Some(text + "```")
 }
 
-fn nodes(summary: &Summary) -> String {
-    let mut listed: Vec<&NodeSummary> = summary.nodes.iter().collect();
+fn nodes(state: &RunState) -> String {
+    let mut listed: Vec<&NodeRecord> = state.nodes.iter().collect();
     if listed.len() > MOST_ROWS {
         listed.sort_by_key(|node| (node.failure.is_none(), node.status == NodeStatus::Succeeded));
     }
-    let row = |node: &&NodeSummary| {
-        let note = match (&node.failure, &node.inherited) {
+    let row = |node: &&NodeRecord| {
+        let note = match (&node.failure, node.inherited()) {
             (Some(failure), _) => format!("{}: {}", failure.reason, plain(&headline(&failure.message, 200))),
             (None, Some(run)) => format!("inherited from run {}", plain(run)),
             (None, None) => String::new(),
         };
         let time = node.seconds().map(text::duration).unwrap_or_default();
-        vec![code(&node.id), format!("{} {}", mark(node.status), node.status), node.attempts.to_string(), time, note]
+        vec![code(&node.id), format!("{} {}", mark(node.status), node.status), node.attempts().to_string(), time, note]
     };
     let more = listed.len().checked_sub(MOST_ROWS + 1).map(|more| format!("\n\nAnd {} more.", more + 1));
     table(&["Node", "Status", "Attempts", "Time", "Note"], listed.iter().take(MOST_ROWS).map(row))
         + &more.unwrap_or_default()
 }
 
-fn explanation(node: &NodeSummary) -> Option<String> {
+fn explanation(node: &NodeRecord) -> Option<String> {
     let failure = node.failure.as_ref()?;
     let detail = failure.detail.trim();
     let body = match (failure.findings.is_empty(), detail.is_empty()) {

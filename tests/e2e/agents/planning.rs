@@ -1,6 +1,6 @@
 //! Roles, and a goal that becomes a manifest.
 
-use crate::support::{Project, TESTS_GATE, assert_contains};
+use crate::support::{Output, Project, TESTS_GATE, assert_contains};
 
 const PLAN: &str =
     "name: greet\nnodes:\n  - {id: code, agent: backend, cli: code, prompt: Greet., done_when: test -f greet.txt}";
@@ -45,7 +45,15 @@ fn a_manager_may_not_run_commands_or_excuse_failures() {
         ("I cannot help with that.", "no valid manifest in two tries"),
     ];
     for (answer, cause) in cases {
-        project_with_manager(&format!("echo '{answer}'")).refuses(&[], &["--goal", "Anything"], cause);
+        let project = project_with_manager(&format!("echo '{answer}'"));
+        let (mut command, evidence) = project.run_command(&[], &["--goal", "Anything"]);
+
+        let document = Output::of(&mut command).exits(2).says(cause).json();
+
+        // Nothing ran but the manager, whose two calls have a receipt.
+        assert_eq!(document["agents"].as_array().unwrap().len(), 2);
+        assert_eq!((&document["nodes"][0]["id"], &document["status"]), (&"plan".into(), &"failed".into()));
+        project.verify(&evidence, &["--allow-failed"]).exits(0);
     }
 }
 

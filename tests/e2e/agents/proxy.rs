@@ -38,7 +38,7 @@ impl Desk {
         let meeting = project.root.join("meeting");
         fs::create_dir(&meeting).unwrap();
         let script = format!(
-            "cd {}; echo ${url} ${key} > $PARAPH_NODE; until [ -e done -o -e $PARAPH_NODE-done ]; do sleep 0.05; done",
+            "cd {}; echo ${url} ${key} > $PARAPH_NODE; until [ -e done -o -e $PARAPH_NODE-done ]; do sleep 0.05; done; echo Asked.",
             meeting.display()
         );
         let cli = json!({"command": script, "api": api, "secrets": [key]});

@@ -1,0 +1,159 @@
+//! Opens and checks the evidence of the runs that a run resumes.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use parking_lot::Mutex;
+
+use super::{Document, RunRequest};
+use crate::agent;
+use crate::event::{Carried, EarlierRun, Entry, RunState, Shard};
+use crate::evidence::{BLOBS, Blobs, parse_entries};
+use crate::plan::{Digest, Plan};
+use crate::schedule;
+use crate::verify::{Bundle, Demands, verify};
+
+/// The most shards that a GitHub Actions matrix can have.
+const MOST_SHARDS: u32 = 256;
+
+/// The verified evidence of one earlier run.
+pub struct EarlierEvidence {
+    pub state: RunState,
+    pub entries: Vec<Entry>,
+    /// The same entries, as they were signed.
+    pub lines: Vec<String>,
+    pub receipt: Digest,
+    /// This run's own key signed it.
+    pub is_ours: bool,
+    bundle: Mutex<Bundle>,
+}
+
+/// All the runs that a request resumes.
+pub struct ResumedRuns(Vec<EarlierEvidence>);
+
+impl ResumedRuns {
+    pub fn open(request: &RunRequest) -> Result<Self> {
+        let mut runs = Vec::new();
+        for path in &request.resume {
+            let opened = EarlierEvidence::open(path, request);
+            runs.push(opened.with_context(|| format!("cannot resume {}", path.display()))?);
+        }
+        for digest in &request.resume_digests {
+            ensure!(
+                runs.iter().any(|run| run.receipt == *digest),
+                "none of the evidence to resume has the receipt {digest}\nhelp: a hand-over is missing, or was replaced"
+            );
+        }
+        Ok(Self(runs))
+    }
+
+    pub fn goal(&self) -> Option<String> {
+        self.0.first()?.state.run.plan.goal.clone()
+    }
+
+    pub fn manifest(&self) -> Result<Option<Document>> {
+        for earlier in &self.0 {
+            if let Some(digest) = &earlier.state.run.manifest {
+                return Ok(Some(Document { name: "the resumed manifest".to_owned(), bytes: earlier.blob(digest)? }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Names the shards of a matrix that handed nothing over, if there are any.
+    pub fn lost_shards(&self) -> Option<String> {
+        let resumed: Vec<Shard> = self.0.iter().filter_map(|earlier| earlier.state.run.shard).collect();
+        let of = resumed.iter().map(|shard| shard.of).max()?;
+        let lost = (1..=of.min(MOST_SHARDS)).filter(|number| !resumed.contains(&Shard { number: *number, of }));
+        let lost: Vec<String> = lost.map(|number| format!("shard {number}/{of}")).collect();
+        (!lost.is_empty()).then(|| format!("no evidence came from {}\nhelp: re-run the failed jobs", lost.join(", ")))
+    }
+
+    /// Checks that the earlier runs were of this job, and works out what need not be done again.
+    pub fn carry_over(&self, plan: &Plan, request: &RunRequest, no_agents: bool) -> Result<Carried> {
+        let mut states = Vec::new();
+        for EarlierEvidence { state, .. } in &self.0 {
+            let run = &state.run;
+            let same = [
+                ("manifest", run.only_planned || run.plan.spec_digest == plan.spec_digest),
+                ("goal", run.plan.goal == plan.goal),
+                ("start commit", run.start == request.start),
+                ("project directory", run.directory == request.checkout.directory),
+            ];
+            if let Some((what, _)) = same.iter().find(|(_, same)| !same) {
+                bail!(
+                    "cannot resume run {}: it had another {what}\nhelp: it ran `{}` on {}; give it the same, or start afresh",
+                    run.run_id,
+                    run.plan.name,
+                    run.start.commit.short()
+                );
+            }
+            if !run.only_planned {
+                states.push(state);
+            }
+        }
+        Ok(schedule::carry_over(plan, &states, no_agents))
+    }
+
+    /// Copies the blobs of what is carried over into the new run's evidence.
+    pub fn copy_blobs(&self, carried: &Carried, blobs: &Blobs) -> Result<()> {
+        for digest in carried.blobs() {
+            let found = self.0.iter().find_map(|earlier| earlier.blob(digest).ok());
+            blobs.put(&found.with_context(|| format!("the resumed evidence no longer holds the blob {digest}"))?)?;
+        }
+        Ok(())
+    }
+
+    /// Lists these runs and all that they resumed in turn, each once, with what it spent.
+    pub fn with_their_own(&self) -> Vec<EarlierRun> {
+        let mut runs = BTreeMap::new();
+        for EarlierEvidence { state, receipt, .. } in &self.0 {
+            let own = EarlierRun {
+                run_id: state.run.run_id.clone(),
+                receipt: receipt.clone(),
+                usage: state.usage(),
+                stand_in_usd: agent::stand_in_charge(&state.calls),
+            };
+            for run in state.run.resumes.iter().cloned().chain([own]) {
+                runs.insert(run.run_id.clone(), run);
+            }
+        }
+        runs.into_values().collect()
+    }
+}
+
+impl EarlierEvidence {
+    pub fn open(path: &Path, request: &RunRequest) -> Result<Self> {
+        let report = verify(path, &Demands { own_key: Some(request.signer.public_key()), ..Demands::default() });
+        let Some(facts) = report.run else { bail!("{}", report.checks.last().map_or("", |check| &check.detail)) };
+        ensure!(
+            facts.pinned || request.resume_digests.contains(&facts.receipt_digest),
+            "another key signed it ({})\nhelp: use that key, or name the SHA-256 of its receipt, from a source that you trust, with `--resume-digest` (in the Action, `resume-digest`)",
+            facts.signer
+        );
+        let entries = parse_entries(&facts.log)?;
+        let bundle = Bundle::open(path)
+            .ok()
+            .filter(Bundle::has_files)
+            .context("it is a receipt alone\nhelp: give the whole evidence directory, or its zip")?;
+        Ok(Self {
+            state: RunState::of(&entries).context("its log has no start")?,
+            entries,
+            lines: facts.log,
+            receipt: facts.receipt_digest,
+            is_ours: facts.pinned,
+            bundle: Mutex::new(bundle),
+        })
+    }
+
+    pub fn blob(&self, digest: &Digest) -> Result<Vec<u8>> {
+        self.file(&format!("{BLOBS}/{digest}"), digest)
+    }
+
+    pub fn file(&self, name: &str, digest: &Digest) -> Result<Vec<u8>> {
+        let bytes = self.bundle.lock().read(name).map_err(|why| anyhow!(why))?;
+        ensure!(Digest::of(&bytes) == *digest, "the resumed evidence changed while it was being read");
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,80 @@
+//! Seals a receipt for planning that no run follows, since the manager's calls were paid for all the same.
+//!
+//! It is an ordinary run with one node, `plan`, and no gate. Resuming it uses the manifest that it stored.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::start::Preparation;
+use super::{CheckedRequest, Sealed};
+use crate::event::{Carried, Combination, Event, Failure, Reason, Recorder, RunStart};
+use crate::evidence::Blobs;
+use crate::plan::{Manifest, Plan};
+use crate::process::Halted;
+use crate::schedule::Scheduler;
+
+const MANIFEST: &str = "
+name: planning
+nodes:
+  - {id: plan, agent: manager, max_attempts: 1, prompt: 'Write a manifest for this goal: {goal}'}
+";
+
+impl CheckedRequest {
+    /// Ends a request that was only for a plan.
+    pub fn seal_planning(self) -> Result<Sealed> {
+        self.preparation.seal_planning(None)
+    }
+}
+
+impl Preparation {
+    /// `error` says why the run could not start, if it was meant to.
+    pub fn seal_planning(&self, error: Option<&anyhow::Error>) -> Result<Sealed> {
+        let manifest = Manifest::read("the planning manifest", MANIFEST.as_bytes())?;
+        let plan = Plan::new(&manifest, &self.request.policy.rules, self.request.goal.as_deref());
+        let blobs = Blobs::create(&self.evidence)?;
+        let run = Arc::new(RunStart {
+            gates: Vec::new(),
+            shard: None,
+            advance_approvals: Vec::new(),
+            only_planned: true,
+            ..self.first_event(plan, Carried::default(), &blobs)?
+        });
+        let journal = self.open_journal(Arc::clone(&run), blobs, &|_, _| {})?;
+        self.record_warnings(&journal)?;
+
+        let (mut scheduler, first_orders) = Scheduler::start(Arc::clone(&run));
+        let mut orders = VecDeque::from(first_orders);
+        while let Some(order) = orders.pop_front() {
+            journal.record(order.clone())?;
+            let facts = match order {
+                Event::AttemptStarted(attempt) => {
+                    self.early_events.copy_to(&journal)?;
+                    how_planning_ended(attempt.node, error)
+                }
+                Event::CombineStarted { node, .. } => {
+                    vec![Event::Combined { node, outcome: Combination::Tree(run.start.tree.clone()) }]
+                }
+                _ => Vec::new(),
+            };
+            for fact in facts {
+                orders.extend(scheduler.apply(&fact));
+                journal.record(fact)?;
+            }
+        }
+        self.seal(journal)
+    }
+}
+
+fn how_planning_ended(node: String, error: Option<&anyhow::Error>) -> Vec<Event> {
+    if let Some(halted) = error.filter(|error| error.is::<Halted>()) {
+        return vec![Event::Stopping { cause: format!("{halted:#}") }, Event::Stopped];
+    }
+    let failure = error.map(|error| {
+        let text = format!("{error:#}");
+        let (message, detail) = text.split_once('\n').unwrap_or((&text, ""));
+        Failure::new(Reason::CouldNotRun, message).with_detail(detail.to_owned())
+    });
+    vec![Event::AttemptFinished { node, attempt: 1, candidate: 1, tree: None, failure }]
+}

@@ -1,0 +1,89 @@
+//! What a caller asks of a run.
+
+use std::path::PathBuf;
+
+use super::{Document, LoadedPolicy};
+use crate::event::{AdvanceApproval, Identity, ObjectId, Revision, Shard};
+use crate::evidence::Signer;
+use crate::git::Checkout;
+use crate::plan::{Digest, Manifest, Plan};
+
+/// Asks a person whether a node may start on a tree. It gives up once its last argument says that the run is stopping.
+pub type AskApproval = Box<dyn Fn(&str, &ObjectId, &dyn Fn() -> bool) -> bool + Sync>;
+
+/// Which part of a manifest's work a run is to do.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// It does whatever the resumed runs have not done.
+    Work,
+    /// As `Work`, unless a shard of the resumed runs is missing. That shard may have spent its part of the budget, so
+    /// then no agent runs.
+    JoinShards,
+    /// No agent runs. Resumed work is judged afresh, and plain commands run again.
+    Recheck,
+    /// The start commit already holds the manifest's changes, so only their `done_when` tests and the gates run.
+    Delivered,
+}
+
+pub struct RunRequest {
+    pub checkout: Checkout,
+    pub start: Revision,
+    pub policy: LoadedPolicy,
+    pub signer: Signer,
+    pub mode: Mode,
+    /// Without a manifest, the resumed run's is taken, or one is written for the goal, or only the gates run.
+    pub manifest: Option<Document>,
+    pub goal: Option<String>,
+    /// Where the evidence goes, if not under the git directory.
+    pub out: Option<PathBuf>,
+    pub jobs: Option<u32>,
+    /// The evidence of the runs to resume.
+    pub resume: Vec<PathBuf>,
+    /// Receipts that are accepted although another key signed them.
+    pub resume_digests: Vec<Digest>,
+    pub shard: Option<Shard>,
+    pub approvals: Vec<AdvanceApproval>,
+    pub ask: Option<AskApproval>,
+    pub identity: Identity,
+    /// The tree that `only_new_failures` compares with, if not the start tree.
+    pub merge_base: Option<ObjectId>,
+    /// More files and directories that no child may read.
+    pub hidden: Vec<PathBuf>,
+    /// More names and values to mask.
+    pub secrets: Vec<(String, String)>,
+    /// What the caller has to tell the user. It goes into the log.
+    pub warnings: Vec<String>,
+}
+
+impl RunRequest {
+    /// Makes a request to run only the gates, which a caller then adds to.
+    pub fn new(checkout: Checkout, start: Revision, policy: LoadedPolicy, signer: Signer) -> Self {
+        Self {
+            checkout,
+            start,
+            policy,
+            signer,
+            mode: Mode::Work,
+            manifest: None,
+            goal: None,
+            out: None,
+            jobs: None,
+            resume: Vec::new(),
+            resume_digests: Vec::new(),
+            shard: None,
+            approvals: Vec::new(),
+            ask: None,
+            identity: Identity::default(),
+            merge_base: None,
+            hidden: Vec::new(),
+            secrets: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Makes the plan that this request runs for a manifest.
+    pub fn plan_for(&self, manifest: &Manifest) -> Plan {
+        let plan = Plan::new(manifest, &self.policy.rules, self.goal.as_deref());
+        if self.mode == Mode::Delivered { plan.after_delivery() } else { plan }
+    }
+}

@@ -1,0 +1,132 @@
+//! Opens a run's evidence, runs it, and has it sealed.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+
+use super::earlier::ResumedRuns;
+use super::early_events::EarlyEvents;
+use super::journal::{Journal, Observer};
+use super::node_worktrees::NodeWorktrees;
+use super::outputs::Outputs;
+use super::{CheckedRequest, Document, Engine, RunRequest, Sealed, close};
+use crate::agent::{self, Agents, Budget};
+use crate::event::{Carried, Event, Recorder, RunStart, Usage};
+use crate::evidence::{Blobs, Log, Runs};
+use crate::gate::{Gatekeeper, Rules};
+use crate::git::Store;
+use crate::plan::Plan;
+use crate::process::Launcher;
+use crate::schedule;
+use crate::workspace::{Exchanges, Tools};
+
+/// Everything that a run has before it has a plan.
+pub struct Preparation {
+    pub request: RunRequest,
+    pub run_id: String,
+    pub evidence: PathBuf,
+    pub launcher: Launcher,
+    pub store: Store,
+    pub resumed: ResumedRuns,
+    /// What planning did, kept for the log that does not exist yet.
+    pub early_events: EarlyEvents,
+    pub no_agents: bool,
+    pub lost_shards: Option<String>,
+}
+
+impl CheckedRequest {
+    /// Runs to the end and seals, however it goes. An error means that the evidence itself could not be written.
+    pub fn run(self, observer: Observer) -> Result<Sealed> {
+        let Self { preparation, plan, carried } = self;
+        let blobs = Blobs::create(&preparation.evidence)?;
+        preparation.resumed.copy_blobs(&carried, &blobs)?;
+        let run = Arc::new(preparation.first_event(plan, carried, &blobs)?);
+        let journal = preparation.open_journal(Arc::clone(&run), blobs, observer)?;
+        let sealed = preparation.drive(&journal, run).and_then(|()| preparation.seal(journal));
+        sealed.map_err(|error| {
+            anyhow!(
+                "the run has stopped: {error:#}\nhelp: once that is mended, `paraph seal {}` signs what was recorded",
+                preparation.evidence.display()
+            )
+        })
+    }
+}
+
+impl Preparation {
+    pub fn tools<'a>(&'a self, recorder: &'a dyn Recorder) -> Tools<'a> {
+        Tools { policy: &self.request.policy.rules, store: &self.store, launcher: &self.launcher, recorder }
+    }
+
+    /// Gives this run's part of what the policy's limits leave after the resumed runs and the planning.
+    pub fn budget_left(&self) -> Budget {
+        let (earlier, planning) = (self.resumed.with_their_own(), self.early_events.calls());
+        let mut spent: Usage = earlier.iter().map(|run| run.usage).chain(planning.iter().map(|call| call.usage)).sum();
+        spent.priced_usd += earlier.iter().map(|run| run.stand_in_usd).sum::<f64>() + agent::stand_in_charge(&planning);
+        Budget::left(&self.request.policy.rules, spent, self.request.shard.map_or(1, |shard| shard.of))
+    }
+
+    pub fn first_event(&self, plan: Plan, carried: Carried, blobs: &Blobs) -> Result<RunStart> {
+        let request = &self.request;
+        let keep = |document: &Document| blobs.put(&self.launcher.secrets.mask(&document.bytes));
+        Ok(RunStart {
+            run_id: self.run_id.clone(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            plan,
+            manifest: request.manifest.as_ref().map(keep).transpose()?,
+            policy: request.policy.origin(request.policy.document.as_ref().map(keep).transpose()?),
+            gates: request.policy.rules.gates.keys().cloned().collect(),
+            start: request.start.clone(),
+            directory: request.checkout.directory.clone(),
+            identity: request.identity.clone(),
+            isolation: self.launcher.sandbox.isolation(),
+            slots: request.policy.rules.limits.slots(request.jobs),
+            shard: request.shard,
+            no_agents: self.no_agents,
+            resumes: self.resumed.with_their_own(),
+            offers: carried.offers(),
+            carried,
+            advance_approvals: request.approvals.clone(),
+            scheduler_version: schedule::VERSION,
+            only_planned: false,
+        })
+    }
+
+    pub fn open_journal<'a>(&self, run: Arc<RunStart>, blobs: Blobs, observer: Observer<'a>) -> Result<Journal<'a>> {
+        let log = Log::create(&self.evidence, &self.run_id, &self.request.signer.audit_key())?;
+        Runs::of(&self.request.checkout.git_dir).remember(&self.run_id, &self.evidence);
+        Ok(Journal::start(log, blobs, run, Arc::clone(&self.launcher.secrets), observer)?)
+    }
+
+    pub fn record_warnings(&self, journal: &Journal) -> Result<()> {
+        for message in &self.request.warnings {
+            journal.record(Event::Warning { message: message.clone() })?;
+        }
+        Ok(())
+    }
+
+    fn drive(&self, journal: &Journal, run: Arc<RunStart>) -> Result<()> {
+        self.record_warnings(journal)?;
+        self.early_events.copy_to(journal)?;
+        let tools = self.tools(journal);
+        let engine = Engine {
+            tools,
+            journal,
+            request: &self.request,
+            run: &run,
+            gates: Gatekeeper::new(tools, self.request.merge_base.clone()),
+            agents: Agents::new(tools.policy, tools.launcher, journal, self.budget_left()),
+            rules: Rules::new(tools.policy, &run.directory)?,
+            exchanges: Exchanges::new(tools.store),
+            outputs: Outputs::new(tools, &journal.blobs),
+            worktrees: NodeWorktrees::new(tools),
+        };
+        // After an error, the threads that still run must stop before the scope can end.
+        std::thread::scope(|threads| engine.drive(Arc::clone(&run), threads).inspect_err(|_| tools.launcher.halt.set()))
+    }
+
+    pub fn seal(&self, journal: Journal) -> Result<Sealed> {
+        let (log, blobs) = journal.finish();
+        close::finish(&self.evidence, log, &blobs, &self.request)
+    }
+}

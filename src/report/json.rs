@@ -1,0 +1,94 @@
+//! A run as JSON: the document of `--json`, and the facts that it shares with the receipt.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::event::{GateResult, NodeRecord, NodeStatus, ObjectId, Reason, RoundKind, RunState};
+use crate::plan::Digest;
+
+#[derive(Serialize)]
+struct ListedGate<'a> {
+    round: RoundKind,
+    node: &'a Option<String>,
+    tree: &'a ObjectId,
+    reused: bool,
+    clean: bool,
+    #[serde(flatten)]
+    result: &'a GateResult,
+}
+
+#[derive(Serialize)]
+struct ListedNode<'a> {
+    id: &'a str,
+    status: NodeStatus,
+    reason: Option<Reason>,
+    message: Option<&'a str>,
+    attempts: u32,
+    inherited: bool,
+    output: Option<&'a Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    files: Option<&'a BTreeMap<String, Digest>>,
+}
+
+impl<'a> ListedNode<'a> {
+    fn of(node: &'a NodeRecord) -> Self {
+        Self {
+            id: &node.id,
+            status: node.status,
+            reason: node.failure.as_ref().map(|failure| failure.reason),
+            message: node.failure.as_ref().map(|failure| failure.message.as_str()),
+            attempts: node.attempts(),
+            inherited: node.inherited().is_some(),
+            output: node.work.as_ref().map(|work| &work.output),
+            files: node.work.as_ref().map(|work| &work.files).filter(|files| !files.is_empty()),
+        }
+    }
+}
+
+/// Builds the document that `--json` prints.
+pub fn document(state: &RunState, evidence: &Path) -> Value {
+    let mut gates = Vec::new();
+    for round in &state.rounds {
+        gates.extend(round.gates.iter().map(|result| ListedGate {
+            round: round.round,
+            node: &round.node,
+            tree: &round.tree,
+            reused: round.reused,
+            clean: round.clean,
+            result,
+        }));
+    }
+    let mut document = facts(state);
+    document["start"] = json!(state.run.start.commit);
+    document["evidence"] = json!(evidence.display().to_string());
+    document["sandbox"] = json!(state.run.isolation.backend);
+    document["gates"] = json!(gates);
+    document["steps"] = json!(state.steps);
+    document["warnings"] = json!(state.warnings);
+    document
+}
+
+/// Builds what `--json` and the receipt have in common.
+pub fn facts(state: &RunState) -> Value {
+    let result = state
+        .landed
+        .as_ref()
+        .map(|landed| json!({"commit": landed.commit, "tree": landed.tree, "branch": landed.branch}));
+    json!({
+        "run_id": state.run.run_id,
+        "name": state.run.plan.name,
+        "status": state.status,
+        "started": state.started,
+        "spec_digest": state.run.plan.spec_digest,
+        "checked": !state.run.gates.is_empty(),
+        "result": result,
+        "nodes": state.nodes.iter().map(ListedNode::of).collect::<Vec<_>>(),
+        "agents": state.calls,
+        "approvals": state.approvals,
+        "cost_usd": state.usage().cost_usd(),
+        "tokens": state.usage().tokens(),
+    })
+}

@@ -1,0 +1,46 @@
+//! Lends worktrees, each as good as a fresh clone.
+
+use anyhow::Result;
+
+use super::setup::{ignore_reports, set_up};
+use super::{Stop, Tools};
+use crate::base::{Lease, Pool, PoolLimits};
+use crate::event::{ObjectId, StepOwner};
+use crate::git::Worktree;
+
+pub type LentWorktree<'a> = Lease<'a, Worktree<'a>>;
+
+pub struct Worktrees<'a> {
+    tools: Tools<'a>,
+    pool: Pool<Worktree<'a>>,
+}
+
+impl<'a> Worktrees<'a> {
+    /// The worktrees in which nodes and reviewers work.
+    ///
+    /// Only one is checked out at a time for every two cores. In a large repository a spare often turns up sooner than
+    /// a new one is ready.
+    pub fn for_nodes(tools: Tools<'a>) -> Self {
+        let being_made = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+        Self { tools, pool: Pool::new(PoolLimits { being_made, ..PoolLimits::NONE }) }
+    }
+
+    /// The worktrees in which trees are judged, and where no agent ever runs.
+    pub fn for_gates(tools: Tools<'a>) -> Self {
+        let in_use = tools.policy.limits.parallel_rounds.max(1) as usize;
+        Self { tools, pool: Pool::new(PoolLimits { in_use, ..PoolLimits::NONE }) }
+    }
+
+    /// Lends a worktree that holds `tree` and nothing else.
+    pub fn checked_out(&self, tree: &ObjectId) -> Result<LentWorktree<'a>> {
+        self.pool.take(|spare| spare.reset(tree).is_ok(), || Worktree::create(self.tools.store, tree))
+    }
+
+    /// Lends a worktree that holds `tree`, and in which `setup` has just run.
+    pub fn set_up(&self, tree: &ObjectId, owner: &StepOwner) -> Result<LentWorktree<'a>, Stop> {
+        let mut worktree = self.checked_out(tree)?;
+        ignore_reports(self.tools, &mut worktree)?;
+        set_up(self.tools, &mut worktree, owner)?;
+        Ok(worktree)
+    }
+}
