@@ -23,10 +23,10 @@ impl Checkout {
     /// The repository around `from`. The project is the nearest directory above that has a `.paraph`.
     pub fn discover(from: &Path) -> Result<Self> {
         let mut checkout = Self::at(from)?;
-        let project = checkout.project();
-        let mut within = project.ancestors().take_while(|path| path.starts_with(&checkout.root));
+        let from = from.canonicalize()?;
+        let mut within = from.ancestors().take_while(|path| path.starts_with(&checkout.root));
         let project = within.find(|path| path.join(".paraph").is_dir()).unwrap_or(&checkout.root);
-        checkout.directory = project.strip_prefix(&checkout.root)?.display().to_string();
+        checkout.directory = directory_name(project.strip_prefix(&checkout.root)?)?;
         Ok(checkout)
     }
 
@@ -119,5 +119,13 @@ impl Checkout {
     fn user(&self) -> Option<String> {
         let config = self.open().ok()?.config().ok()?;
         config.get_string("user.email").or_else(|_| config.get_string("user.name")).ok()
+    }
+}
+
+/// A project's directory as text. With bytes replaced, it would name another directory, and the policy would be missed.
+fn directory_name(path: &Path) -> Result<String> {
+    match path.to_str() {
+        Some(name) => Ok(name.to_owned()),
+        None => bail!("the name of the project's directory {} is not UTF-8\nhelp: rename it", path.display()),
     }
 }

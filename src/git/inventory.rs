@@ -1,84 +1,127 @@
 //! Looks through the start tree for what a plain checkout would get wrong.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
-use git2::{ObjectType, Oid, Repository, Tree};
+use anyhow::{Result, anyhow, bail};
+use git2::{ObjectType, Oid, Repository};
 
-use super::{Checkout, id};
+use super::{Checkout, Git, id};
 use crate::event::ObjectId;
 
 #[derive(Default)]
 pub struct Inventory {
     /// Each submodule's path and tree, outer ones first.
-    pub submodules: Vec<(String, ObjectId)>,
+    pub submodules: Vec<(PathBuf, ObjectId)>,
     /// Object directories of the submodules.
     pub object_dirs: Vec<PathBuf>,
     /// Filters that some `.gitattributes` names, and that would change files in the user's own checkout.
     pub filters: Vec<String>,
-    pub has_attributes: bool,
+}
+
+/// The user's repository, or one of its submodules.
+struct Source<'a> {
+    repository: Repository,
+    tree: Oid,
+    /// Its path from the top of the user's checkout.
+    prefix: &'a Path,
 }
 
 impl Inventory {
-    pub fn take(checkout: &Checkout, tree: Oid) -> Result<Self> {
+    /// `git` serves to read `.gitmodules`, and needs no repository.
+    pub fn take(checkout: &Checkout, tree: Oid, git: &Git) -> Result<Self> {
         let mut inventory = Self::default();
-        inventory.add_repository(&checkout.open()?, tree, &checkout.root, "")?;
+        inventory.add_repository(
+            &Source { repository: checkout.open()?, tree, prefix: Path::new("") },
+            checkout,
+            git,
+        )?;
         inventory.filters.sort();
         inventory.filters.dedup();
         Ok(inventory)
     }
 
-    fn add_repository(&mut self, repository: &Repository, tree: Oid, root: &Path, prefix: &str) -> Result<()> {
+    fn add_repository(&mut self, source: &Source, checkout: &Checkout, git: &Git) -> Result<()> {
+        let repository = &source.repository;
         let config = repository.config()?;
         let mut is_partial = false;
         config.entries(Some(r"promisor$|partialclone$"))?.for_each(|_| is_partial = true)?;
         let objects = repository.odb()?;
-        let mut pending = vec![(prefix.to_owned(), tree)];
+        let mut gitlinks = Vec::new();
+        let mut pending = vec![(source.prefix.to_owned(), source.tree)];
         while let Some((directory, tree)) = pending.pop() {
-            let tree: Tree = repository.find_tree(tree).map_err(|_| not_fetched(&directory))?;
-            for entry in &tree {
-                let path = || format!("{directory}{}", String::from_utf8_lossy(entry.name_bytes()));
+            for entry in &repository.find_tree(tree).map_err(|_| not_fetched(&directory))? {
+                let path = || directory.join(OsStr::from_bytes(entry.name_bytes()));
                 match entry.kind() {
-                    Some(ObjectType::Tree) => pending.push((path() + "/", entry.id())),
-                    Some(ObjectType::Commit) => self.add_submodule(root, &path(), entry.id())?,
+                    Some(ObjectType::Tree) => pending.push((path(), entry.id())),
+                    Some(ObjectType::Commit) => gitlinks.push((path(), entry.id())),
                     _ if is_partial && !objects.exists(entry.id()) => return Err(not_fetched(&path())),
                     _ if entry.name_bytes() == b".gitattributes" => {
-                        self.has_attributes = true;
-                        let blob = repository.find_blob(entry.id())?;
-                        let text = String::from_utf8_lossy(blob.content());
-                        let named = text.split_whitespace().filter_map(|word| word.strip_prefix("filter="));
-                        let defined = |name: &str| {
-                            ["smudge", "process"]
-                                .iter()
-                                .any(|key| config.get_entry(&format!("filter.{name}.{key}")).is_ok())
-                        };
-                        self.filters.extend(named.filter(|name| *name == "lfs" || defined(name)).map(str::to_owned));
+                        self.add_filters(repository.find_blob(entry.id())?.content(), &config);
                     }
                     _ => {}
                 }
             }
         }
+        if gitlinks.is_empty() {
+            return Ok(());
+        }
+        // A gitlink that `.gitmodules` does not name stays an empty directory, as it does in any clone.
+        let declared = declared_submodules(source, git)?;
+        for (path, commit) in gitlinks.iter().filter(|(path, _)| declared.contains(path)) {
+            let submodule = open_submodule(checkout, path, *commit)?;
+            self.submodules.push((path.clone(), id(submodule.tree)));
+            self.object_dirs.push(submodule.repository.commondir().join("objects").canonicalize()?);
+            self.add_repository(&submodule, checkout, git)?;
+        }
         Ok(())
     }
 
-    fn add_submodule(&mut self, root: &Path, path: &str, commit: Oid) -> Result<()> {
-        let found = Repository::open(root.join(path)).ok().and_then(|module| {
-            let tree = module.find_commit(commit).ok()?.tree_id();
-            Some((module, tree))
-        });
-        let Some((module, tree)) = found else {
-            bail!(
-                "the submodule {path} is not checked out at {commit}\nhelp: run `git submodule update --init --recursive`, or give actions/checkout `submodules: recursive`"
-            );
-        };
-        self.submodules.push((path.to_owned(), id(tree)));
-        self.object_dirs.push(module.commondir().join("objects").canonicalize()?);
-        self.add_repository(&module, tree, root, &format!("{path}/"))
+    fn add_filters(&mut self, attributes: &[u8], config: &git2::Config) {
+        let text = String::from_utf8_lossy(attributes);
+        for name in text.split_whitespace().filter_map(|word| word.strip_prefix("filter=")) {
+            let is_set = |key| config.get_entry(&format!("filter.{name}.{key}")).is_ok();
+            if name == "lfs" || is_set("smudge") || is_set("process") {
+                self.filters.push(name.to_owned());
+            }
+        }
     }
 }
 
-fn not_fetched(path: &str) -> anyhow::Error {
-    anyhow::anyhow!(
-        "this is a partial clone, and `{path}` has not been fetched\nhelp: gates need every file: run `git sparse-checkout disable`, or clone without a filter"
+/// The paths that a repository's `.gitmodules` names, from the top of the user's checkout.
+fn declared_submodules(source: &Source, git: &Git) -> Result<Vec<PathBuf>> {
+    let tree = source.repository.find_tree(source.tree)?;
+    let Some(entry) = tree.get_name(".gitmodules").filter(|entry| entry.kind() == Some(ObjectType::Blob)) else {
+        return Ok(Vec::new());
+    };
+    let git = git.clone().stdin(source.repository.find_blob(entry.id())?.content());
+    let query = ["config", "--file", "-", "--no-includes", "-z", "--get-regexp", r"^submodule\..*\.path$"];
+    let answer = git.ask(&query).map_err(|error| {
+        let file = source.prefix.join(".gitmodules");
+        anyhow!("cannot read {}: {error:#}\nhelp: mend that file and commit it", file.display())
+    })?;
+    // Each setting is its key, a line break and its value.
+    let settings = answer.stdout.split(|byte| *byte == 0);
+    let values = settings.filter_map(|setting| setting.splitn(2, |byte| *byte == b'\n').nth(1));
+    Ok(values.map(|path| source.prefix.join(OsStr::from_bytes(path))).collect())
+}
+
+fn open_submodule<'a>(checkout: &Checkout, path: &'a Path, commit: Oid) -> Result<Source<'a>> {
+    if let Ok(repository) = Repository::open(checkout.root.join(path))
+        && let Ok(tree) = repository.find_commit(commit).map(|commit| commit.tree_id())
+    {
+        return Ok(Source { repository, tree, prefix: path });
+    }
+    bail!(
+        "the submodule {} is not checked out at {commit}\nhelp: run `git submodule update --init --recursive`, or give actions/checkout `submodules: recursive`",
+        path.display()
+    )
+}
+
+fn not_fetched(path: &Path) -> anyhow::Error {
+    anyhow!(
+        "this is a partial clone, and `{}` has not been fetched\nhelp: gates need every file: run `git sparse-checkout disable`, or clone without a filter",
+        path.display()
     )
 }

@@ -1,16 +1,29 @@
 //! Runs the `git` program.
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 
-use crate::process::{Command, Halt, find_program, variable};
+use super::borrowed::Borrowed;
+use crate::event::Exit;
+use crate::process::{Command, Finished, Halt, find_program, variable};
 
 /// A git command under construction.
 #[derive(Clone)]
 pub struct Git {
     command: Command,
     halt: Halt,
+    /// Set for a command in a run's repository.
+    borrowed: Option<Arc<Borrowed>>,
+}
+
+/// The outcome of a command that says yes with exit code 0, and no with 1.
+pub(super) struct Answer {
+    pub is_yes: bool,
+    pub stdout: Vec<u8>,
 }
 
 impl Git {
@@ -32,7 +45,7 @@ impl Git {
     fn new(directory: &Path, halt: &Halt) -> Result<Self> {
         let program = find_program("git").context("`git` is not on PATH\nhelp: install git")?.display().to_string();
         let argv = [&program, "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "gc.auto=0"];
-        Ok(Self { command: Command::new(argv, directory), halt: halt.clone() })
+        Ok(Self { command: Command::new(argv, directory), halt: halt.clone(), borrowed: None })
     }
 
     pub fn env(mut self, name: &str, value: impl ToString) -> Self {
@@ -50,24 +63,79 @@ impl Git {
         self
     }
 
+    /// For commands that are given `-z --stdin`.
+    pub(super) fn stdin_paths(mut self, paths: &[PathBuf]) -> Self {
+        self.command.stdin.clear();
+        for path in paths {
+            self.command.stdin.extend_from_slice(path.as_os_str().as_bytes());
+            self.command.stdin.push(0);
+        }
+        self
+    }
+
+    /// Makes a failure say so if borrowed objects have vanished.
+    pub(super) fn borrowing(mut self, borrowed: &Arc<Borrowed>) -> Self {
+        self.borrowed = Some(Arc::clone(borrowed));
+        self
+    }
+
     /// Its stdout. A failure is an error that holds what git said.
     pub fn run(&self, arguments: &[&str]) -> Result<Vec<u8>> {
-        let mut command = self.command.clone();
-        command.argv.extend(arguments.iter().map(|argument| (*argument).to_owned()));
-        let finished = command.run(&self.halt, &|| false)?;
+        let finished = self.finish(arguments)?;
         if !finished.exit.is_success() {
-            let said = String::from_utf8_lossy(&finished.stderr.head);
-            bail!("git {} {}: {}", arguments.first().unwrap_or(&""), finished.exit, said.trim());
+            return Err(self.failure(arguments, &finished));
         }
         Ok(finished.stdout.head)
+    }
+
+    /// As [`Self::run`], for a command whose exit code 1 is an answer and not a failure.
+    pub(super) fn ask(&self, arguments: &[&str]) -> Result<Answer> {
+        let finished = self.finish(arguments)?;
+        match finished.exit {
+            Exit::Code(code @ (0 | 1)) => Ok(Answer { is_yes: code == 0, stdout: finished.stdout.head }),
+            _ => Err(self.failure(arguments, &finished)),
+        }
+    }
+
+    fn finish(&self, arguments: &[&str]) -> Result<Finished> {
+        let mut command = self.command.clone();
+        command.argv.extend(arguments.iter().map(|argument| (*argument).to_owned()));
+        command.run(&self.halt, &|| false)
+    }
+
+    fn failure(&self, arguments: &[&str], finished: &Finished) -> anyhow::Error {
+        let said = String::from_utf8_lossy(&finished.stderr.head);
+        let error = anyhow!("git {} {}: {}", arguments.first().unwrap_or(&""), finished.exit, said.trim());
+        match &self.borrowed {
+            Some(borrowed) => borrowed.explain(error),
+            None => error,
+        }
     }
 
     pub fn text(&self, arguments: &[&str]) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.run(arguments)?).trim_end().to_owned())
     }
 
-    /// For commands that were given `-z`.
+    /// For commands that were given `-z`. Bytes that are not UTF-8 are replaced, so the names serve only for show.
     pub fn paths(&self, arguments: &[&str]) -> Result<Vec<String>> {
         Ok(String::from_utf8_lossy(&self.run(arguments)?).split_terminator('\0').map(str::to_owned).collect())
     }
+
+    /// As [`Self::paths`], with every name as it is.
+    pub(super) fn exact_paths(&self, arguments: &[&str]) -> Result<Vec<PathBuf>> {
+        Ok(split_paths(&self.run(arguments)?))
+    }
+
+    /// Tells whether this git is at least the given major and minor version.
+    pub(super) fn is_at_least(&self, wanted: (u32, u32)) -> Result<bool> {
+        let said = self.text(&["version"])?;
+        let mut numbers = said.trim_start_matches("git version ").split('.').map_while(|part| part.parse().ok());
+        Ok(numbers.next().zip(numbers.next()).is_none_or(|version| version >= wanted))
+    }
+}
+
+/// Splits the output of a command that was given `-z`.
+pub(super) fn split_paths(output: &[u8]) -> Vec<PathBuf> {
+    let names = output.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+    names.map(|name| PathBuf::from(OsStr::from_bytes(name))).collect()
 }

@@ -1,11 +1,12 @@
 //! Removes what children leave behind.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 /// Unlinking mostly waits for the disk, so many threads help even on two cores.
 const REMOVERS: usize = 32;
@@ -14,33 +15,54 @@ const FILES_FOR_A_REMOVER: usize = 500;
 
 /// Removes a file, a link or a whole directory, as far as it can.
 pub fn remove_tree(path: &Path) {
-    if path.symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
-        let _ = unlock(path, || Ok(fs::remove_dir_all(path)?));
-    } else {
+    if !path.symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
         let _ = fs::remove_file(path);
+    } else if fs::remove_dir_all(path).is_err() {
+        // Some tools make directories that cannot be written, as Go does for its module cache.
+        make_directories_writable(path);
+        let _ = fs::remove_dir_all(path);
     }
 }
 
-/// Runs a removal. If it fails, makes the directories writable (Go's module cache is not) and tries once more.
-pub(super) fn unlock(root: &Path, remove: impl Fn() -> Result<()>) -> Result<()> {
-    remove().or_else(|_| {
-        let mut pending = vec![root.to_owned()];
-        while let Some(directory) = pending.pop() {
-            let _ = fs::set_permissions(&directory, fs::Permissions::from_mode(0o755));
-            let entries = fs::read_dir(&directory).into_iter().flatten().flatten();
-            pending.extend(
-                entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()),
-            );
+/// As [`remove_tree`], but it is an error if anything is left.
+pub(super) fn remove(path: &Path) -> Result<()> {
+    remove_tree(path);
+    let is_gone = path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+    ensure!(
+        is_gone,
+        "cannot remove {}\nhelp: look for a file there that is immutable or another user's",
+        path.display()
+    );
+    Ok(())
+}
+
+/// Adds permission bits to a file or a directory that lacks them, as far as it can. A link is left as it is.
+pub(super) fn grant(path: &Path, bits: u32) {
+    let Ok(found) = path.symlink_metadata() else { return };
+    let mode = found.permissions().mode();
+    if !found.is_symlink() && mode & bits != bits {
+        let _ = fs::set_permissions(path, fs::Permissions::from_mode(mode | bits));
+    }
+}
+
+fn make_directories_writable(root: &Path) {
+    let mut pending = vec![root.to_owned()];
+    while let Some(directory) = pending.pop() {
+        grant(&directory, 0o700);
+        for entry in fs::read_dir(&directory).into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                pending.push(entry.path());
+            }
         }
-        remove()
-    })
+    }
 }
 
 /// As [`remove_tree`], for a directory that may hold several large checkouts, and that nothing else is using.
-pub(super) fn remove_large_tree(root: &Path) {
+/// `last` is a file directly in it, which stays until all else has gone.
+pub(super) fn remove_large_tree(root: &Path, last: &Path) {
     let entries = walkdir::WalkDir::new(root).follow_root_links(false).into_iter().flatten();
-    let files: Vec<PathBuf> =
-        entries.filter(|entry| !entry.file_type().is_dir()).map(|entry| entry.into_path()).collect();
+    let files = entries.filter(|entry| !entry.file_type().is_dir()).map(|entry| entry.into_path());
+    let files: Vec<PathBuf> = files.filter(|file| file != last).collect();
     // Neighbours stay together, since a directory takes one removal at a time.
     let batches = Mutex::new(files.chunks(FILES_FOR_A_REMOVER));
     let next = || batches.lock().unwrap_or_else(PoisonError::into_inner).next();
@@ -51,5 +73,8 @@ pub(super) fn remove_large_tree(root: &Path) {
             let _ = std::thread::Builder::new().spawn_scoped(threads, remove);
         }
     });
+    for entry in fs::read_dir(root).into_iter().flatten().flatten().filter(|entry| entry.path() != last) {
+        remove_tree(&entry.path());
+    }
     remove_tree(root);
 }

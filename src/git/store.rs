@@ -1,33 +1,39 @@
 //! A run's private repository. It borrows the user's objects and holds every tree that the run makes.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
-use git2::{MergeOptions, ObjectType, Odb, Oid, Repository, Signature, TreeWalkMode, TreeWalkResult};
+use git2::{FileMode, ObjectType, Odb, Oid, Repository, Signature};
 
+use super::borrowed::Borrowed;
 use super::inventory::Inventory;
-use super::removal::remove_large_tree;
-use super::{Checkout, Git, id, oid, remove_tree};
+use super::merge::Merges;
+use super::scratch::Scratch;
+use super::{Checkout, Git, id, oid};
 use crate::event::{ObjectId, Revision};
 use crate::process::Halt;
 
-const AUTHOR: (&str, &str) = ("paraph[bot]", "paraph[bot]@users.noreply.github.com");
+pub(super) const AUTHOR: (&str, &str) = ("paraph[bot]", "paraph[bot]@users.noreply.github.com");
 
 pub struct Store {
     /// Holds the repository and every worktree, and goes when the run ends.
-    root: PathBuf,
+    scratch: Scratch,
     repository: Mutex<Repository>,
+    borrowed: Arc<Borrowed>,
     names: AtomicUsize,
     heads: Mutex<HashMap<ObjectId, ObjectId>>,
+    pub(super) merges: Merges,
     pub(super) halt: Halt,
     /// Ours first, then those that it borrows from.
     pub(super) object_dirs: Vec<PathBuf>,
-    pub(super) submodules: Vec<(String, ObjectId)>,
-    pub(super) has_attributes: bool,
+    /// Each submodule's path and tree, outer ones first.
+    pub(super) submodules: Vec<(PathBuf, ObjectId)>,
     pub checkout: Checkout,
     pub start: Revision,
 }
@@ -41,11 +47,16 @@ pub struct ChangedFile {
 impl Store {
     /// Where the run with this id keeps its files while it lasts.
     pub fn scratch_root(run_id: &str) -> PathBuf {
-        let temp = std::env::temp_dir();
-        temp.canonicalize().unwrap_or(temp).join(format!("paraph-{run_id}"))
+        Scratch::path_for(run_id)
     }
 
     pub fn create(checkout: &Checkout, start: &Revision, run_id: &str, halt: &Halt) -> Result<Self> {
+        // Paths reach children, and their sandbox, as text.
+        ensure!(
+            checkout.private_paths().iter().all(|path| path.to_str().is_some()),
+            "the path of the repository at {} is not UTF-8\nhelp: move it, or clone it elsewhere",
+            checkout.root.display()
+        );
         let is_committed =
             |directory| anyhow::Ok(checkout.open()?.find_tree(oid(&start.tree)?)?.get_path(directory).is_ok());
         ensure!(
@@ -53,26 +64,29 @@ impl Store {
             "the project's directory {} is not in the start commit\nhelp: commit it first",
             checkout.directory
         );
-        let inventory = Inventory::take(checkout, oid(&start.tree)?)?;
-        let root = Self::scratch_root(run_id);
-        std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700).create(&root).with_context(|| {
-            format!("cannot create {}\nhelp: set TMPDIR to a directory with room for worktrees", root.display())
-        })?;
-        let mut borrowed = vec![checkout.git_dir.join("objects")];
-        borrowed.extend(inventory.object_dirs);
-        let repository = lay_out(&root.join("store"), &borrowed, &start.commit, checkout, true)
-            .and_then(|()| Ok(Repository::open_bare(root.join("store"))?));
+        let scratch = Scratch::create(run_id)?;
+        scratch.remove_abandoned_neighbours();
+        let git_dir = scratch.path.join("store");
+        // With a repository of its own named, git does not look for one above the temporary directory.
+        let git = Git::isolated(&scratch.path, halt)?.env("GIT_DIR", git_dir.display());
+        let inventory = Inventory::take(checkout, oid(&start.tree)?, &git)?;
+
+        let mut lenders = vec![checkout.git_dir.join("objects")];
+        lenders.extend(inventory.object_dirs);
+        lay_out(&git_dir, &lenders, &start.commit, checkout, true)?;
+        let roots = std::iter::once(&start.commit).chain(inventory.submodules.iter().map(|(_, tree)| tree));
         let store = Self {
-            repository: Mutex::new(repository.inspect_err(|_| remove_tree(&root))?),
+            repository: Mutex::new(Repository::open_bare(&git_dir)?),
+            object_dirs: with_alternates(vec![git_dir.join("objects")]),
+            borrowed: Arc::new(Borrowed { git_dir, roots: roots.map(oid).collect::<Result<_>>()? }),
             names: AtomicUsize::new(0),
             heads: Mutex::new(HashMap::from([(start.tree.clone(), start.commit.clone())])),
+            merges: Merges::default(),
             halt: halt.clone(),
-            object_dirs: with_alternates([root.join("store/objects")].into()),
             submodules: inventory.submodules,
-            has_attributes: inventory.has_attributes,
             checkout: checkout.clone(),
             start: start.clone(),
-            root,
+            scratch,
         };
         inventory.filters.iter().try_for_each(|filter| store.refuse_filter(filter))?;
         Ok(store)
@@ -94,18 +108,23 @@ impl Store {
 
     /// An empty directory that nothing else uses.
     pub fn new_directory(&self) -> Result<PathBuf> {
-        let path = self.root.join(self.names.fetch_add(1, Relaxed).to_string());
+        let path = self.scratch.path.join(self.names.fetch_add(1, Relaxed).to_string());
         fs::create_dir(&path).with_context(|| format!("cannot create {}", path.display()))?;
         Ok(path)
     }
 
     pub(super) fn git(&self) -> Result<Git> {
-        Ok(Git::isolated(&self.root, &self.halt)?.env("GIT_DIR", self.root.join("store").display()))
+        self.git_at(&self.scratch.path)
+    }
+
+    fn git_at(&self, directory: &Path) -> Result<Git> {
+        let git = Git::isolated(directory, &self.halt)?.borrowing(&self.borrowed);
+        Ok(git.env("GIT_DIR", self.borrowed.git_dir.display()))
     }
 
     /// Git on a worktree, with our repository and our index: nothing that a child wrote there is obeyed.
     pub(super) fn git_in(&self, worktree: &Path, index: &Path) -> Result<Git> {
-        let git = Git::isolated(worktree, &self.halt)?.env("GIT_DIR", self.root.join("store").display());
+        let git = self.git_at(worktree)?;
         Ok(git.env("GIT_WORK_TREE", worktree.display()).env("GIT_INDEX_FILE", index.display()))
     }
 
@@ -113,15 +132,17 @@ impl Store {
         self.repository.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Works with libgit2 on our repository. A failure says so if borrowed objects have vanished.
+    pub(super) fn with_repository<T>(&self, work: impl FnOnce(&Repository) -> Result<T>) -> Result<T> {
+        work(&self.repository()).map_err(|error| self.borrowed.explain(error))
+    }
+
+    /// The paths of a tree's files and links. Bytes that are not UTF-8 are replaced.
     pub fn files(&self, tree: &ObjectId) -> Result<Vec<String>> {
-        let mut files = Vec::new();
-        self.repository().find_tree(oid(tree)?)?.walk(TreeWalkMode::PreOrder, |directory, entry| {
-            if entry.kind() == Some(ObjectType::Blob) {
-                files.push(format!("{directory}{}", String::from_utf8_lossy(entry.name_bytes())));
-            }
-            TreeWalkResult::Ok
-        })?;
-        Ok(files)
+        let files = self.with_repository(|repository| files_in(repository, oid(tree)?))?;
+        let mut paths: Vec<String> = files.iter().map(|file| file.path.to_string_lossy().into_owned()).collect();
+        paths.sort();
+        Ok(paths)
     }
 
     pub fn changed_files(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<ChangedFile>> {
@@ -139,7 +160,7 @@ impl Store {
     }
 
     pub fn blob(&self, blob: &ObjectId) -> Result<Vec<u8>> {
-        Ok(self.repository().find_blob(oid(blob)?)?.content().to_vec())
+        self.with_repository(|repository| Ok(repository.find_blob(oid(blob)?)?.content().to_vec()))
     }
 
     /// A patch that `git apply` takes. Without `binary` it only names the binary files that differ.
@@ -159,30 +180,12 @@ impl Store {
         Ok(ObjectId(git.text(&["write-tree"])?))
     }
 
-    /// Applies the difference from `base` to `theirs` on `ours`, or names the paths that conflict.
-    pub fn merge(&self, base: &ObjectId, ours: &ObjectId, theirs: &ObjectId) -> Result<Result<ObjectId, Vec<String>>> {
-        if base == ours {
-            return Ok(Ok(theirs.clone()));
-        }
-        let repository = self.repository();
-        let tree = |id: &ObjectId| anyhow::Ok(repository.find_tree(oid(id)?)?);
-        let mut index = repository.merge_trees(
-            &tree(base)?,
-            &tree(ours)?,
-            &tree(theirs)?,
-            Some(MergeOptions::new().find_renames(true)),
-        )?;
-        let entries =
-            index.conflicts()?.flatten().filter_map(|conflict| conflict.our.or(conflict.their).or(conflict.ancestor));
-        let conflicts: Vec<String> = entries.map(|entry| String::from_utf8_lossy(&entry.path).into_owned()).collect();
-        Ok(if conflicts.is_empty() { Ok(id(index.write_tree_to(&repository)?)) } else { Err(conflicts) })
-    }
-
     pub fn commit(&self, parent: &ObjectId, tree: &ObjectId, message: &str, seconds: i64) -> Result<ObjectId> {
-        let repository = self.repository();
         let author = Signature::new(AUTHOR.0, AUTHOR.1, &git2::Time::new(seconds, 0))?;
-        let (tree, parent) = (repository.find_tree(oid(tree)?)?, repository.find_commit(oid(parent)?)?);
-        Ok(id(repository.commit(None, &author, &author, message, &tree, &[&parent])?))
+        self.with_repository(|repository| {
+            let (tree, parent) = (repository.find_tree(oid(tree)?)?, repository.find_commit(oid(parent)?)?);
+            Ok(id(repository.commit(None, &author, &author, message, &tree, &[&parent])?))
+        })
     }
 
     /// A commit with this tree, for a worktree's HEAD.
@@ -227,10 +230,29 @@ impl Store {
     }
 }
 
-impl Drop for Store {
-    fn drop(&mut self) {
-        remove_large_tree(&self.root);
+/// A file or a link in a tree.
+pub(super) struct TreeFile {
+    pub path: PathBuf,
+    pub blob: Oid,
+    pub is_link: bool,
+}
+
+/// Every file and link of a tree, at any depth. The walk in `git2` fails on a directory whose name is not UTF-8.
+pub(super) fn files_in(repository: &Repository, tree: Oid) -> Result<Vec<TreeFile>> {
+    let mut files = Vec::new();
+    let mut pending = vec![(PathBuf::new(), tree)];
+    while let Some((directory, tree)) = pending.pop() {
+        for entry in &repository.find_tree(tree)? {
+            let path = directory.join(OsStr::from_bytes(entry.name_bytes()));
+            let is_link = entry.filemode() == i32::from(FileMode::Link);
+            match entry.kind() {
+                Some(ObjectType::Tree) => pending.push((path, entry.id())),
+                Some(ObjectType::Blob) => files.push(TreeFile { path, blob: entry.id(), is_link }),
+                _ => {}
+            }
+        }
     }
+    Ok(files)
 }
 
 /// A tree's entries go first, so that the destination never holds a tree that it cannot read.

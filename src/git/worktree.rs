@@ -1,113 +1,128 @@
 //! A directory where children work, with a home and a temporary directory beside it.
 //!
-//! Children get a small repository of their own in it, to use as they like. We never read that one: what changed is
-//! found from outside, with an index that they cannot reach.
+//! Children get a small repository of their own in it, to use as they like. We never obey that one: what changed is
+//! found from outside, with stamps and an index that they cannot reach.
 
+use std::collections::HashMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use super::removal::{remove_tree, unlock};
+use super::removal::{remove, remove_tree};
+use super::stamps::Stamp;
 use super::store::lay_out;
-use super::{Git, Store};
+use super::untracked::Untracked;
+use super::working_copy::WorkingCopy;
+use super::{Snapshot, Store};
 use crate::event::ObjectId;
-use crate::process::Place;
+use crate::process::{Halted, Place};
 
 /// What tools drop into a project without being asked. It never counts as a change.
 const LITTER: &str = "__pycache__/\n.aider*\n";
+/// A directory in which `setup` made more files than this holds installed packages, and is ignored whole.
 const MOST_FILES_IGNORED_BY_NAME: usize = 500;
+/// The children's git tries every rule on every path, so it is told no more than this many of setup's files.
+const MOST_RULES_FOR_CHILDREN: usize = 2000;
 
 pub struct Worktree<'a> {
     store: &'a Store,
+    /// Holds `home`, `tmp`, and `work` with the root in it.
     base: PathBuf,
+    /// A reset may move the worktree, so this and [`Self::place`] hold only until the next one.
     pub root: PathBuf,
     /// The tree that was last checked out.
     pub tree: ObjectId,
-    /// Ignore rules of our own, for what `setup` made.
+    own: WorkingCopy<'a>,
+    /// Outer ones first.
+    submodules: Vec<WorkingCopy<'a>>,
+    /// Ignore rules of our own, as in `.gitignore`.
     excludes: String,
-}
-
-pub struct Snapshot {
-    pub tree: ObjectId,
-    /// Submodules whose files were edited. Such an edit cannot land.
-    pub edited_submodules: Vec<String>,
-    /// A sentence for each thing in the worktree that the tree does not hold, though its author may expect it to.
-    pub warnings: Vec<String>,
+    /// Ignore rules that tell the children's git of what `setup` made.
+    rules_for_children: Vec<Vec<u8>>,
 }
 
 impl<'a> Worktree<'a> {
     pub fn create(store: &'a Store, tree: &ObjectId) -> Result<Self> {
         let base = store.new_directory()?;
         // Some tools name a project after its directory.
-        let name = store.checkout.root.file_name().unwrap_or("project".as_ref());
-        let mut worktree =
-            Self { store, root: base.join("work").join(name), base, tree: tree.clone(), excludes: String::new() };
-        worktree.reset(tree)?;
+        let root = base.join("work").join(store.checkout.root.file_name().unwrap_or("project".as_ref()));
+        let submodules = store.submodules.iter().map(|(path, tree)| WorkingCopy::new(store, &root, path, tree));
+        let mut worktree = Self {
+            own: WorkingCopy::new(store, &root, Path::new(""), tree)?,
+            submodules: submodules.collect::<Result<_>>()?,
+            tree: tree.clone(),
+            excludes: String::new(),
+            rules_for_children: Vec::new(),
+            store,
+            base,
+            root,
+        };
+        worktree.check_out(tree)?;
         Ok(worktree)
     }
 
-    /// Makes it as good as new: nothing of its last user is left, ignored or not.
+    /// Makes it equal to a new worktree of `tree`, whatever its last user did. Files that nobody touched are kept.
+    ///
+    /// If something cannot be removed, the worktree moves to a new directory.
     pub fn reset(&mut self, tree: &ObjectId) -> Result<()> {
-        for directory in ["home", "tmp"].map(|name| self.base.join(name)) {
-            remove_tree(&directory);
-            fs::create_dir(&directory)?;
+        match self.remove_differences().and_then(|()| self.check_out(tree)) {
+            Err(error) if !error.is::<Halted>() => {
+                remove_tree(&self.base);
+                *self = Self::create(self.store, tree)?;
+                Ok(())
+            }
+            outcome => outcome,
         }
-        self.excludes.clear();
-        self.check_out(tree, "-ffdxq")
     }
 
-    /// Moves to another tree and keeps ignored files, so that caches stay warm. Unchanged files keep their times.
-    pub fn switch(&mut self, tree: &ObjectId) -> Result<()> {
-        self.check_out(tree, "-ffdq")
-    }
-
-    /// Undoes edits to tracked files, and leaves the others.
-    pub fn restore(&self) -> Result<()> {
-        self.git(0, "")?.run(&["read-tree", "--reset", "-u", &self.tree.0]).map(drop)
-    }
-
-    fn check_out(&mut self, tree: &ObjectId, clean: &str) -> Result<()> {
-        let is_new = !self.root.exists();
-        fs::create_dir_all(&self.root)?;
-        self.write_excludes()?;
-        let own = std::iter::once(("", tree));
-        for (part, (path, tree)) in
-            own.chain(self.store.submodules.iter().map(|(path, tree)| (path.as_str(), tree))).enumerate()
-        {
-            let git = self.git(part, path)?;
-            git.run(&["read-tree", "--reset", "-u", &tree.0])?;
-            if !is_new {
-                unlock(&self.root.join(path), || git.run(&["clean", clean]).map(drop))?;
+    fn remove_differences(&mut self) -> Result<()> {
+        // Without a sandbox, a child can also reach the directories above the root, where tools look for settings.
+        let as_made = Stamp::of(&self.own.private_file(""))?.access;
+        for kept in [&self.base.join("work"), &self.root] {
+            let directory = kept.parent().unwrap_or(&self.base);
+            ensure!(Stamp::of(directory)?.access == as_made, "{} was altered", directory.display());
+            for entry in fs::read_dir(directory)? {
+                let path = entry?.path();
+                if path != *kept {
+                    remove(&path)?;
+                }
             }
         }
-        self.tree = tree.clone();
-
-        let git_dir = self.root.join(".git");
-        remove_tree(&git_dir);
-        lay_out(&git_dir, &self.store.object_dirs, &self.store.head_for(tree)?, &self.store.checkout, false)?;
-        fs::copy(self.base.join("0.index"), git_dir.join("index"))?;
-        // Git compares this time with its entries' to see which of them it cannot trust.
-        fs::File::open(git_dir.join("index"))?.set_modified(self.base.join("0.index").metadata()?.modified()?)?;
-        fs::create_dir(git_dir.join("info"))?;
-        fs::copy(self.base.join("excludes"), git_dir.join("info/exclude"))?;
-        Ok(())
+        ensure!(!self.root.is_symlink(), "{} was replaced", self.root.display());
+        self.own.remove_differences()?;
+        self.submodules.iter_mut().try_for_each(WorkingCopy::remove_differences)
     }
 
-    /// Git on the worktree itself (part 0) or on one of its submodules.
-    fn git(&self, part: usize, path: &str) -> Result<Git> {
-        let directory = self.root.join(path);
-        if part > 0 {
-            // Git would look into a repository there, and obey its configuration.
-            anyhow::ensure!(
-                directory.canonicalize().is_ok_and(|real| real == directory),
-                "the submodule {path} was moved or removed"
-            );
-            remove_tree(&directory.join(".git"));
+    /// Fills in all that a new worktree has, around the tracked files that are already there.
+    fn check_out(&mut self, tree: &ObjectId) -> Result<()> {
+        fs::create_dir(self.base.join("home"))?;
+        fs::create_dir(self.base.join("tmp"))?;
+        self.own.check_out(tree)?;
+        for submodule in &mut self.submodules {
+            let is_in_tree = submodule.root.canonicalize().is_ok_and(|real| real == submodule.root && real.is_dir());
+            ensure!(is_in_tree, "the submodule {} was moved or removed", submodule.prefix.display());
+            submodule.check_out(&submodule.tree.clone())?;
         }
-        let git = self.store.git_in(&directory, &self.base.join(format!("{part}.index")))?;
-        Ok(git.config("core.excludesFile", self.base.join("excludes").display()))
+        self.tree = tree.clone();
+        self.excludes.clear();
+        self.rules_for_children.clear();
+        self.make_childrens_repository()?;
+        self.write_excludes()
+    }
+
+    fn make_childrens_repository(&self) -> Result<()> {
+        let git_dir = self.root.join(".git");
+        lay_out(&git_dir, &self.store.object_dirs, &self.store.head_for(&self.tree)?, &self.store.checkout, false)?;
+        fs::copy(self.own.index(), git_dir.join("index"))?;
+        // Git compares this time with its entries' to see which of them it cannot trust.
+        fs::File::open(git_dir.join("index"))?.set_modified(self.own.index().metadata()?.modified()?)?;
+        Ok(fs::create_dir(git_dir.join("info"))?)
+    }
+
+    fn copies(&self) -> impl Iterator<Item = &WorkingCopy<'a>> {
+        std::iter::once(&self.own).chain(&self.submodules)
     }
 
     pub fn place(&self) -> Place {
@@ -128,101 +143,90 @@ impl<'a> Worktree<'a> {
         place
     }
 
-    /// Tracked files that differ from the tree.
-    pub fn modified(&self) -> Result<Vec<String>> {
-        Ok(self.flagged()?.into_iter().filter(|(_, is_untouched)| !is_untouched).map(|(path, _)| path).collect())
+    /// Undoes edits to tracked files, those of submodules too, and leaves the other files.
+    pub fn restore(&self) -> Result<()> {
+        self.copies().try_for_each(WorkingCopy::restore)
     }
 
-    /// Files that git calls modified, each with whether it is in fact untouched. Git says so of a file that was
-    /// committed with other line endings than `.gitattributes` now asks for.
-    fn flagged(&self) -> Result<Vec<(String, bool)>> {
-        let describe = |entry: &String| {
-            let (fields, path) = entry.split_once('\t')?;
-            let file = self.root.join(path).symlink_metadata().ok().filter(fs::Metadata::is_file);
-            let as_entry = file.and_then(|file| {
-                let mode = if file.permissions().mode() & 0o100 == 0 { "100644" } else { "100755" };
-                Some(format!("{mode} {} 0", git2::Oid::hash_file(git2::ObjectType::Blob, self.root.join(path)).ok()?))
-            });
-            Some((path.to_owned(), as_entry.as_deref() == Some(fields)))
-        };
-        Ok(self.git(0, "")?.paths(&["ls-files", "-z", "--modified", "--stage"])?.iter().filter_map(describe).collect())
+    /// The tracked files, those of submodules too, that are gone or differ from a new checkout.
+    pub fn modified(&self) -> Result<Vec<String>> {
+        let mut modified: Vec<PathBuf> = Vec::new();
+        for copy in self.copies() {
+            // A submodule that is gone has been named by the copy around it.
+            if !modified.iter().any(|path| copy.prefix.starts_with(path)) {
+                modified.extend(copy.modified(&copy.differences()?)?.iter().map(|path| copy.prefix.join(path)));
+            }
+        }
+        Ok(modified.iter().map(|path| path.display().to_string()).collect())
     }
 
     /// From now on, the untracked files that are here count as ignored, whatever becomes of `.gitignore`.
     pub fn ignore_untracked(&mut self) -> Result<()> {
-        let git = self.git(0, "")?;
-        let others =
-            |flags: &[&str]| git.paths(&[&["ls-files", "-z", "--others", "--exclude-standard"], flags].concat());
-        let mut paths = others(&[])?;
-        // Git tries every pattern on every path. So many files are installed packages, and their directories will do.
-        if paths.len() > MOST_FILES_IGNORED_BY_NAME {
-            paths = others(&["--directory", "--no-empty-directory"])?;
+        let excludes = self.excludes_file();
+        for copy in std::iter::once(&mut self.own).chain(&mut self.submodules) {
+            let untracked = Untracked::find(copy, &copy.differences()?.untracked, &excludes)?;
+            let mut visible = with_large_directories_whole(copy, untracked.files);
+            visible.extend(untracked.left_out.into_iter().map(|left_out| left_out.path));
+            let room = MOST_RULES_FOR_CHILDREN.saturating_sub(self.rules_for_children.len());
+            self.rules_for_children.extend(visible.iter().take(room).map(|path| rule_for(&copy.prefix.join(path))));
+            copy.left_by_setup.extend(visible.into_iter().chain(untracked.ignored));
         }
-        let (directories, files): (Vec<_>, Vec<_>) =
-            others(&["--ignored", "--directory"])?.into_iter().partition(|path| path.ends_with('/'));
-        let is_ignored_whole = |directory: &&String| {
-            !files.iter().chain(&directories).any(|path| path != *directory && path.starts_with(*directory))
-        };
-        paths.extend(
-            directories.iter().filter(is_ignored_whole).chain(&files).take(MOST_FILES_IGNORED_BY_NAME).cloned(),
-        );
-        let escape = |letter: char| ["\\*?[ ".contains(letter).then_some('\\'), Some(letter)];
-        self.ignore(paths.iter().map(|path| path.chars().flat_map(escape).flatten().collect()))
+        self.write_excludes()
     }
 
     /// Takes patterns as in `.gitignore`, from the repository's root.
     pub fn ignore(&mut self, patterns: impl Iterator<Item = String>) -> Result<()> {
         self.excludes.extend(patterns.map(|pattern| format!("/{}\n", pattern.replace('\n', "?"))));
-        self.write_excludes()?;
-        // The children's own `git status` should agree. Setup may have removed their repository, which does no harm.
-        let theirs = self.root.join(".git/info/exclude");
-        if theirs.canonicalize().is_ok_and(|real| real == theirs) {
-            fs::copy(self.base.join("excludes"), theirs)?;
+        self.write_excludes()
+    }
+
+    fn excludes_file(&self) -> PathBuf {
+        self.own.private_file("excludes")
+    }
+
+    fn write_excludes(&self) -> Result<()> {
+        let rules = format!("{LITTER}{}", self.excludes).into_bytes();
+        fs::write(self.excludes_file(), &rules)?;
+        // The children's own `git status` should agree. Setup may have spoilt their repository, which does no harm.
+        let info = self.root.join(".git/info");
+        let theirs = info.join("exclude");
+        if info.canonicalize().is_ok_and(|real| real == info) && remove(&theirs).is_ok() {
+            let _ = fs::write(theirs, [rules, self.rules_for_children.concat()].concat());
         }
         Ok(())
     }
 
-    fn write_excludes(&self) -> Result<()> {
-        Ok(fs::write(self.base.join("excludes"), format!("{LITTER}{}", self.excludes))?)
-    }
-
     /// The files as they are now, less the ignored ones.
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let mut edited_submodules = Vec::new();
-        for (part, (path, tree)) in self.store.submodules.iter().enumerate().rev() {
-            if !self.write_tree(part + 1, path).is_ok_and(|now| now == *tree) {
-                edited_submodules.push(path.clone());
-            }
-        }
-        let tree = self.write_tree(0, "").context("cannot read the worktree")?;
-        Ok(Snapshot { tree, edited_submodules, warnings: Vec::new() })
+        Snapshot::take(&self.own, &self.submodules, &self.excludes_file()).context("cannot read the worktree")
     }
+}
 
-    fn write_tree(&self, part: usize, path: &str) -> Result<ObjectId> {
-        let git = self.git(part, path)?;
-        // Git lists a nested repository as a directory, and would record it as an empty link. We want its files.
-        let list_nested = || {
-            anyhow::Ok(
-                git.paths(&["ls-files", "-z", "--others", "--exclude-standard"])?
-                    .into_iter()
-                    .filter(|path| path.ends_with('/'))
-                    .collect::<Vec<_>>(),
-            )
-        };
-        for _depth in 0..16 {
-            let nested = list_nested()?;
-            if nested.is_empty() {
-                break;
-            }
-            nested.iter().for_each(|directory| remove_tree(&self.root.join(path).join(directory).join(".git")));
-        }
-        let flagged = if part == 0 && self.store.has_attributes { self.flagged()? } else { Vec::new() };
-        let untouched = flagged
-            .iter()
-            .filter(|(_, is_untouched)| *is_untouched)
-            .map(|(path, _)| format!(":(exclude,literal){path}\0"));
-        let add = ["add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul"];
-        git.clone().stdin(untouched.collect::<String>().as_bytes()).run(&add)?;
-        Ok(ObjectId(git.text(&["write-tree"])?))
+/// Replaces the files of each untracked directory that has very many with that directory.
+fn with_large_directories_whole(copy: &WorkingCopy, files: Vec<PathBuf>) -> Vec<PathBuf> {
+    let mut by_outermost: HashMap<PathBuf, Vec<PathBuf>> = HashMap::new();
+    for file in files {
+        let untracked_ancestors = file.ancestors().take_while(|path| !copy.stamps.is_directory(path));
+        by_outermost.entry(untracked_ancestors.last().unwrap_or(&file).to_owned()).or_default().push(file);
     }
+    let mut paths = Vec::new();
+    for (outermost, files) in by_outermost {
+        if files.len() > MOST_FILES_IGNORED_BY_NAME { paths.push(outermost) } else { paths.extend(files) }
+    }
+    paths.sort();
+    paths
+}
+
+/// A line for `.gitignore` that matches this path. A line cannot hold a line break, so any character matches there.
+fn rule_for(path: &Path) -> Vec<u8> {
+    let mut rule = vec![b'/'];
+    for &byte in path.as_os_str().as_bytes() {
+        match byte {
+            b'\n' | b'\r' => rule.push(b'?'),
+            b'\\' | b'*' | b'?' | b'[' | b' ' => rule.extend([b'\\', byte]),
+            _ => rule.push(byte),
+        }
+    }
+    rule.push(b'\n');
+    rule
 }

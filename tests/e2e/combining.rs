@@ -234,3 +234,24 @@ fn resuming_gives_a_change_that_conflicted_another_attempt_and_a_recheck_agrees(
         "one\na\nb"
     );
 }
+
+#[test]
+fn a_git_too_old_for_merge_tree_still_merges_lines_and_loses_no_file() {
+    let mut project = Project::new();
+    let old_git = "#!/bin/sh\ncase \"$*\" in *' version') echo git version 2.34.1;; *merge-tree*) exit 129;; *) exec /usr/bin/git \"$@\";; esac\n";
+    let path = project.write("../bin/git", old_git);
+    std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    project.set_env("PATH", format!("{}:{}", path.parent().unwrap().display(), project.env["PATH"]));
+    project.commit(&[("list.txt", "1\n2\n3\n4\n5\n6\n7\n8\n"), ("name.txt", "")]);
+    let agents = [
+        ("top", "sed -i 1d list.txt; touch name"),
+        ("end", "sed -i 8d list.txt"),
+        ("nest", "mkdir name; touch name/x"),
+    ];
+    project.policy(TESTS_GATE, &agents);
+
+    let run = project.run(&["@top", "@end", "@nest, max_attempts: 1"], &[], 1);
+
+    run.assert_fates(&[("top", "succeeded"), ("end", "succeeded"), ("nest", "conflict")]);
+    assert_eq!(project.result_file(&run, "list.txt"), "2\n3\n4\n5\n6\n7");
+}

@@ -19,4 +19,6 @@ mod repositories;
 mod running;
 mod silence;
 mod steps;
+#[cfg(target_os = "linux")]
+mod trees;
 mod unaltered;

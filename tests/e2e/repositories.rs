@@ -1,6 +1,8 @@
 //! Repositories as they come. Each works, or is refused with its cause.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::support::{Project, TESTS_GATE};
@@ -194,4 +196,19 @@ fn a_sha256_repository_is_refused() {
     project.git(&["init", "-q", "--object-format=sha256"]);
     project.commit(&[]);
     project.refuses(&["id: idle, command: 'true'"], &[], "SHA-256");
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "elsewhere, every name is UTF-8")]
+fn a_repository_or_a_project_at_a_path_that_is_not_utf_8_is_refused() {
+    let mut project = project();
+    let name = OsStr::from_bytes(b"caf\xe9");
+    let moved = project.root.join(name);
+    fs::rename(&project.repo, &moved).unwrap();
+    project.repo = moved;
+    project.refuses(&["@code"], &[], "is not UTF-8\nhelp: move it");
+
+    project.repo = project.repo.join(name);
+    fs::create_dir_all(project.repo.join(".paraph")).unwrap();
+    project.refuses(&["@code"], &[], "is not UTF-8\nhelp: rename it");
 }

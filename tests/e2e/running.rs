@@ -199,7 +199,7 @@ fn an_agent_that_wrecks_its_worktree_fails_alone() {
     let project = Project::new();
     project.policy(TESTS_GATE, &[("wreck", "mkdir -p x/.GIT && echo > x/.GIT/config"), ("fine", "echo hi > fine.txt")]);
     let run = project.run(&["@wreck", "@fine"], &["--jobs", "1"], 1);
-    run.assert_fates(&[("wreck", "could-not-run"), ("fine", "succeeded")]);
+    run.assert_fates(&[("wreck", "no-change"), ("fine", "succeeded")]);
 }
 
 #[test]

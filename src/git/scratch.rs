@@ -1,0 +1,80 @@
+//! The directory in which a run keeps its repository and its worktrees.
+//!
+//! A run holds a lock in it for as long as it lives. A later run can thus tell what a killed one left, and remove it.
+
+use std::fs::{self, File};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::removal::{remove_large_tree, remove_tree};
+
+const PREFIX: &str = "paraph-";
+const LOCK: &str = "run.lock";
+
+/// A run's directory, which is removed when this is dropped.
+pub(super) struct Scratch {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+impl Scratch {
+    pub fn path_for(run_id: &str) -> PathBuf {
+        let temp = std::env::temp_dir();
+        temp.canonicalize().unwrap_or(temp).join(format!("{PREFIX}{run_id}"))
+    }
+
+    pub fn create(run_id: &str) -> Result<Self> {
+        let path = Self::path_for(run_id);
+        let advice =
+            || format!("cannot create {}\nhelp: set TMPDIR to a directory with room for worktrees", path.display());
+        fs::DirBuilder::new().mode(0o700).create(&path).with_context(advice)?;
+        let lock = take_new_lock(&path).inspect_err(|_| remove_tree(&path)).with_context(advice)?;
+        Ok(Self { path, _lock: lock })
+    }
+
+    /// Removes the directories beside this one that belong to the same user, and whose runs have died.
+    pub fn remove_abandoned_neighbours(&self) {
+        let (Some(temp), Ok(own)) = (self.path.parent(), self.path.metadata()) else { return };
+        for entry in fs::read_dir(temp).into_iter().flatten().flatten() {
+            if is_scratch_of(own.uid(), &entry) && entry.path() != self.path {
+                drop(Self::adopt(entry.path()));
+            }
+        }
+    }
+
+    /// Takes over a directory, if it has a lock that nobody holds.
+    fn adopt(path: PathBuf) -> Option<Self> {
+        if !path.join(LOCK).symlink_metadata().ok()?.is_file() {
+            return None;
+        }
+        let lock = File::options().write(true).open(path.join(LOCK)).ok()?;
+        lock.try_lock().ok()?;
+        Some(Self { path, _lock: lock })
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        // The lock goes last, so that a later run can finish a removal that was cut short.
+        remove_large_tree(&self.path, &self.path.join(LOCK));
+    }
+}
+
+/// The lock gets its name only once it is held, or another run could take the new directory for an abandoned one.
+fn take_new_lock(directory: &Path) -> Result<File> {
+    let unnamed = directory.join("new.lock");
+    let lock = File::create_new(&unnamed)?;
+    lock.lock()?;
+    fs::rename(unnamed, directory.join(LOCK))?;
+    Ok(lock)
+}
+
+/// Whether an entry is named for a run, and is a real directory that is private to this user.
+fn is_scratch_of(user: u32, entry: &fs::DirEntry) -> bool {
+    let name = entry.file_name();
+    let run_id = name.to_str().and_then(|name| name.strip_prefix(PREFIX));
+    run_id.is_some_and(|id| id.len() == 12 && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
+        && entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == user && found.mode() & 0o077 == 0)
+}

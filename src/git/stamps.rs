@@ -1,0 +1,198 @@
+//! Notes what `lstat` says of every path after a checkout, and later finds what differs.
+//!
+//! Any write, `chmod`, `touch` or new hard link moves a file's change time, which no program can set. So a file whose
+//! stamp is the same is the file that was checked out, and need not be read.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::removal::grant;
+
+/// The coarsest file systems count time in steps of two seconds.
+const LONGEST_TICK_IN_MILLISECONDS: u32 = 2100;
+
+/// Seconds and nanoseconds.
+type Time = (i64, i64);
+
+#[derive(PartialEq)]
+pub(super) struct Stamp {
+    pub kind: fs::FileType,
+    pub size: u64,
+    pub access: Access,
+    inode: u64,
+    links: u64,
+    modified: Time,
+    changed: Time,
+}
+
+/// Who may do what with a path.
+#[derive(PartialEq)]
+pub(super) struct Access {
+    pub mode: u32,
+    user: u32,
+    group: u32,
+    /// The names of a directory's extended attributes, which hold its access control lists. Its change time cannot
+    /// tell of them, since that also moves with every new entry.
+    attributes: Vec<u8>,
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Result<Self> {
+        let metadata = path.symlink_metadata().with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Self::new(&metadata, || path.to_owned()))
+    }
+
+    fn of_entry(entry: &fs::DirEntry) -> Result<Self> {
+        let metadata = entry.metadata().with_context(|| format!("cannot read {}", entry.path().display()))?;
+        Ok(Self::new(&metadata, || entry.path()))
+    }
+
+    fn new(metadata: &Metadata, path: impl FnOnce() -> PathBuf) -> Self {
+        let attributes = if metadata.is_dir() { attribute_names(&path()) } else { Vec::new() };
+        Self {
+            kind: metadata.file_type(),
+            size: metadata.len(),
+            access: Access { mode: metadata.mode(), user: metadata.uid(), group: metadata.gid(), attributes },
+            inode: metadata.ino(),
+            links: metadata.nlink(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+}
+
+/// Empty on a file system that has no extended attributes.
+fn attribute_names(path: &Path) -> Vec<u8> {
+    let length = rustix::fs::llistxattr(path, &mut [0_u8; 0]).unwrap_or(0);
+    let mut names = vec![0_u8; length];
+    if length > 0 && rustix::fs::llistxattr(path, &mut names[..]).is_err() {
+        names.fill(0);
+    }
+    names
+}
+
+/// The stamps of one checkout, by path from its root. The root itself is the empty path.
+#[derive(Default)]
+pub(super) struct Stamps {
+    paths: HashMap<PathBuf, Stamp>,
+    /// The directories that stand for a commit of another repository.
+    gitlinks: HashSet<PathBuf>,
+    /// The gitlinks that have a checkout of their own, which these stamps do not cover.
+    submodules: HashSet<PathBuf>,
+}
+
+/// How a directory differs from its stamps. Each list is sorted, so a directory comes before what it holds.
+#[derive(Default)]
+pub(super) struct Differences {
+    /// Files and links whose stamps have changed. Their content may be the same.
+    pub touched: Vec<PathBuf>,
+    /// Directories whose stamps have changed, each with whether its [`Access`] has.
+    pub directories: Vec<(PathBuf, bool)>,
+    /// Paths that are gone, or are of another kind.
+    pub missing: Vec<PathBuf>,
+    /// Paths that are new, or are of another kind. What a new directory holds is not listed.
+    pub untracked: Vec<PathBuf>,
+}
+
+impl Stamps {
+    /// Stamps a directory that holds a checkout and nothing else.
+    pub fn take(root: &Path, submodules: HashSet<PathBuf>) -> Result<Self> {
+        let mut stamps = Self { submodules, ..Self::default() };
+        stamps.paths.insert(PathBuf::new(), Stamp::of(root)?);
+        let mut pending = vec![PathBuf::new()];
+        while let Some(directory) = pending.pop() {
+            let entries = stamps.entries(root, &directory)?;
+            // Git makes an empty directory for nothing but a gitlink.
+            if entries.is_empty() && directory != Path::new("") {
+                stamps.gitlinks.insert(directory);
+            }
+            for (path, stamp) in entries {
+                if stamp.kind.is_dir() {
+                    pending.push(path.clone());
+                }
+                stamps.paths.insert(path, stamp);
+            }
+        }
+        Ok(stamps)
+    }
+
+    /// Walks the directory once. One that its owner may not list is opened up on the way.
+    pub fn compare(&self, root: &Path) -> Result<Differences> {
+        let mut differences = Differences::default();
+        let mut present = HashSet::with_capacity(self.paths.len());
+        let mut pending = vec![(PathBuf::new(), Stamp::of(root)?)];
+        while let Some((path, stamp)) = pending.pop() {
+            let Some((known, recorded)) = self.paths.get_key_value(&path).filter(|(_, old)| old.kind == stamp.kind)
+            else {
+                differences.untracked.push(path);
+                continue;
+            };
+            present.insert(known.as_os_str());
+            if stamp.kind.is_dir() {
+                if stamp != *recorded {
+                    grant(&root.join(&path), 0o500);
+                    differences.directories.push((path.clone(), stamp.access != recorded.access));
+                }
+                pending.extend(self.entries(root, &path)?);
+            } else if stamp != *recorded {
+                differences.touched.push(path);
+            }
+        }
+        differences.missing = self.paths.keys().filter(|path| !present.contains(path.as_os_str())).cloned().collect();
+        differences.touched.sort();
+        differences.directories.sort();
+        differences.missing.sort();
+        differences.untracked.sort();
+        Ok(differences)
+    }
+
+    fn entries(&self, root: &Path, directory: &Path) -> Result<Vec<(PathBuf, Stamp)>> {
+        let mut entries = Vec::new();
+        if self.submodules.contains(directory) {
+            return Ok(entries);
+        }
+        let full = root.join(directory);
+        for entry in fs::read_dir(&full).with_context(|| format!("cannot list {}", full.display()))? {
+            let entry = entry?;
+            entries.push((directory.join(entry.file_name()), Stamp::of_entry(&entry)?));
+        }
+        Ok(entries)
+    }
+
+    pub fn get(&self, path: &Path) -> Option<&Stamp> {
+        self.paths.get(path)
+    }
+
+    pub fn is_gitlink(&self, path: &Path) -> bool {
+        self.gitlinks.contains(path)
+    }
+
+    pub fn is_directory(&self, path: &Path) -> bool {
+        self.get(path).is_some_and(|stamp| stamp.kind.is_dir())
+    }
+
+    /// Whether the path is a file, a link or a gitlink of the checkout. Git does not track directories.
+    pub fn is_tracked(&self, path: &Path) -> bool {
+        self.get(path).is_some_and(|stamp| !stamp.kind.is_dir()) || self.is_gitlink(path)
+    }
+
+    /// Waits until the file system's clock has passed every stamp, by writing to `probe`.
+    ///
+    /// That clock moves in ticks, and an edit in the tick of the checkout would leave a file's stamp as it was.
+    pub fn wait_for_next_tick(&self, probe: &Path) -> Result<()> {
+        let newest = self.paths.values().map(|stamp| stamp.changed).max();
+        for _ in 0..LONGEST_TICK_IN_MILLISECONDS {
+            fs::OpenOptions::new().create(true).append(true).open(probe)?.set_modified(std::time::UNIX_EPOCH)?;
+            if Some(Stamp::of(probe)?.changed) > newest {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Ok(())
+    }
+}
