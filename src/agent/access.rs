@@ -9,7 +9,7 @@ use super::adapter::Route;
 use super::proxy::{Session, Upstream};
 use super::{Program, programs};
 use crate::plan::{Choice, Policy, suggest};
-use crate::process::{Place, find_program, variable};
+use crate::process::{Place, find_program, is_placeholder_key, variable};
 
 pub enum Access {
     Proxied {
@@ -155,7 +155,7 @@ pub fn check(policy: &Policy, cli: &str) -> Result<Vec<String>> {
     Ok(warning.into_iter().collect())
 }
 
-/// Variables that hold a model provider's credentials. Their values are always masked.
+/// Variables that hold a model provider's credentials. Their values are masked, unless they are placeholders.
 pub fn credential_variables() -> Vec<&'static str> {
     let keys = programs::ALL.iter().flat_map(|adapter| adapter.routes).flat_map(|route| route.keys);
     keys.chain(programs::ALL.iter().flat_map(|adapter| adapter.login_variables)).copied().collect()
@@ -172,7 +172,7 @@ pub fn stored_logins() -> Vec<(String, String)> {
                 let name = name.to_lowercase();
                 let is_secret = ["token", "key", "secret", "access", "refresh"].iter().any(|end| name.ends_with(end));
                 match value {
-                    Value::String(token) if is_secret && token.len() >= 16 => {
+                    Value::String(token) if is_secret && token.len() >= 16 && !is_placeholder_key(&token) => {
                         tokens.push((format!("a token in ~/{path}"), token));
                     }
                     Value::Object(_) => pending.push(value),

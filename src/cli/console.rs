@@ -1,18 +1,26 @@
-//! Writes to the terminal. A closed pipe is no reason to lose a run, so failures to write are ignored.
+//! What the commands print. It goes through the [`printer`], so no caller waits for a reader.
 
-use std::io::{self, IsTerminal, Write};
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::io::{self, IsTerminal};
+use std::panic::PanicHookInfo;
 
 use crate::plan::Problems;
+use crate::process::printer::{self, Target};
 use crate::process::variable;
 use crate::report::terminal::{Style, Tone};
 use crate::report::text::harmless;
 
 pub fn out(text: &str) {
-    let _ = io::stdout().lock().write_all(text.as_bytes());
+    printer::print(Target::Stdout, text.as_bytes());
 }
 
 pub fn err(text: &str) {
-    let _ = io::stderr().lock().write_all(text.as_bytes());
+    printer::print(Target::Stderr, text.as_bytes());
+}
+
+/// Waits until everything printed so far can be seen, as a question must be before its answer is read.
+pub fn wait_until_shown() {
+    printer::flush();
 }
 
 pub fn json(document: &impl serde::Serialize) -> anyhow::Result<()> {
@@ -41,4 +49,13 @@ pub fn error(error: &anyhow::Error) {
         None => format!("{}: {}", err_style().paint(Tone::Bad, "error"), harmless(&format!("{error:#}"))),
     };
     err(&format!("{text}\n"));
+}
+
+/// Prints a panic's message, and the backtrace if `RUST_BACKTRACE` asks for one.
+pub fn panic(panic: &PanicHookInfo) {
+    err(&harmless(&format!("paraph {panic}\n")));
+    let backtrace = Backtrace::capture();
+    if backtrace.status() == BacktraceStatus::Captured {
+        err(&backtrace.to_string());
+    }
 }

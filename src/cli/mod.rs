@@ -29,6 +29,7 @@ use clap::{Parser, Subcommand};
 use crate::engine::LoadedPolicy;
 use crate::evidence::Runs;
 use crate::git::Checkout;
+use crate::process::printer::{self, Printed};
 use crate::process::{self, Halted};
 
 /// Bad input or a failed preflight: nothing ran.
@@ -72,7 +73,21 @@ pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == process::WARDEN_ARGUMENT) {
         return process::serve_as_warden().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    let outcome = match Cli::parse().command {
+    let command = Cli::parse().command;
+    process::raise_descriptor_limit();
+    // A panic's message waits in the queue like any other, so it cannot block the thread that must seal the run.
+    std::panic::set_hook(Box::new(console::panic));
+    let code = std::panic::catch_unwind(|| execute(command));
+    match (code, printer::finish()) {
+        (Ok(code), Printed::Everything) => ExitCode::from(code),
+        (Ok(_), Printed::Part) => ExitCode::from(Halted::EXIT_CODE),
+        (Err(panic), _) => std::panic::resume_unwind(panic),
+    }
+}
+
+/// Carries out a command, prints its error if it has one, and returns the exit code.
+fn execute(command: Command) -> u8 {
+    let outcome = match command {
         Command::Demo(args) => demo::execute(args),
         Command::Init(args) => init::execute(args),
         Command::Doctor(args) => doctor::execute(args),
@@ -91,10 +106,10 @@ pub fn main() -> ExitCode {
         Command::Schema(args) => schema::execute(args),
         Command::Completions(args) => completions::execute(args),
     };
-    ExitCode::from(outcome.unwrap_or_else(|error| {
+    outcome.unwrap_or_else(|error| {
         console::error(&error);
-        if error.is::<Halted>() { 1 } else { BAD_INPUT }
-    }))
+        if error.is::<Halted>() { Halted::EXIT_CODE } else { BAD_INPUT }
+    })
 }
 
 fn checkout() -> Result<Checkout> {

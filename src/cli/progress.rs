@@ -76,7 +76,10 @@ pub fn ask_approval(node: &str, tree: &ObjectId, stopping: &dyn Fn() -> bool) ->
     console::err(&format!("{ERASE_LINE}{} ", question.trim_end()));
     // Reading cannot be interrupted, so it gets a thread that Ctrl-C can leave behind.
     let (answers, answer) = mpsc::channel();
-    thread::spawn(move || answers.send(io::stdin().lock().lines().next().and_then(Result::ok).unwrap_or_default()));
+    thread::spawn(move || {
+        console::wait_until_shown();
+        answers.send(io::stdin().lock().lines().next().and_then(Result::ok).unwrap_or_default())
+    });
     let line = std::iter::repeat_with(|| answer.recv_timeout(FRAME)).take_while(|_| !stopping()).find_map(Result::ok);
     let mut screen = screen();
     console::err(&screen.held.take().unwrap_or_default());

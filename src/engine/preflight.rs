@@ -15,7 +15,7 @@ use crate::event::{AdvanceApproval, Carried, Isolation};
 use crate::evidence::{self, Runs};
 use crate::git::Store;
 use crate::plan::{Ladder, Manifest, Plan, Policy, suggest};
-use crate::process::{Halt, Launcher, Sandbox, Secrets, variable};
+use crate::process::{Halt, Launcher, Sandbox, Secrets, fit_jobs_to_descriptor_limit, variable};
 
 /// These are masked wherever they turn up, though no child is given them.
 const OWN_SECRETS: [&str; 6] = [
@@ -106,6 +106,8 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
     let store = Store::create(&request.checkout, &request.start, &run_id, halt)?;
     let launcher = launcher(&mut request, [evidence.clone(), Store::scratch_root(&run_id)], halt)?;
 
+    let jobs = request.policy.rules.limits.slots(request.jobs);
+    request.jobs = Some(fit_jobs_to_descriptor_limit(jobs, &mut request.warnings));
     request.goal = request.goal.take().map(|goal| launcher.secrets.mask_text(&goal)).or_else(|| resumed.goal());
     if request.manifest.is_none() {
         request.manifest = resumed.manifest()?;

@@ -1,9 +1,10 @@
 //! Talks to the runner: the log, workflow commands, and the files of a step.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 
 use crate::event::{Finding, Level};
+use crate::process::printer::{self, Target};
 use crate::process::variable;
 use crate::report::markdown;
 use crate::report::terminal::{Style, Tone};
@@ -18,7 +19,7 @@ const MESSAGE_BYTES: usize = 4096;
 
 /// For text from `report::terminal`, which cannot be taken for a command.
 pub fn log(lines: &str) {
-    let _ = io::stderr().lock().write_all(lines.as_bytes());
+    printer::print(Target::Stderr, lines.as_bytes());
 }
 
 pub fn say(word: &str, text: &str) {
@@ -34,7 +35,7 @@ pub fn tell(level: Level, message: &str) {
 }
 
 pub fn annotate(finding: &Finding) {
-    let _ = io::stdout().lock().write_all(command(finding).as_bytes());
+    printer::print(Target::Stdout, command(finding).as_bytes());
 }
 
 fn command(finding: &Finding) -> String {

@@ -1,14 +1,16 @@
 //! Keeps the two ends of a stream of any length.
 
+/// What a child wrote to stdout or stderr. The middle of a long output is left out, so that memory stays bounded.
 #[derive(Debug, Default)]
 pub struct Stream {
     pub head: Vec<u8>,
-    /// Bytes between `head` and `tail` that were not kept. When it is 0, `head` is everything.
+    /// How many bytes between `head` and `tail` were not kept. When it is 0, `head` is everything.
     pub dropped: u64,
     pub tail: Vec<u8>,
 }
 
 impl Stream {
+    /// Adds output. With `keep_ends`, only that many bytes are kept at each end.
     pub(super) fn push(&mut self, bytes: &[u8], keep_ends: Option<usize>) {
         let keep = keep_ends.unwrap_or(usize::MAX);
         let (front, rest) = bytes.split_at(bytes.len().min(keep - self.head.len()));
@@ -19,6 +21,7 @@ impl Stream {
         }
     }
 
+    /// Cuts the tail to its final length, and joins it to the head if nothing lies between them.
     pub(super) fn finish(&mut self, keep_ends: Option<usize>) {
         self.trim(keep_ends.unwrap_or(usize::MAX));
         if self.dropped == 0 {

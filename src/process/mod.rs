@@ -1,9 +1,11 @@
 //! Sandboxed child processes. [`Command::run`] is the one way to start any process.
 
 mod capture;
+mod descriptors;
 mod environment;
 mod halt;
 mod launcher;
+pub mod printer;
 mod sandbox;
 mod secrets;
 mod warden;
@@ -15,11 +17,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+pub use descriptors::{fit_jobs_to_descriptor_limit, raise_descriptor_limit};
 pub use environment::{find_program, in_ci, variable};
 pub use halt::{Halt, Halted};
 pub use launcher::{Door, Launcher, Place, Ran, without_colour};
 pub use sandbox::Sandbox;
-pub use secrets::Secrets;
+pub use secrets::{Secrets, is_placeholder_key};
 pub use warden::{WARDEN_ARGUMENT, serve_as_warden};
 
 use crate::event::Exit;

@@ -155,7 +155,14 @@ pub fn step_line(result: &StepResult, style: Style) -> String {
 /// For a GitHub Actions log: what a node or a gate has just printed, as groups that open on a click.
 pub fn folded_output(event: &Event, blobs: &Blobs) -> String {
     let group = |title: String, parts: &[&Digest]| {
-        let bytes = parts.iter().filter_map(|part| blobs.get(part).ok()).collect::<Vec<_>>().concat();
+        let mut bytes = Vec::new();
+        for part in parts.iter().filter_map(|part| blobs.get(part).ok()) {
+            // Each part was masked by itself, so the end of one must not run into the start of the next.
+            if bytes.last().is_some_and(|last| *last != b'\n') {
+                bytes.push(b'\n');
+            }
+            bytes.extend(part);
+        }
         let text = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(FOLDED_BYTES)..]);
         let lines = Style { colour: false }.quote(without_colour(&text).lines());
         if lines.is_empty() { lines } else { format!("::group::{title}\n{lines}::endgroup::\n") }

@@ -13,12 +13,15 @@ mod github;
 mod house;
 mod lost_tests;
 mod manifests;
+mod masking;
+mod open_files;
 mod paid_work;
 mod reports;
 mod repositories;
 mod running;
 mod silence;
 mod steps;
+mod stopping;
 #[cfg(target_os = "linux")]
 mod trees;
 mod unaltered;

@@ -4,6 +4,7 @@
 mod support;
 
 mod agents;
+mod builds;
 mod evidence;
 mod github;
 mod manifests;

@@ -33,7 +33,11 @@ impl Project {
         }
         in_clone(&["checkout", "-q", "--force", "--detach", commit.as_str().unwrap()]);
         if clone.join(".gitmodules").exists() {
-            in_clone(&["submodule", "-q", "update", "--init", "--recursive"]);
+            // Each is named, since git fails on a gitlink that the file does not declare.
+            let declared = in_clone(&["config", "--file", ".gitmodules", "--get-regexp", r"\.path$"]);
+            for (_, path) in declared.lines().filter_map(|line| line.split_once(".path ")) {
+                in_clone(&["submodule", "-q", "update", "--init", "--recursive", "--", path]);
+            }
         }
         self.assert_gates_pass(run, &clone);
     }

@@ -15,6 +15,7 @@ use super::api::{Api, Endpoint, gemini_call};
 use super::meter::Meter;
 use crate::agent::adapter::one_line;
 use crate::event::{Failure, Reason};
+use crate::process::is_placeholder_key;
 
 const KEY_HEADERS: [&str; 3] = ["authorization", "x-api-key", "x-goog-api-key"];
 /// These describe one connection. Without `accept-encoding`, responses come uncompressed and can be counted.
@@ -151,7 +152,8 @@ impl Line {
 
     /// Notes a refused key, and gives the provider's words without that key, which some quote.
     fn rejected(&self, status: StatusCode, text: String) -> String {
-        let text = self.upstream.key.iter().fold(text, |text, (_, key)| text.replace(key, "***"));
+        let real_key = self.upstream.key.iter().filter(|(_, key)| !is_placeholder_key(key));
+        let text = real_key.fold(text, |text, (_, key)| text.replace(key, "***"));
         // Gemini answers a wrong key with 400.
         if status == StatusCode::UNAUTHORIZED || (status == StatusCode::BAD_REQUEST && text.contains("API_KEY_INVALID"))
         {

@@ -40,11 +40,13 @@ static JSON_SURROGATE: LazyLock<Regex> = LazyLock::new(|| {
 /// a piece is removed here, because nothing would recognise the rest of it later.
 pub fn cleaned(text: &str, secrets: &Secrets) -> String {
     let mut cuts: Vec<_> = UNWANTED.find_iter(text).map(|found| (found.range(), "")).collect();
-    if !cuts.is_empty() {
+    if !cuts.is_empty() || text.contains('\r') {
         let mut damaged = secrets.value_ranges(text.as_bytes());
         damaged.retain(|secret| {
             let next = cuts.partition_point(|(cut, _)| cut.end <= secret.start);
-            cuts.get(next).is_some_and(|(cut, _)| cut.start < secret.end)
+            // An XML parser turns a carriage return into a space or a line break.
+            let has_return = text.as_bytes()[secret.clone()].contains(&b'\r');
+            has_return || cuts.get(next).is_some_and(|(cut, _)| cut.start < secret.end)
         });
         cuts.extend(damaged.into_iter().map(|secret| (secret, "***")));
         cuts.sort_by_key(|(cut, _)| cut.start);

@@ -1,69 +1,79 @@
-//! Wardens: small copies of paraph that each start one child at a time and see to it that nothing outlives it.
+//! A warden is a small copy of paraph that runs one command at a time, and sees to it that nothing outlives it.
 //!
 //! A warden adopts whatever its child orphans, so a daemon cannot slip away. It is a process of its own, so it still
-//! cleans up when paraph is killed: to a warden, a closed socket always means "kill the child and leave".
+//! cleans up when paraph is killed: to a warden, a closed socket always means "end the child and exit". The child gets
+//! a moment to end by itself first, unless the warden is also sent [`SKIP_GRACE`].
+//!
+//! This file has paraph's side, and the warden's main loop. [`watch`] has what a warden does with a command.
 
-mod reap;
+mod children;
+mod pipes;
+mod protocol;
 mod watch;
 
-use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::io::{self, BufReader, ErrorKind, Read};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
+use rustix::process::{Pid, Signal, kill_process};
 
-use super::capture::Stream;
+use self::protocol::Outcome;
 use super::sandbox::relay;
-use super::{Command, Finished};
-use crate::event::Exit;
+use super::{Command, Finished, Halt, descriptors};
 
 /// The first argument that makes the binary a warden.
 pub const WARDEN_ARGUMENT: &str = "__warden";
+/// How often a caller is asked whether its command is to be stopped.
 const ASK_EVERY: Duration = Duration::from_millis(50);
+/// The signal that tells a warden to kill the child that it is ending, without the grace period.
+const SKIP_GRACE: Signal = Signal::USR1;
 
+/// The wardens that wait for a command. They are kept because starting one costs as much as a short command.
 static IDLE: Mutex<Vec<Warden>> = Mutex::new(Vec::new());
 
+/// A running warden, as paraph holds it. Dropping it ends the warden.
 struct Warden {
     socket: BufReader<UnixStream>,
     process: Child,
 }
 
-/// Followed on the socket by the head and tail of stdout, then of stderr.
-#[derive(Serialize, Deserialize)]
-struct Report {
-    exit: Result<Exit, String>,
-    dropped: [u64; 2],
+/// Has a warden run the command, and ends the command early once `stop` returns true.
+pub(super) fn run(command: &Command, stop: &dyn Fn() -> bool) -> io::Result<Finished> {
+    let idle = idle_wardens().pop();
+    let mut warden = match idle {
+        Some(warden) => warden,
+        None => Warden::spawn()?,
+    };
+    let began = Instant::now();
+    protocol::send_command(warden.socket.get_mut(), command)?;
+
+    let mut reader = CancellableReader { warden: &mut warden, stop, is_cancelled: false };
+    let Outcome { exit, stdout, stderr } = protocol::receive_outcome(&mut reader)?;
+    if !reader.is_cancelled {
+        idle_wardens().push(warden);
+    }
+    Ok(Finished { exit: exit.map_err(io::Error::other)?, stdout, stderr, elapsed: began.elapsed() })
 }
 
-pub(super) fn run(command: &Command, stop: &dyn Fn() -> bool) -> io::Result<Finished> {
-    let idle = IDLE.lock().unwrap_or_else(PoisonError::into_inner).pop();
-    let mut warden = idle.map_or_else(Warden::hire, Ok)?;
-    let began = Instant::now();
-    send(warden.socket.get_mut(), &[&serde_json::to_vec(command)?, &command.stdin])?;
-
-    let mut line = Patient { socket: &mut warden.socket, stop, dismissed: false };
-    let report: Report = serde_json::from_slice(&receive(&mut line)?)?;
-    let mut stream = |dropped| io::Result::Ok(Stream { head: receive(&mut line)?, dropped, tail: receive(&mut line)? });
-    let (stdout, stderr) = (stream(report.dropped[0])?, stream(report.dropped[1])?);
-    if !line.dismissed {
-        IDLE.lock().unwrap_or_else(PoisonError::into_inner).push(warden);
-    }
-    Ok(Finished { exit: report.exit.map_err(io::Error::other)?, stdout, stderr, elapsed: began.elapsed() })
+fn idle_wardens() -> MutexGuard<'static, Vec<Warden>> {
+    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Warden {
-    fn hire() -> io::Result<Self> {
+    /// Starts a warden in a process group of its own, where Ctrl-C does not reach it. Its stdin is the socket.
+    fn spawn() -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(ASK_EVERY))?;
         // This link still works after the binary has been replaced on disk.
         let binary = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
         let mut warden = std::process::Command::new(binary);
         warden.arg0("paraph").arg(WARDEN_ARGUMENT).env_clear().current_dir("/").process_group(0);
+        descriptors::tell_users_limit(&mut warden);
         let process = warden.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         Ok(Self { socket: BufReader::new(ours), process })
     }
@@ -76,63 +86,44 @@ impl Drop for Warden {
     }
 }
 
-/// Waits for a warden's report, and dismisses the warden once `stop` says so.
-struct Patient<'a> {
-    socket: &'a mut BufReader<UnixStream>,
+/// Reads from a warden's socket. While it waits, it cancels the warden's command as soon as `stop` returns true.
+struct CancellableReader<'a> {
+    warden: &'a mut Warden,
     stop: &'a dyn Fn() -> bool,
-    dismissed: bool,
+    /// Whether the socket has been closed for writing. The warden then answers once more, and exits.
+    is_cancelled: bool,
 }
 
-impl Read for Patient<'_> {
+impl Read for CancellableReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            match self.socket.read(buffer) {
-                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
-                    if !self.dismissed && (self.stop)() {
-                        self.dismissed = true;
-                        self.socket.get_ref().shutdown(Shutdown::Write)?;
-                    }
-                }
+            match self.warden.socket.read(buffer) {
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
                 other => return other,
+            }
+            if !self.is_cancelled && (self.stop)() {
+                self.is_cancelled = true;
+                self.warden.socket.get_ref().shutdown(Shutdown::Write)?;
+            }
+            if self.is_cancelled && Halt::is_urgent() {
+                // The warden may have just exited, and then its answer is still there to be read.
+                let _ = kill_process(Pid::from_child(&self.warden.process), SKIP_GRACE);
             }
         }
     }
 }
 
-/// A warden's whole life. It ends when paraph closes the socket.
+/// Serves as a warden until paraph closes the socket. The process must have no other thread.
 pub fn serve_as_warden() -> io::Result<()> {
     if std::env::args_os().nth(2).is_some_and(|second| second == relay::ARGUMENT) {
         return relay::serve(std::env::args_os().skip(3));
     }
+    descriptors::restore_users_limit()?;
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut watcher = watch::Watcher::new()?;
     loop {
-        let mut command: Command = serde_json::from_slice(&receive(&mut socket)?)?;
-        command.stdin = receive(&mut socket)?;
-        let mut streams = [Stream::default(), Stream::default()];
-        let exit = watcher.watch(&command, &socket, &mut streams).map_err(|error| format!("{error:#}"));
-        streams.iter_mut().for_each(|stream| stream.finish(command.keep_ends));
-        let [stdout, stderr] = streams;
-        let report = serde_json::to_vec(&Report { exit, dropped: [stdout.dropped, stderr.dropped] })?;
-        send(&mut socket, &[&report, &stdout.head, &stdout.tail, &stderr.head, &stderr.tail])?;
+        let command = protocol::receive_command(&mut socket)?;
+        let outcome = watcher.run(&command, &socket);
+        protocol::send_outcome(&mut socket, outcome)?;
     }
-}
-
-fn send(socket: &mut UnixStream, frames: &[&[u8]]) -> io::Result<()> {
-    let mut message = Vec::new();
-    for frame in frames {
-        message.extend((frame.len() as u64).to_le_bytes());
-        message.extend_from_slice(frame);
-    }
-    socket.write_all(&message)
-}
-
-fn receive(socket: &mut impl Read) -> io::Result<Vec<u8>> {
-    let mut length = [0; 8];
-    socket
-        .read_exact(&mut length)
-        .map_err(|error| io::Error::new(error.kind(), "the process that watched it was killed"))?;
-    let mut frame = vec![0; u64::from_le_bytes(length) as usize];
-    socket.read_exact(&mut frame)?;
-    Ok(frame)
 }

@@ -1,106 +1,113 @@
-//! Inside a warden: starts one child, feeds it, reads it, and ends it on time.
+//! The work of a warden: it starts one child, feeds it, reads its output, and ends it on time.
 
-use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::reap;
+use super::pipes::{InputPipe, OutputPipe};
+use super::protocol::Outcome;
+use super::{SKIP_GRACE, children};
 use crate::event::Exit;
 use crate::process::Command;
 use crate::process::capture::Stream;
 use crate::process::sandbox::Jailer;
 
-/// Between SIGTERM and SIGKILL.
+/// How long a child has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
+/// One wait lasts no longer than this, since some systems refuse a very long one.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-static BELL: AtomicI32 = AtomicI32::new(-1);
-
+/// What a warden keeps from one child to the next.
 pub struct Watcher {
-    /// Becomes readable when some child has exited.
-    bell: UnixStream,
+    /// Becomes readable when a signal has come, such as the one that says that a child has exited.
+    signal_pipe: UnixStream,
+    /// Whether paraph has asked to leave out the grace period.
+    skips_grace: Arc<AtomicBool>,
     jailer: Jailer,
     buffer: Vec<u8>,
 }
 
 impl Watcher {
+    /// Makes this process a warden: it sets the signal handlers, and adopts orphans from now on.
     pub fn new() -> io::Result<Self> {
-        extern "C" fn ring(_: libc::c_int) {
-            // SAFETY: `write` is async-signal-safe, and the descriptor is never closed.
-            unsafe { libc::write(BELL.load(Relaxed), [0_u8].as_ptr().cast(), 1) };
+        // Handlers run in the order of their registration, so the flag is set before the pipe wakes anyone.
+        let skips_grace = Arc::new(AtomicBool::new(false));
+        signal_hook::flag::register(SKIP_GRACE.as_raw(), Arc::clone(&skips_grace))?;
+        let (signal_pipe, writer) = UnixStream::pair()?;
+        signal_pipe.set_nonblocking(true)?;
+        // A warden exits only when paraph does, even if a supervisor signals every process of the job.
+        for signal in [Signal::CHILD, Signal::INT, Signal::TERM, Signal::HUP, SKIP_GRACE] {
+            signal_hook::low_level::pipe::register(signal.as_raw(), writer.try_clone()?)?;
         }
-        let (bell, rope) = UnixStream::pair()?;
-        bell.set_nonblocking(true)?;
-        rope.set_nonblocking(true)?;
-        BELL.store(rope.into_raw_fd(), Relaxed);
-        // A warden leaves only when paraph does, even if a supervisor signals every process of the job.
-        for signal in [libc::SIGCHLD, libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
-            // SAFETY: see `ring`.
-            unsafe { libc::signal(signal, ring as *const () as libc::sighandler_t) };
-        }
-        reap::adopt_orphans();
-        // Children are not to inherit capabilities, and bubblewrap refuses to start with any.
+        children::adopt_orphans();
+        // Children are not to inherit capabilities, and bubblewrap refuses to start with any. This fails only on a
+        // kernel that has no ambient ones.
         #[cfg(target_os = "linux")]
-        // SAFETY: takes no pointer.
-        unsafe {
-            libc::prctl(libc::PR_CAP_AMBIENT, libc::PR_CAP_AMBIENT_CLEAR_ALL as usize, 0_usize, 0_usize, 0_usize);
-        }
-        Ok(Self { bell, jailer: Jailer::default(), buffer: vec![0; 64 << 10] })
+        let _ = rustix::thread::clear_ambient_capability_set();
+        Ok(Self { signal_pipe, skips_grace, jailer: Jailer::default(), buffer: vec![0; 64 << 10] })
     }
 
-    pub fn watch(&mut self, command: &Command, paraph: &UnixStream, streams: &mut [Stream; 2]) -> Result<Exit> {
+    /// Runs a command until it exits, its time is up, or paraph closes `socket`. Nothing that it started is left.
+    pub fn run(&mut self, command: &Command, socket: &UnixStream) -> Outcome {
+        let (mut stdout, mut stderr) = (Stream::default(), Stream::default());
+        let exit = self.watch(command, socket, &mut stdout, &mut stderr);
+        Outcome { exit: exit.map_err(|error| format!("{error:#}")), stdout, stderr }
+    }
+
+    fn watch(
+        &mut self,
+        command: &Command,
+        socket: &UnixStream,
+        stdout: &mut Stream,
+        stderr: &mut Stream,
+    ) -> Result<Exit> {
         let mut child = self.spawn(command)?;
-        let leader = child.id() as libc::pid_t;
-        let mut input = child.stdin.take().map(nonblocking);
-        let mut unsent = &command.stdin[..];
-        let mut outputs = [child.stdout.take().map(nonblocking), child.stderr.take().map(nonblocking)];
+        let leader = Pid::from_child(&child);
+        let mut stdin = InputPipe::new(child.stdin.take(), &command.stdin)?;
+        let mut stdout = OutputPipe::new(child.stdout.take(), stdout, command.keep_ends)?;
+        let mut stderr = OutputPipe::new(child.stderr.take(), stderr, command.keep_ends)?;
         let mut deadline = command.timeout.map(|timeout| Instant::now() + timeout);
+        // Once the child has been asked to end, this says why. It is then the exit, however the child ends.
         let mut cut_short = None;
 
         let exit = loop {
-            let descriptor = |file: &Option<File>| file.as_ref().map_or(-1, File::as_raw_fd);
-            let listen = if cut_short.is_none() { paraph.as_raw_fd() } else { -1 };
-            let readable = [listen, self.bell.as_raw_fd(), descriptor(&outputs[0]), descriptor(&outputs[1])];
-            let dismissed = wait(readable, descriptor(&input), deadline);
+            let open_socket = cut_short.is_none().then_some(socket);
+            let pipes = [stdin.readiness(), stdout.readiness(), stderr.readiness()];
+            let is_cancelled = self.wait(open_socket, pipes, deadline);
+            stdin.write_some();
+            stdout.read_some(&mut self.buffer);
+            stderr.read_some(&mut self.buffer);
 
-            if let Some(pipe) = &mut input {
-                match pipe.write(unsent) {
-                    Ok(sent) if sent < unsent.len() => unsent = &unsent[sent..],
-                    Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                    _ => input = None,
-                }
-            }
-            self.read_some(&mut outputs, streams, command.keep_ends);
-            let _ = self.bell.read(&mut self.buffer);
-            if let Some(exit) = reap::collect(leader) {
+            if let Some(exit) = children::collect(leader) {
                 break cut_short.unwrap_or(exit);
             }
-            if dismissed || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                if let Some(exit) = cut_short {
+            let is_overdue = deadline.is_some_and(|deadline| Instant::now() >= deadline);
+            if let Some(exit) = cut_short {
+                if is_overdue || self.skips_grace.load(SeqCst) {
                     break exit;
                 }
-                cut_short = Some(if dismissed { Exit::Stopped } else { Exit::TimedOut });
+            } else if is_cancelled || is_overdue {
+                cut_short = Some(if is_cancelled { Exit::Stopped } else { Exit::TimedOut });
                 deadline = Some(Instant::now() + GRACE);
-                reap::signal_group(leader, libc::SIGTERM);
+                let _ = kill_process_group(leader, Signal::TERM);
             }
         };
 
-        reap::kill_all(leader);
-        // Only what is already in the pipes is read, so a writer that got away cannot hold us.
-        for _ in 0..32 {
-            if !self.read_some(&mut outputs, streams, command.keep_ends) {
-                break;
-            }
-        }
+        children::kill_all(leader);
+        stdout.finish(&mut self.buffer);
+        stderr.finish(&mut self.buffer);
         Ok(exit)
     }
 
+    /// Starts the command as the leader of a new session, inside its jail if it has one.
     fn spawn(&mut self, command: &Command) -> Result<Child> {
         let (program, arguments) = command.argv.split_first().context("the command is empty")?;
         let mut child = std::process::Command::new(program);
@@ -108,55 +115,34 @@ impl Watcher {
         child.stdin(if command.stdin.is_empty() { Stdio::null() } else { Stdio::piped() });
         child.stdout(Stdio::piped()).stderr(Stdio::piped());
         let jail = command.landlock.as_ref().map(|rules| self.jailer.prepare(rules)).transpose()?;
-        // SAFETY: a warden has one thread, and the closure only makes system calls.
-        unsafe {
-            child.pre_exec(move || {
-                // Without a controlling terminal, a child can neither prompt nor type into the user's shell.
-                libc::setsid();
-                reap::die_with_parent();
-                jail.as_ref().map_or(Ok(()), |jail| jail.enter())
-            });
-        }
+        let prepare = move || {
+            // Without a controlling terminal, a child can neither prompt nor type into the user's shell.
+            rustix::process::setsid()?;
+            #[cfg(target_os = "linux")]
+            rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            match &jail {
+                Some(jail) => jail.enter(),
+                None => Ok(()),
+            }
+        };
+        // SAFETY: the closure runs between `fork` and `exec`, and only makes system calls. A warden has one thread.
+        unsafe { child.pre_exec(prepare) };
         Ok(child.spawn()?)
     }
 
-    /// Whether there was anything to read.
-    fn read_some(
-        &mut self,
-        pipes: &mut [Option<File>; 2],
-        streams: &mut [Stream; 2],
-        keep_ends: Option<usize>,
-    ) -> bool {
-        let mut progress = false;
-        for (pipe, stream) in pipes.iter_mut().zip(streams) {
-            match pipe.as_mut().map(|pipe| pipe.read(&mut self.buffer)) {
-                Some(Ok(count)) if count > 0 => {
-                    stream.push(&self.buffer[..count], keep_ends);
-                    progress = true;
-                }
-                Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}
-                _ => *pipe = None,
-            }
-        }
-        progress
+    /// Sleeps until a pipe is ready, a signal comes or the deadline passes. Returns true if paraph has closed `socket`.
+    fn wait(&mut self, socket: Option<&UnixStream>, pipes: [Option<PollFd>; 3], deadline: Option<Instant>) -> bool {
+        let mut entries = Vec::new();
+        entries.extend(socket.map(|socket| PollFd::new(socket, PollFlags::IN)));
+        entries.push(PollFd::new(&self.signal_pipe, PollFlags::IN));
+        entries.extend(pipes.into_iter().flatten());
+        let left = deadline.map_or(LONGEST_WAIT, |deadline| deadline.saturating_duration_since(Instant::now()));
+        let timeout = Timespec::try_from(left.min(LONGEST_WAIT)).ok();
+        // A signal makes the call fail, and is a reason to wake up like any other.
+        let _ = poll(&mut entries, timeout.as_ref());
+        // paraph sends nothing while a command runs, so the socket is readable only when it is closed.
+        let is_closed = socket.is_some() && !entries[0].revents().is_empty();
+        let _ = self.signal_pipe.read(&mut self.buffer);
+        is_closed
     }
-}
-
-fn nonblocking(pipe: impl Into<OwnedFd>) -> File {
-    let file = File::from(pipe.into());
-    // SAFETY: the descriptor is open, and `fcntl` touches no memory.
-    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) };
-    file
-}
-
-/// Sleeps until there is something to do, and tells whether the first descriptor is ready. Negative ones are ignored.
-fn wait(readable: [RawFd; 4], writable: RawFd, deadline: Option<Instant>) -> bool {
-    let entry = |fd, events| libc::pollfd { fd, events, revents: 0 };
-    let [a, b, c, d] = readable.map(|fd| entry(fd, libc::POLLIN));
-    let mut entries = [a, b, c, d, entry(writable, libc::POLLOUT)];
-    let left =
-        |deadline: Instant| deadline.saturating_duration_since(Instant::now()).as_millis().min(60_000) as i32 + 1;
-    // SAFETY: the pointer and length describe `entries`.
-    unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as libc::nfds_t, deadline.map_or(-1, left)) };
-    entries[0].revents != 0
 }
