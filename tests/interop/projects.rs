@@ -152,7 +152,11 @@ fn a_rust_project() {
     );
     assert_eq!((first_place(&run), project.landed(&run)), ("src/lib.rs:5".into(), vec!["src/lib.rs".into()]));
     let builds_dependency = |round| run.blob(&run.gate(round, "tests")["logs"][0]).contains("Compiling heavy");
-    assert_eq!((builds_dependency("baseline"), builds_dependency("result")), (true, false));
+    assert_eq!(
+        (builds_dependency("baseline"), builds_dependency("result")),
+        (true, true),
+        "no build outlives its round"
+    );
 }
 
 #[test]

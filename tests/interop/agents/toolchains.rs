@@ -6,11 +6,16 @@ use crate::support::{Output, Project};
 use crate::{tool, use_tools};
 
 fn passes_in_every_sandbox(project: &mut Project, policy: &str) {
+    passes_in_every_sandbox_after(project, policy, "true");
+}
+
+/// The same, where a node with this command has to succeed as well.
+fn passes_in_every_sandbox_after(project: &mut Project, policy: &str, command: &str) {
     project.set_env("PATH", format!("{}:{}", project.env["PATH"], tool("conda/bin").display()));
     for (backend, abi) in [("landlock", 7), ("landlock", 99), ("bubblewrap", 99)] {
         project.set_env("PARAPH_LANDLOCK_ABI", abi);
         project.policy(&format!("{policy}\nsandbox: {{backend: {backend}}}"), &[]);
-        let run = project.run(&["id: nothing, command: 'true'"], &[], 0);
+        let run = project.run(&[&format!("id: first, command: '{command}'")], &[], 0);
         assert_eq!(run.gate("result", "tests")["status"], "passed");
     }
 }
@@ -82,8 +87,6 @@ fn a_program_installed_as_pipx_and_uv_do_it() {
     symlink(venv.join("bin/greeter"), local.join("bin/greeter")).unwrap();
     let neighbour = project.write("../home/.local/share/other/login.json", "{}");
     put_first_on_path(&mut project, &local.join("bin"));
-    passes_in_every_sandbox(
-        &mut project,
-        &format!("gates: {{tests: {{command: greeter && ! cat {}}}}}", neighbour.display()),
-    );
+    let hidden = format!("! cat {}", neighbour.display());
+    passes_in_every_sandbox_after(&mut project, "gates: {tests: {command: greeter}}", &hidden);
 }
