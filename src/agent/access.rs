@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::adapter::Route;
 use super::proxy::{Session, Upstream};
 use super::{Program, programs};
+use crate::base::with_hint;
 use crate::plan::{Choice, Policy, suggest};
 use crate::process::{Place, find_program, is_placeholder_key, variable};
 
@@ -32,7 +33,10 @@ impl<'a> Program<'a> {
         let built_in = || programs::ALL.into_iter().find(|adapter| adapter.name == cli).map(Self::BuiltIn);
         custom.or_else(built_in).with_context(|| {
             let nearest = suggest(cli, policy.cli_names());
-            format!("unknown agent program `{cli}`\nhelp: {nearest} Or describe it under `clis` in the policy")
+            with_hint(
+                format!("unknown agent program `{cli}`"),
+                format!("{nearest} Or describe it under `clis` in the policy"),
+            )
         })
     }
 }
@@ -109,13 +113,13 @@ impl Access {
     pub(super) fn help(&self, program: Program) -> String {
         match (self, program) {
             (Self::Proxied { upstream: Upstream { key: Some((name, _)), .. }, .. }, _) => {
-                format!("help: check the value of {name}")
+                format!("check the value of {name}")
             }
-            (Self::Proxied { route, .. }, _) => format!("help: set {}", route.keys.join(" or ")),
-            (Self::Login { file: Some((path, _)), .. }, _) => format!("help: log in again, to renew ~/{path}"),
-            (Self::Login { variables, .. }, _) => format!("help: check the value of {}", variables.join(" and ")),
-            (Self::Unaided, Program::BuiltIn(adapter)) => format!("help: {}", adapter.how_to_authenticate()),
-            (Self::Unaided, Program::Custom(_)) => "help: check its `secrets` in the policy".to_owned(),
+            (Self::Proxied { route, .. }, _) => format!("set {}", route.keys.join(" or ")),
+            (Self::Login { file: Some((path, _)), .. }, _) => format!("log in again, to renew ~/{path}"),
+            (Self::Login { variables, .. }, _) => format!("check the value of {}", variables.join(" and ")),
+            (Self::Unaided, Program::BuiltIn(adapter)) => adapter.how_to_authenticate(),
+            (Self::Unaided, Program::Custom(_)) => "check its `secrets` in the policy".to_owned(),
         }
     }
 }
@@ -125,7 +129,10 @@ pub fn check(policy: &Policy, cli: &str) -> Result<Vec<String>> {
     let program = Program::named(policy, cli)?;
     if let Program::BuiltIn(adapter) = program {
         let install = adapter.install;
-        ensure!(find_program(cli).is_some(), "the agent program `{cli}` is not installed\nhelp: run `{install}`");
+        ensure!(
+            find_program(cli).is_some(),
+            with_hint(format!("the agent program `{cli}` is not installed"), format!("run `{install}`"))
+        );
     }
     let settings = policy.clis.get(cli);
     let warning = match (Access::find(policy, program, Choice { cli, model: None, effort: None }), program) {
@@ -135,13 +142,17 @@ pub fn check(policy: &Policy, cli: &str) -> Result<Vec<String>> {
             let sources = route.base_urls.join(", ");
             ensure!(
                 is_url,
-                "the base URL of `{cli}` is not an http(s) URL\nhelp: check {sources} and `clis.{cli}.base_url`"
+                with_hint(
+                    format!("the base URL of `{cli}` is not an http(s) URL"),
+                    format!("check {sources} and `clis.{cli}.base_url`")
+                )
             );
             None
         }
-        (Access::Login { .. }, _) if policy.sandbox.cuts_network() => bail!(
-            "`{cli}` has only a login, which cannot go through the proxy\nhelp: set an API key, or remove `sandbox.network` from the policy"
-        ),
+        (Access::Login { .. }, _) if policy.sandbox.cuts_network() => bail!(with_hint(
+            format!("`{cli}` has only a login, which cannot go through the proxy"),
+            "set an API key, or remove `sandbox.network` from the policy"
+        )),
         (Access::Login { .. }, _) => Some(format!(
             "`{cli}` runs on your login, unmetered: it can read that login, and its usage counts only when a call ends"
         )),

@@ -209,7 +209,7 @@ impl Report {
             return ran.failure(&format!("`{cli}`"), Reason::Exit);
         };
         let failure = Failure::new(*reason, format!("`{cli}` failed: {}", one_line(message)));
-        Some(failure.with_detail(ran.hint.clone().unwrap_or_default()))
+        Some(failure.with_hint(ran.hint.clone()))
     }
 }
 

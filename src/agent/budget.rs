@@ -73,7 +73,7 @@ impl Ledger {
             false => (format!("${:.2} charged against ${:.2}", spent.priced_usd, self.budget.usd), "budget_usd"),
         };
         Failure::new(Reason::Budget, format!("the run's budget is spent ({amount})"))
-            .with_detail(format!("help: raise `limits.{limit}` in the policy, and resume the run"))
+            .with_hint(Some(format!("raise `limits.{limit}` in the policy, and resume the run")))
     }
 
     fn spent(&self) -> Usage {

@@ -24,8 +24,9 @@ use prices::Prices;
 pub use prices::stand_in_charge;
 use proxy::{Proxy, Session, Traffic};
 
-use crate::event::{AgentCall, Event, Exit, Failure, Purpose, Reason, Recorder};
-use crate::plan::{Choice, Policy};
+use crate::base::describe;
+use crate::event::{AgentCall, Exit, Failure, Note, Purpose, Reason, Recorder};
+use crate::plan::{Choice, NodeId, Policy};
 use crate::process::{Launcher, Place, Ran};
 
 pub struct Agents<'a> {
@@ -41,7 +42,7 @@ pub struct Agents<'a> {
 
 pub struct Request<'a> {
     pub purpose: Purpose,
-    pub node: Option<&'a str>,
+    pub node: Option<&'a NodeId>,
     pub choice: Choice<'a>,
     pub prompt: String,
     pub place: Place,
@@ -119,9 +120,9 @@ impl<'a> Agents<'a> {
         }
         let traffic = traffic.unwrap_or_else(|| self.charge_claim(&report, request.choice));
         self.warn_of_unknown_prices(&traffic.unpriced_models)?;
-        self.recorder.record(Event::AgentCalled(Box::new(AgentCall {
+        self.recorder.record(Note::AgentCalled(Box::new(AgentCall {
             purpose: request.purpose,
-            node: request.node.map(str::to_owned),
+            node: request.node.cloned(),
             cli: cli.to_owned(),
             version,
             model: request.choice.model.map(str::to_owned).or(traffic.model),
@@ -137,7 +138,7 @@ impl<'a> Agents<'a> {
         let failure = traffic.failure.or_else(|| (ran.exit == Exit::Stopped).then(|| self.ledger.failure()));
         let failure = failure.or_else(|| report.failure(cli, &ran)).map(|failure| Failure {
             message: self.launcher.secrets.mask_text(&failure.message),
-            detail: if failure.reason == Reason::Auth { access.help(program) } else { failure.detail },
+            hint: if failure.reason == Reason::Auth { Some(access.help(program)) } else { failure.hint },
             ..failure
         });
         let answer = self.launcher.secrets.mask_text(&report.answer);
@@ -151,7 +152,7 @@ impl<'a> Agents<'a> {
     fn open_session(&self, access: &Access) -> Result<Option<Session<'_>>> {
         let Access::Proxied { upstream, .. } = access else { return Ok(None) };
         let proxy = self.proxy.get_or_init(Proxy::start).as_ref();
-        let proxy = proxy.map_err(|error| anyhow::anyhow!("cannot start the model proxy: {error:#}"))?;
+        let proxy = proxy.map_err(|error| anyhow::anyhow!("cannot start the model proxy: {}", describe(error)))?;
         proxy.open(upstream.clone(), Arc::clone(&self.ledger), self.launcher.sandbox.cuts_network()).map(Some)
     }
 
@@ -213,7 +214,7 @@ impl<'a> Agents<'a> {
                 false => "only `max_tokens` limits it",
             };
             let message = format!("the price of `{model}` is unknown, so {effect}; add it to `prices` in the policy");
-            self.recorder.record(Event::Warning { message })?;
+            self.recorder.record(Note::Warning { message })?;
         }
         Ok(())
     }

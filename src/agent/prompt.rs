@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
+use crate::base::help_line;
 use crate::event::{Failure, Reason};
-use crate::plan::{AgentTask, Node, Policy, Produces, Task};
+use crate::plan::{AgentTask, Node, NodeId, Policy, Produces, Task};
 
 /// How much of a dependency's output, or of a patch, goes into a prompt. The rest is in a file.
 const MOST_QUOTED: usize = 100_000;
@@ -25,7 +26,7 @@ const ROLES: [(&str, &str); 11] = [
 
 /// What a node's direct dependency left.
 pub struct Input {
-    pub node: String,
+    pub node: NodeId,
     pub text: String,
     pub files: Vec<String>,
     pub failure: Option<Failure>,
@@ -158,7 +159,8 @@ fn introduction(policy: &Policy, role: &str) -> String {
 fn explanation(failure: &Failure) -> String {
     let findings: String = failure.findings.iter().take(20).map(|finding| format!("\n- {finding}")).collect();
     let detail = if failure.detail.is_empty() { String::new() } else { format!("\n{}", quoted(&failure.detail)) };
-    format!("Reason ({}): {}{findings}{detail}", failure.reason, failure.message)
+    let hint = failure.hint.as_ref().map(|hint| format!("\n{}", help_line(hint))).unwrap_or_default();
+    format!("Reason ({}): {}{findings}{detail}{hint}", failure.reason, failure.message)
 }
 
 fn section(prompt: &mut String, title: &str, body: &str) {

@@ -1,7 +1,9 @@
-//! Small tools for sharing things between threads. Nothing here knows about paraph.
+//! Small tools that every other folder may use. Nothing here knows about paraph.
 
+mod hint;
 mod once_map;
 mod pool;
 
+pub use hint::{describe, help_line, hint_of, with_hint};
 pub use once_map::OnceMap;
 pub use pool::{Lease, Pool, PoolLimits};

@@ -4,6 +4,7 @@ use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::{self, IsTerminal};
 use std::panic::PanicHookInfo;
 
+use crate::base::describe;
 use crate::plan::Problems;
 use crate::process::printer::{self, Target};
 use crate::process::variable;
@@ -46,7 +47,7 @@ fn style(is_terminal: bool) -> Style {
 pub fn error(error: &anyhow::Error) {
     let text = match error.downcast_ref::<Problems>() {
         Some(problems) => harmless(&problems.to_string()),
-        None => format!("{}: {}", err_style().paint(Tone::Bad, "error"), harmless(&format!("{error:#}"))),
+        None => format!("{}: {}", err_style().paint(Tone::Bad, "error"), harmless(&describe(error))),
     };
     err(&format!("{text}\n"));
 }

@@ -7,8 +7,9 @@ use anyhow::Result;
 
 use super::{BAD_INPUT, console, run};
 use crate::agent;
+use crate::base::{describe, hint_of};
 use crate::engine::{self, CheckedRequest, Document, RunRequest};
-use crate::event::{Event, GateResult, GateStatus, RunStatus};
+use crate::event::{Event, GateResult, GateStatus, Note, RunStatus};
 use crate::evidence::{Blobs, Signer};
 use crate::git::{Checkout, remove_tree};
 use crate::plan::{POLICY_PATH, Policy};
@@ -85,9 +86,7 @@ pub fn execute(args: Args) -> Result<u8> {
             }
             Err(error) => {
                 would_start = false;
-                let error = format!("{error:#}");
-                let (what, fix) = error.rsplit_once("\nhelp: ").unwrap_or((&error, "correct the manifest"));
-                findings.problem(&format!("{name}: {what}"), fix);
+                findings.problem(&format!("{name}: {error:#}"), hint_of(&error).unwrap_or("correct the manifest"));
             }
         }
     }
@@ -96,7 +95,9 @@ pub fn execute(args: Args) -> Result<u8> {
             findings.ok(&format!("default agent program: {}", policy.default_cli()));
             warnings.iter().for_each(|warning| findings.note(warning));
         }
-        Err(error) => findings.note(&format!("only manifests without agents can use the default: {error:#}")),
+        Err(error) => {
+            findings.note(&format!("only manifests without agents can use the default: {}", describe(&error)))
+        }
     }
     if let Some(link) = editable_install(&checkout, &policy) {
         findings.problem(
@@ -135,8 +136,8 @@ fn tasks(checkout: &Checkout) -> Vec<PathBuf> {
 fn try_gates(checked: CheckedRequest, findings: &mut Findings) -> Result<()> {
     let sealed = checked.run(&|event, _| {
         let what = match event {
-            Event::StepStarted(step) => step.kind.to_string(),
-            Event::GateStarted { gate, .. } => format!("gate {gate}"),
+            Event::Note(Note::StepStarted(step)) => step.kind.to_string(),
+            Event::Note(Note::GateStarted { gate, .. }) => format!("gate {gate}"),
             _ => return,
         };
         console::err(&console::err_style().line(Tone::Plain, "trying", &what));

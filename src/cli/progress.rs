@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use super::console;
 use crate::engine::{CheckedRequest, Sealed};
-use crate::event::RunState;
-use crate::event::{Event, ObjectId};
+use crate::event::{Event, Fact, Note, Order, RunState, TreeId};
 use crate::evidence::Blobs;
+use crate::plan::NodeId;
 use crate::process::{in_ci, variable};
 use crate::report::terminal::{self, Tone};
 use crate::report::text::{self, harmless};
@@ -64,7 +64,7 @@ pub fn can_ask() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal() && !in_ci()
 }
 
-pub fn ask_approval(node: &str, tree: &ObjectId, stopping: &dyn Fn() -> bool) -> bool {
+pub fn ask_approval(node: &str, tree: &TreeId, stopping: &dyn Fn() -> bool) -> bool {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     screen().held = Some(String::new());
@@ -94,17 +94,18 @@ impl Screen {
     fn take(&mut self, event: &Event, state: &RunState, lines: &str) {
         let mut begin = |key: &str, label: String| drop(self.busy.insert(key.to_owned(), (label, Instant::now())));
         match event {
-            Event::AttemptStarted(attempt) => begin(&attempt.node, attempt.node.clone()),
-            Event::GateStarted { gate, round, node, .. } => {
-                begin("", format!("gate {gate} ({})", node.clone().unwrap_or_else(|| round.to_string())))
-            }
-            Event::StepStarted(step) => begin(&text::step_title(step), text::step_title(step)),
-            Event::StepFinished(result) => drop(self.busy.remove(&text::step_title(&result.step))),
-            Event::RoundFinished(_) => drop(self.busy.remove("")),
-            Event::AttemptFinished { node, .. } => drop(self.busy.remove(node)),
-            Event::NodeEnded { .. } => self.ended += 1,
-            Event::SentBack { reopened, .. } => self.ended = self.ended.saturating_sub(reopened.len()),
-            Event::AgentCalled(_) if state.usage().priced_usd > 0.0 => {
+            Event::Order(Order::AttemptStarted(attempt)) => begin(&attempt.node, attempt.node.to_string()),
+            Event::Note(Note::GateStarted { gate, round, node, .. }) => begin(
+                "",
+                format!("gate {gate} ({})", node.as_ref().map_or_else(|| round.to_string(), NodeId::to_string)),
+            ),
+            Event::Note(Note::StepStarted(step)) => begin(&text::step_title(step), text::step_title(step)),
+            Event::Note(Note::StepFinished(result)) => drop(self.busy.remove(&text::step_title(&result.step))),
+            Event::Note(Note::RoundFinished(_)) => drop(self.busy.remove("")),
+            Event::Fact(Fact::AttemptFinished { node, .. }) => drop(self.busy.remove(node.as_str())),
+            Event::Order(Order::NodeEnded { .. }) => self.ended += 1,
+            Event::Order(Order::SentBack { reopened, .. }) => self.ended = self.ended.saturating_sub(reopened.len()),
+            Event::Note(Note::AgentCalled(_)) if state.usage().priced_usd > 0.0 => {
                 self.cost = format!(", ${:.2}", state.usage().priced_usd)
             }
             _ => {}

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::console;
-use crate::event::Event;
+use crate::event::Order;
 use crate::report::terminal::Tone;
 use crate::report::text::{count, headline};
 use crate::verify::recorded::{Recorded, SealStatus};
@@ -30,7 +30,7 @@ pub fn execute(args: Args) -> Result<u8> {
     if args.json {
         console::json(&outcome)?;
     } else if let Some(Difference { line, logged, derived }) = &outcome.difference {
-        let order = |order: &Option<Event>| {
+        let order = |order: &Option<Order>| {
             order.as_ref().and_then(|order| serde_json::to_string(order).ok()).map(|json| headline(&json, 600))
         };
         console::out(&style.line(

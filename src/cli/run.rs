@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::{BAD_INPUT, console, progress, trust};
+use crate::base::with_hint;
 use crate::engine::{self, Document, Mode, Rejection, RunRequest, Sealed};
 use crate::event::{AdvanceApproval, NodeStatus, RunStatus, Shard};
 use crate::evidence::{LOG, Signer};
@@ -73,7 +74,10 @@ impl Origin {
             self.policy_ref.is_some()
                 || policy.document.is_some()
                 || checkout.read(&start.tree, &checkout.path_of(POLICY_PATH))?.is_none(),
-            "{POLICY_PATH} is committed, but is not in the working tree\nhelp: check it out, or pass `--policy-ref HEAD`"
+            with_hint(
+                format!("{POLICY_PATH} is committed, but is not in the working tree"),
+                "check it out, or pass `--policy-ref HEAD`"
+            )
         );
         if !self.trust {
             trust::require(&checkout)?;
@@ -88,7 +92,10 @@ pub fn execute(args: Args) -> Result<u8> {
     let manifest = args.manifest.as_deref().map(read_manifest).transpose()?;
     ensure!(
         manifest.is_some() || args.goal.is_some() || !args.resume.is_empty() || !base.policy.rules.gates.is_empty(),
-        "there is nothing to run: no manifest, no goal and no gate\nhelp: give a manifest or `--goal`; `paraph init` writes a first policy and manifest"
+        with_hint(
+            "there is nothing to run: no manifest, no goal and no gate",
+            "give a manifest or `--goal`; `paraph init` writes a first policy and manifest"
+        )
     );
     let mut request = RunRequest {
         warnings: unseen_edits(&base.checkout, manifest.as_ref(), &halt).into_iter().collect(),
@@ -166,7 +173,7 @@ pub fn read_manifest(path: &Path) -> Result<Document> {
 pub fn goal(text: Option<String>) -> Result<Option<String>> {
     ensure!(
         text.as_ref().is_none_or(|text| !text.trim().is_empty()),
-        "the goal is empty\nhelp: say what is to be done"
+        with_hint("the goal is empty", "say what is to be done")
     );
     Ok(text)
 }

@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::console;
-use crate::event::{Entry, Event, Failure, GateResult, NodeStatus, Round, StepResult, Work};
-use crate::event::{NodeRecord, RunState};
+use crate::base::with_hint;
+use crate::event::{
+    Entry, Event, Failure, GateResult, NodeRecord, NodeStatus, Note, Round, RunState, StepResult, Work,
+};
 use crate::plan::{Digest, suggest};
 use crate::process::{Secrets, without_colour};
 use crate::report::terminal::{self, Style, Tone};
@@ -109,8 +111,8 @@ fn overview(run: &Recorded, state: &RunState, path: &Path, style: Style) -> Stri
     let steps = state.steps.iter().filter(|result| state.steps.len() <= STEPS_LISTED || !result.exit.is_success());
     out.extend(steps.take(STEPS_LISTED).map(|result| terminal::step_line(result, style)));
     let under_way = match run.entries.last().map(|last| &last.event) {
-        Some(Event::GateStarted { gate, round, .. }) => Some(format!("gate {gate} in a {round} round")),
-        Some(Event::StepStarted(step)) => Some(text::step_title(step)),
+        Some(Event::Note(Note::GateStarted { gate, round, .. })) => Some(format!("gate {gate} in a {round} round")),
+        Some(Event::Note(Note::StepStarted(step))) => Some(text::step_title(step)),
         _ => None,
     };
     if let (SealStatus::Live, Some(what)) = (run.seal_status, under_way) {
@@ -151,7 +153,7 @@ fn find_logs(state: &RunState, name: &str, args: &Args) -> Result<(Vec<Digest>, 
     let of_gate = |round: Option<&Round>, gate: &str| {
         let gates = &state.run.gates;
         if !gates.iter().any(|known| known == gate) {
-            bail!("this run has no gate `{gate}`\nhelp: {}", suggest(gate, gates.iter().map(String::as_str)));
+            bail!(with_hint(format!("this run has no gate `{gate}`"), suggest(gate, gates.iter().map(String::as_str))));
         }
         let found = round.and_then(|round| Some((round, round.gates.iter().find(|result| result.gate == gate)?)));
         let (round, result @ GateResult { logs, proof, .. }) =
@@ -205,21 +207,23 @@ fn find_step<'a>(state: &'a RunState, node: Option<&str>, kind: &str, args: &Arg
     };
     let whose = node.map_or("this run".to_owned(), |id| format!("`{id}`"));
     let found = state.steps.iter().rfind(is_wanted);
-    found.with_context(|| format!("{whose} has run no such `{kind}`\nhelp: `paraph show` lists the steps"))
+    found.with_context(|| with_hint(format!("{whose} has run no such `{kind}`"), "`paraph show` lists the steps"))
 }
 
 /// Finds the work that the arguments ask for, and why it was refused.
 fn find_work<'a>(state: &'a RunState, id: &str, args: &Args) -> Result<(&'a Work, Option<&'a Failure>)> {
     let Some(node) = state.node(id) else {
-        let names = state.nodes.iter().map(|node| &node.id).chain(&state.run.gates);
-        bail!("this run has no node `{id}`\nhelp: {}", suggest(id, names.map(String::as_str)));
+        let names = state.nodes.iter().map(|node| node.id.as_str()).chain(state.run.gates.iter().map(String::as_str));
+        bail!(with_hint(format!("this run has no node `{id}`"), suggest(id, names)));
     };
     let with_work = || node.history.iter().filter(|attempt| attempt.candidates.values().any(|one| one.work.is_some()));
     let Some(last) = with_work().next_back() else {
         let why = node.failure.as_ref().map(|failure| format!(": {}", failure.message)).unwrap_or_default();
         bail!("`{id}` has finished no attempt; it is {}{why}", node.status);
     };
-    let missing = || format!("`{id}` has no such attempt or candidate\nhelp: its last attempt is {}", last.number);
+    let missing = || {
+        with_hint(format!("`{id}` has no such attempt or candidate"), format!("its last attempt is {}", last.number))
+    };
     let wanted = args.attempt.unwrap_or(last.number);
     let attempt = with_work().find(|attempt| attempt.number == wanted).with_context(missing)?;
     let numbers = match args.candidate {

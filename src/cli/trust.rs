@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::console;
+use crate::base::with_hint;
 use crate::evidence::state_directory;
 use crate::git::Checkout;
 use crate::plan::Digest;
@@ -36,8 +37,10 @@ pub fn grant(checkout: &Checkout) -> Result<()> {
 pub fn require(checkout: &Checkout) -> Result<()> {
     ensure!(
         marker(checkout).is_ok_and(|marker| marker.exists()),
-        "{} is not trusted, and a run executes commands from its files\nhelp: read .paraph/policy.yaml and the manifest, then run `paraph trust`, or pass `--trust` for this run only",
-        checkout.root.display()
+        with_hint(
+            format!("{} is not trusted, and a run executes commands from its files", checkout.root.display()),
+            "read .paraph/policy.yaml and the manifest, then run `paraph trust`, or pass `--trust` for this run only"
+        )
     );
     Ok(())
 }

@@ -88,7 +88,8 @@ pub fn exit_code(verdict: Verdict) -> u8 {
 /// A whole id needs no repository: the receipt knows its own commit and tree.
 fn tree_of(revision: &str) -> Result<String> {
     let is_whole_id = revision.len() == 40 && revision.chars().all(|digit| digit.is_ascii_hexdigit());
-    let resolved = super::checkout().and_then(|checkout| checkout.resolve(revision)).map(|found| found.tree.0);
+    let resolved =
+        super::checkout().and_then(|checkout| checkout.resolve(revision)).map(|found| found.tree.to_string());
     resolved.or_else(|error| if is_whole_id { Ok(revision.to_lowercase()) } else { Err(error) })
 }
 

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::console;
 use super::verify::{describe, exit_code, signed_by};
+use crate::base::with_hint;
 use crate::evidence::checkpoint::{self, Cosignature};
 use crate::evidence::{Attestation, CHECKPOINT, KeyOrigin, Signer, state_directory};
 use crate::plan::Digest;
@@ -36,8 +37,14 @@ pub struct Args {
 pub fn execute(args: Args) -> Result<u8> {
     ensure!(Cosignature::is_name(&args.name), "a witness's name cannot be empty, or hold a space or a `+`");
     let (evidence, witness) = (super::find_run(Some(&args.run))?, Signer::choose(args.signing_key.as_deref())?);
-    ensure!(evidence.is_dir(), "a cosignature is added to a directory\nhelp: unpack {}", evidence.display());
-    ensure!(witness.origin != KeyOrigin::OneTime, "a witness needs a key of its own\nhelp: give `--signing-key`");
+    ensure!(
+        evidence.is_dir(),
+        with_hint("a cosignature is added to a directory", format!("unpack {}", evidence.display()))
+    );
+    ensure!(
+        witness.origin != KeyOrigin::OneTime,
+        with_hint("a witness needs a key of its own", "give `--signing-key`")
+    );
 
     let report = verify(&evidence, &Demands { allow_failed: true, ..signed_by(&args.public_key)? });
     let (Verdict::Verified, Some(run)) = (report.verdict, &report.run) else {
@@ -46,7 +53,10 @@ pub fn execute(args: Args) -> Result<u8> {
     };
     let key = witness.public_key().fingerprint();
     ensure!(run.format == Format::Paraph, "only paraph's own evidence has a seal to cosign");
-    ensure!(key != run.signer, "the run's own signer is no witness\nhelp: give another key with `--signing-key`");
+    ensure!(
+        key != run.signer,
+        with_hint("the run's own signer is no witness", "give another key with `--signing-key`")
+    );
     let (note, body) = (fs::read_to_string(evidence.join(CHECKPOINT))?, checkpoint::body(&run.run_id, &run.log));
     ensure!(checkpoint::body_of(&note) == body, "the evidence changed while it was being read");
     if !is_consistent(&format!("{key} {}", run.run_id), &body).context("cannot keep the witness's record")? {

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::event::{ObjectId, RunState};
+use crate::event::{RunState, TreeId};
 
 /// Lists the trees whose tests a change by this node must keep, besides the start tree.
 ///
 /// Its input is enough when every change in it passed the gates, since each of those kept the tests before it. A
 /// deferred change had no round, so then the tree of every earlier change counts.
-pub fn trees_to_compare_with(state: &RunState, id: &str, input: &ObjectId) -> Vec<ObjectId> {
+pub fn trees_to_compare_with(state: &RunState, id: &str, input: &TreeId) -> Vec<TreeId> {
     let mut changes = Vec::new();
     let mut any_deferred = false;
     for position in ancestors(state, id) {
@@ -46,10 +46,10 @@ fn ancestors(state: &RunState, id: &str) -> BTreeSet<usize> {
 }
 
 /// Finds the trees whose shared worktree a node that has not ended may still run in.
-pub fn trees_still_shared(state: &RunState) -> HashSet<ObjectId> {
+pub fn trees_still_shared(state: &RunState) -> HashSet<TreeId> {
     let mut needed = HashSet::from([state.run.start.tree.clone()]);
     // For each node, the trees that its dependents may get from it. They are listed in plan order.
-    let mut handed_on: Vec<BTreeSet<&ObjectId>> = Vec::new();
+    let mut handed_on: Vec<BTreeSet<&TreeId>> = Vec::new();
     for (record, node) in state.nodes.iter().zip(&state.run.plan.nodes) {
         let mut inputs = BTreeSet::new();
         match record.history.last() {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Engine;
 use crate::agent::prompt::Input;
 use crate::base::Lease;
-use crate::event::{Attempt, Failure, NodeRecord, ObjectId, Step, StepKind, StepOwner};
+use crate::event::{Attempt, Failure, NodeRecord, Step, StepKind, StepOwner, TreeId};
 use crate::git::Worktree;
 use crate::plan::Node;
 use crate::process::Place;
@@ -55,7 +55,7 @@ impl Assignment<'_> {
         }
     }
 
-    pub fn step(&self, kind: StepKind, tree: &ObjectId) -> Step {
+    pub fn step(&self, kind: StepKind, tree: &TreeId) -> Step {
         Step { kind, owner: self.step_owner(), tree: tree.clone() }
     }
 }
@@ -77,7 +77,7 @@ impl Engine<'_> {
         let exchange = self.exchanges.take()?;
         let mut inputs = Vec::new();
         for (id, work, failure) in dependencies {
-            let text = self.outputs.hand_on(work.as_ref(), &exchange.inputs.join(&id), &node.id, secrets)?;
+            let text = self.outputs.hand_on(work.as_ref(), &exchange.inputs.join(id.as_str()), &node.id, secrets)?;
             if node.agent().is_some() {
                 let files = work.map(|work| work.files.into_keys().collect()).unwrap_or_default();
                 inputs.push(Input { node: id, text: String::from_utf8_lossy(&text).into_owned(), files, failure });

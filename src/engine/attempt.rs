@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use super::Engine;
 use super::assignment::Assignment;
 use crate::agent::prompt::Feedback;
-use crate::event::{Attempt, Event, Failure, ObjectId, Reason, Recorder};
+use crate::event::{Attempt, Fact, Failure, Note, Reason, Recorder, TreeId};
 use crate::git::Worktree;
 use crate::plan::Node;
 use crate::workspace::Stop;
@@ -17,7 +17,7 @@ use crate::workspace::Stop;
 pub struct Accepted {
     pub candidate: u32,
     /// The tree of its change, if it made one.
-    pub tree: Option<ObjectId>,
+    pub tree: Option<TreeId>,
 }
 
 /// What became of the candidates of one attempt, each list in order of their numbers.
@@ -28,11 +28,11 @@ struct Candidates {
 }
 
 impl<'a> Engine<'a> {
-    /// Carries out an attempt, and returns the event that says how it ended.
-    pub(super) fn attempt(&self, attempt: &Attempt) -> Result<Event> {
+    /// Carries out an attempt, and returns the fact that says how it ended.
+    pub(super) fn attempt(&self, attempt: &Attempt) -> Result<Fact> {
         let node = self.planned(&attempt.node)?;
         let Candidates { mut accepted, refused } = self.run_candidates(node, attempt)?;
-        let finished = |candidate, tree, failure| Event::AttemptFinished {
+        let finished = |candidate, tree, failure| Fact::AttemptFinished {
             node: node.id.clone(),
             attempt: attempt.attempt,
             candidate,
@@ -88,7 +88,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Works and judges one candidate, and returns the tree of its change. A refusal is recorded at once.
-    fn run_candidate(&self, node: &'a Node, attempt: &Attempt, candidate: u32) -> Result<Option<ObjectId>, Stop> {
+    fn run_candidate(&self, node: &'a Node, attempt: &Attempt, candidate: u32) -> Result<Option<TreeId>, Stop> {
         let judged = self.assign(node, attempt, candidate).map_err(Stop::from).and_then(|job| {
             if attempt.inherited.is_some() {
                 self.take_over(&job)
@@ -107,7 +107,7 @@ impl<'a> Engine<'a> {
 
     fn record_refusal(&self, attempt: &Attempt, candidate: u32, failure: &Failure) -> Result<()> {
         let (node, attempt) = (attempt.node.clone(), attempt.attempt);
-        Ok(self.journal.record(Event::Refused { node, attempt, candidate, failure: failure.clone() })?)
+        Ok(self.journal.record(Note::Refused { node, attempt, candidate, failure: failure.clone() })?)
     }
 
     fn run_in_shared_worktree(&self, job: &Assignment) -> Result<(), Stop> {
@@ -118,7 +118,7 @@ impl<'a> Engine<'a> {
         self.check_done_when(job, &worktree)
     }
 
-    fn run_in_own_worktree(&self, job: &Assignment) -> Result<Option<ObjectId>, Stop> {
+    fn run_in_own_worktree(&self, job: &Assignment) -> Result<Option<TreeId>, Stop> {
         let kept = self.worktrees.take_kept(&job.node.id, job.candidate).filter(|_| !job.attempt.clean);
         let edits_remain = kept.is_some();
         let worktree = match kept {
@@ -136,7 +136,7 @@ impl<'a> Engine<'a> {
         job: &Assignment,
         worktree: &Worktree,
         feedback: Option<Feedback>,
-    ) -> Result<Option<ObjectId>, Stop> {
+    ) -> Result<Option<TreeId>, Stop> {
         let done = self.work(job, worktree, feedback)?;
         if !job.node.changes() {
             let work = self.record_work(job, &done, None)?;

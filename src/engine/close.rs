@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 pub(super) use anchors::anchor;
 
 use super::{RunRequest, Sealed};
+use crate::base::with_hint;
 use crate::event::{Entry, RunState};
 use crate::evidence::envelope::{Envelope, PREDICATE_TYPE, STATEMENT_TYPE};
 use crate::evidence::{
@@ -121,7 +122,7 @@ fn facts(state: &RunState, signer: &Signer, stated: &[(&str, Value)]) -> Value {
 
 /// Closes and signs the evidence of a run that was killed. Edits are found; a lost tail cannot be, so it is "interrupted".
 pub fn seal_late(directory: &Path, signer: &Signer) -> Result<Sealed> {
-    ensure!(!directory.join(RECEIPT).exists(), "this run is already sealed\nhelp: `paraph verify` checks it");
+    ensure!(!directory.join(RECEIPT).exists(), with_hint("this run is already sealed", "`paraph verify` checks it"));
     let log = Log::recover(directory, &signer.audit_key())?;
     let entries = evidence::read_entries(directory)?;
     let state = RunState::of(&entries).context("the log does not start a run")?;

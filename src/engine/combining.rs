@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::Engine;
-use crate::event::{Change, Combination, Failure, Finding, ObjectId, Reason, RoundKind};
+use crate::event::{Change, Combination, Failure, Finding, Reason, RoundKind, TreeId};
+use crate::plan::NodeId;
 use crate::report::text::headline;
 use crate::schedule::{Bench, Combined, combine};
 
@@ -12,18 +13,18 @@ const MOST_CONFLICTS: usize = 50;
 
 struct RealBench<'a, 'run> {
     engine: &'a Engine<'run>,
-    node: Option<&'a str>,
+    node: Option<&'a NodeId>,
 }
 
 impl Bench for RealBench<'_, '_> {
     type Error = anyhow::Error;
 
-    fn apply(&self, onto: &ObjectId, change: &Change) -> Result<Result<ObjectId, Failure>> {
+    fn apply(&self, onto: &TreeId, change: &Change) -> Result<Result<TreeId, Failure>> {
         Ok(self.engine.tools.store.merge(&change.base, onto, &change.tree)?.map_err(|paths| conflict(&paths)))
     }
 
-    fn refusal(&self, tree: &ObjectId, changes: &[&Change]) -> Result<Option<Failure>> {
-        let ancestors: Vec<ObjectId> = changes.iter().map(|change| change.tree.clone()).collect();
+    fn refusal(&self, tree: &TreeId, changes: &[&Change]) -> Result<Option<Failure>> {
+        let ancestors: Vec<TreeId> = changes.iter().map(|change| change.tree.clone()).collect();
         let Err(failure) = self.engine.gates.round(RoundKind::Combined, self.node, tree, &ancestors)?.check() else {
             return Ok(None);
         };
@@ -42,7 +43,7 @@ fn conflict(paths: &[String]) -> Failure {
 
 impl Engine<'_> {
     /// Combines changes into a node's input or, with no node, into the result, which it then lands.
-    pub(super) fn combine(&self, node: Option<&str>, changes: &[Change], complete: bool) -> Result<Combination> {
+    pub(super) fn combine(&self, node: Option<&NodeId>, changes: &[Change], complete: bool) -> Result<Combination> {
         let start = &self.run.start.tree;
         let Combined { all, gated } = match combine(&RealBench { engine: self, node }, start, changes, complete)? {
             Ok(combined) => combined,
@@ -51,7 +52,7 @@ impl Engine<'_> {
         let commits = if node.is_some() { all } else { gated };
         let tree = commits.last().map_or(start, |(_, tree)| tree).clone();
         if node.is_none() && !self.run.gates.is_empty() {
-            let ancestors: Vec<ObjectId> = commits.iter().map(|(change, _)| change.tree.clone()).collect();
+            let ancestors: Vec<TreeId> = commits.iter().map(|(change, _)| change.tree.clone()).collect();
             let Some(approved) = self.gates.round(RoundKind::Result, None, &tree, &ancestors)?.approved() else {
                 return Ok(Combination::Red);
             };

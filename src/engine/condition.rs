@@ -4,23 +4,23 @@ use anyhow::Result;
 
 use super::Engine;
 use super::assignment::Assignment;
-use crate::event::{Attempt, Event, Exit, Failure, ObjectId, Reason, StepKind};
-use crate::plan::Node;
+use crate::event::{Attempt, Exit, Fact, Failure, Reason, StepKind, TreeId};
+use crate::plan::{Node, NodeId};
 use crate::process::{Launcher, Place};
 use crate::workspace::Stop;
 
 impl<'a> Engine<'a> {
-    /// Runs the test, and returns the event that holds its answer.
-    pub(super) fn ask_condition(&self, id: &str, input: &ObjectId) -> Result<Event> {
+    /// Runs the test, and returns the fact that holds its answer.
+    pub(super) fn ask_condition(&self, id: &NodeId, input: &TreeId) -> Result<Fact> {
         let (holds, failure) = match self.condition_holds(self.planned(id)?, input) {
             Ok(holds) => (holds, None),
             Err(stop) => (false, Some(stop.into_failure()?)),
         };
-        Ok(Event::ConditionAnswered { node: id.to_owned(), holds, failure })
+        Ok(Fact::ConditionAnswered { node: id.clone(), holds, failure })
     }
 
     /// A test that never answered has not said no, so it fails its node rather than skipping it.
-    fn condition_holds(&self, node: &'a Node, input: &ObjectId) -> Result<bool, Stop> {
+    fn condition_holds(&self, node: &'a Node, input: &TreeId) -> Result<bool, Stop> {
         let Some(script) = &node.when else { return Ok(true) };
         let number = self.journal.state().node(&node.id).map_or(0, |record| record.attempts()).saturating_add(1);
         let attempt =
@@ -39,7 +39,10 @@ impl<'a> Engine<'a> {
             Exit::Code(126 | 127 | 129..=159) | Exit::Signal(_) | Exit::Stopped => Reason::CouldNotRun,
             Exit::Code(_) => return Ok(false),
         };
-        Err(Failure::new(reason, format!("`when` {}", ran.exit)).with_detail(ran.last_words()).into())
+        Err(Failure::new(reason, format!("`when` {}", ran.exit))
+            .with_detail(ran.last_words())
+            .with_hint(ran.hint)
+            .into())
     }
 
     fn is_valid_shell(&self, script: &str, place: &Place, job: &Assignment) -> Result<bool> {

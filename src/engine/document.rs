@@ -6,7 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::event::{ObjectId, PolicyOrigin, PolicySource, Revision};
+use crate::base::with_hint;
+use crate::event::{CommitId, PolicyOrigin, PolicySource, Revision};
 use crate::git::Checkout;
 use crate::plan::{Digest, MAX_BYTES, Manifest, POLICY_PATH, Policy, Problems};
 
@@ -33,7 +34,7 @@ impl Document {
 pub struct LoadedPolicy {
     pub rules: Policy,
     pub document: Option<Document>,
-    pub commit: Option<ObjectId>,
+    pub commit: Option<CommitId>,
 }
 
 impl LoadedPolicy {
@@ -50,7 +51,7 @@ impl LoadedPolicy {
 
     fn find(
         checkout: &Checkout,
-        commit: Option<ObjectId>,
+        commit: Option<CommitId>,
         read: impl Fn(&str) -> Result<Option<Vec<u8>>>,
     ) -> Result<Self> {
         let name = checkout.path_of(POLICY_PATH);
@@ -59,7 +60,10 @@ impl LoadedPolicy {
             for slip in ["policy.yml", "Policy.yaml", "policy.YAML", "policy.json"]
                 .map(|slip| name.replace("policy.yaml", slip))
             {
-                anyhow::ensure!(read(&slip)?.is_none(), "{slip} is not read\nhelp: rename it to {name}");
+                anyhow::ensure!(
+                    read(&slip)?.is_none(),
+                    with_hint(format!("{slip} is not read"), format!("rename it to {name}"))
+                );
             }
             return Ok(Self { rules: Policy::default(), document: None, commit });
         };

@@ -1,5 +1,6 @@
-//! The main loop: log an order, start a thread for it, log what comes back, and tell the scheduler.
+//! The main loop: it logs each order, starts a thread for it, logs the fact that comes back, and tells the scheduler.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, Scope};
@@ -8,100 +9,123 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 
 use super::Engine;
-use crate::event::{Event, ObjectId, Recorder, RoundKind, RunStart};
+use crate::base::describe;
+use crate::event::{Fact, Order, RoundKind, RunStart, TreeId};
+use crate::plan::NodeId;
 use crate::process::{Halt, Halted};
 use crate::schedule::Scheduler;
 
 /// How soon a signal or the run's deadline is noticed.
 const TICK: Duration = Duration::from_millis(50);
 
-impl Engine<'_> {
-    pub(super) fn drive<'s>(&'s self, run: Arc<RunStart>, threads: &'s Scope<'s, '_>) -> Result<()> {
-        let halt = &self.tools.launcher.halt;
-        let limit = self.tools.policy.limits.run_seconds;
-        let deadline = Instant::now() + Duration::from_secs(limit.into());
-        let (answers, inbox) = mpsc::channel();
-        let (mut scheduler, mut orders) = Scheduler::start(run);
-        let (mut busy, mut stopping, mut budget_spent) = (0, false, false);
-        loop {
-            for order in std::mem::take(&mut orders) {
-                self.journal.record(order.clone())?;
-                match &order {
-                    Event::RunFinished { .. } => return Ok(()),
-                    Event::NodeEnded { node, .. } => self.worktrees.release(node),
-                    Event::SentBack { .. } => {}
-                    _ => {
-                        self.dispatch(order, threads, answers.clone())?;
-                        busy += 1;
-                    }
-                }
-            }
+/// The threads that carry out orders.
+struct Workers<'scope, 'env> {
+    threads: &'scope Scope<'scope, 'env>,
+    answers: Sender<Result<Fact>>,
+    /// How many orders have not been answered yet.
+    busy: usize,
+}
 
-            let mut facts = Vec::new();
-            let mut trouble = None;
-            if let Ok(answer) = inbox.recv_timeout(if busy == 0 { Duration::ZERO } else { TICK }) {
-                busy -= 1;
-                match answer {
-                    Ok(fact) => facts.push(fact),
-                    Err(error) => trouble = (!error.is::<Halted>()).then(|| format!("{error:#}")),
-                }
-            }
-            let overdue =
-                || (Instant::now() >= deadline).then(|| format!("it reached the policy's `run_seconds` of {limit}"));
-            if let Some(cause) = Halt::signal()
-                .map(|signal| format!("received {signal}"))
-                .or(trouble)
-                .or_else(overdue)
-                .filter(|_| !stopping)
-            {
-                stopping = true;
-                halt.set();
-                facts.insert(0, Event::Stopping { cause });
-            }
-            if !budget_spent && !facts.is_empty() && self.agents.budget_spent() {
-                budget_spent = true;
-                facts.insert(0, Event::BudgetSpent);
-            }
-            if stopping && busy == 0 {
-                facts.push(Event::Stopped);
-            }
-            for fact in facts {
-                orders.extend(scheduler.apply(&fact));
-                self.journal.record(fact)?;
-            }
-        }
-    }
-
-    fn dispatch<'s>(&'s self, order: Event, threads: &'s Scope<'s, '_>, answers: Sender<Result<Event>>) -> Result<()> {
-        let work = move || {
-            // Even a bug must end in a sealed run, not in a loop that waits for ever.
-            let answer = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.carry_out(order)));
+impl<'scope> Workers<'scope, '_> {
+    fn start(&mut self, work: impl FnOnce() -> Result<Fact> + Send + 'scope) -> Result<()> {
+        let answers = self.answers.clone();
+        let work_and_answer = move || {
+            // Even a bug must end in a sealed run, and not in a loop that waits for ever.
+            let answer = catch_unwind(AssertUnwindSafe(work));
             let _ = answers
                 .send(answer.unwrap_or_else(|_| Err(anyhow!("paraph has a bug; please report the message above"))));
         };
-        thread::Builder::new().spawn_scoped(threads, work).map(drop).context("cannot start a thread")
+        thread::Builder::new().spawn_scoped(self.threads, work_and_answer).context("cannot start a thread")?;
+        self.busy += 1;
+        Ok(())
     }
+}
 
-    fn carry_out(&self, order: Event) -> Result<Event> {
-        match order {
-            Event::BaselineStarted => {
-                let verdict = self.gates.round(RoundKind::Baseline, None, &self.run.start.tree, &[])?;
-                Ok(Event::BaselineTaken { error: verdict.error() })
+impl Engine<'_> {
+    /// Runs until the scheduler has closed the run.
+    pub(super) fn drive<'s>(&'s self, run: Arc<RunStart>, threads: &'s Scope<'s, '_>) -> Result<()> {
+        let began = Instant::now();
+        let (answers, inbox) = mpsc::channel();
+        let mut workers = Workers { threads, answers, busy: 0 };
+        let (mut scheduler, mut orders) = Scheduler::start(run);
+        let (mut is_stopping, mut is_budget_spent) = (false, false);
+        loop {
+            for order in orders.drain(..) {
+                self.journal.record_order(order.clone())?;
+                if matches!(order, Order::RunFinished { .. }) {
+                    return Ok(());
+                }
+                self.carry_out(order, &mut workers)?;
             }
-            Event::CombineStarted { node, changes, complete } => {
-                Ok(Event::Combined { outcome: self.combine(node.as_deref(), &changes, complete)?, node })
+
+            let received = inbox.recv_timeout(if workers.busy == 0 { Duration::ZERO } else { TICK });
+            workers.busy -= usize::from(received.is_ok());
+            let (answer, error) = match received {
+                Ok(Ok(fact)) => (Some(fact), None),
+                Ok(Err(error)) => (None, Some(error)),
+                Err(_nothing_yet) => (None, None),
+            };
+
+            // The scheduler must hear of a spent budget or a stop before an answer that would make it start more work.
+            let mut facts = Vec::new();
+            if !is_budget_spent && answer.is_some() && self.agents.budget_spent() {
+                is_budget_spent = true;
+                facts.push(Fact::BudgetSpent);
             }
-            Event::ConditionAsked { node, input } => self.ask_condition(&node, &input),
-            Event::ApprovalAsked { node, tree, given_by } => {
-                Ok(Event::ApprovalAnswered { by: given_by.or_else(|| self.ask_in_person(&node, &tree)), node, tree })
+            if !is_stopping && let Some(cause) = self.cause_to_stop(error, began) {
+                is_stopping = true;
+                self.tools.launcher.halt.set();
+                facts.push(Fact::Stopping { cause });
             }
-            Event::AttemptStarted(attempt) => self.attempt(&attempt),
-            other => Err(anyhow!("{other:?} is not work")),
+            facts.extend(answer);
+            if is_stopping && workers.busy == 0 {
+                facts.push(Fact::Stopped);
+            }
+            for fact in facts {
+                orders.extend(scheduler.apply(&fact));
+                self.journal.record_fact(fact)?;
+            }
         }
     }
 
+    /// Says why the run must stop, if it must. `error` is what a worker has just returned in place of a fact.
+    fn cause_to_stop(&self, error: Option<anyhow::Error>, began: Instant) -> Option<String> {
+        let limit = self.tools.policy.limits.run_seconds;
+        if let Some(signal) = Halt::signal() {
+            Some(format!("received {signal}"))
+        } else if let Some(error) = error.filter(|error| !error.is::<Halted>()) {
+            Some(describe(&error))
+        } else if began.elapsed() >= Duration::from_secs(limit.into()) {
+            Some(format!("it reached the policy's `run_seconds` of {limit}"))
+        } else {
+            None
+        }
+    }
+
+    fn carry_out<'s>(&'s self, order: Order, workers: &mut Workers<'s, '_>) -> Result<()> {
+        match order {
+            Order::BaselineStarted => workers.start(|| self.take_baseline())?,
+            Order::CombineStarted { node, changes, complete } => workers.start(move || {
+                Ok(Fact::Combined { outcome: self.combine(node.as_ref(), &changes, complete)?, node })
+            })?,
+            Order::ConditionAsked { node, input } => workers.start(move || self.ask_condition(&node, &input))?,
+            Order::ApprovalAsked { node, tree, given_by } => workers.start(move || {
+                Ok(Fact::ApprovalAnswered { by: given_by.or_else(|| self.ask_in_person(&node, &tree)), node, tree })
+            })?,
+            Order::AttemptStarted(attempt) => workers.start(move || self.attempt(&attempt))?,
+            Order::NodeEnded { node, .. } => self.worktrees.release(&node),
+            Order::SentBack { .. } | Order::RunFinished { .. } => {}
+        }
+        Ok(())
+    }
+
+    fn take_baseline(&self) -> Result<Fact> {
+        let verdict = self.gates.round(RoundKind::Baseline, None, &self.run.start.tree, &[])?;
+        Ok(Fact::BaselineTaken { error: verdict.error() })
+    }
+
     /// Asks the user at the terminal, if there is one, and returns their name if they approve.
-    fn ask_in_person(&self, node: &str, tree: &ObjectId) -> Option<String> {
+    fn ask_in_person(&self, node: &NodeId, tree: &TreeId) -> Option<String> {
         let ask = self.request.ask.as_ref()?;
         ask(node, tree, &|| self.tools.launcher.halt.is_set()).then(|| self.request.checkout.user_name())
     }

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::{Document, RunRequest};
 use crate::agent;
+use crate::base::{describe, with_hint};
 use crate::event::{Carried, EarlierRun, Entry, RunState, Shard};
 use crate::evidence::{BLOBS, Blobs, parse_entries};
 use crate::plan::{Digest, Plan};
@@ -42,7 +43,10 @@ impl ResumedRuns {
         for digest in &request.resume_digests {
             ensure!(
                 runs.iter().any(|run| run.receipt == *digest),
-                "none of the evidence to resume has the receipt {digest}\nhelp: a hand-over is missing, or was replaced"
+                with_hint(
+                    format!("none of the evidence to resume has the receipt {digest}"),
+                    "a hand-over is missing, or was replaced"
+                )
             );
         }
         Ok(Self(runs))
@@ -67,7 +71,8 @@ impl ResumedRuns {
         let of = resumed.iter().map(|shard| shard.of).max()?;
         let lost = (1..=of.min(MOST_SHARDS)).filter(|number| !resumed.contains(&Shard { number: *number, of }));
         let lost: Vec<String> = lost.map(|number| format!("shard {number}/{of}")).collect();
-        (!lost.is_empty()).then(|| format!("no evidence came from {}\nhelp: re-run the failed jobs", lost.join(", ")))
+        let message = format!("no evidence came from {}", lost.join(", "));
+        (!lost.is_empty()).then(|| describe(&with_hint(message, "re-run the failed jobs").into()))
     }
 
     /// Checks that the earlier runs were of this job, and works out what need not be done again.
@@ -82,12 +87,14 @@ impl ResumedRuns {
                 ("project directory", run.directory == request.checkout.directory),
             ];
             if let Some((what, _)) = same.iter().find(|(_, same)| !same) {
-                bail!(
-                    "cannot resume run {}: it had another {what}\nhelp: it ran `{}` on {}; give it the same, or start afresh",
-                    run.run_id,
-                    run.plan.name,
-                    run.start.commit.short()
-                );
+                bail!(with_hint(
+                    format!("cannot resume run {}: it had another {what}", run.run_id),
+                    format!(
+                        "it ran `{}` on {}; give it the same, or start afresh",
+                        run.plan.name,
+                        run.start.commit.short()
+                    )
+                ));
             }
             if !run.only_planned {
                 states.push(state);
@@ -129,14 +136,16 @@ impl EarlierEvidence {
         let Some(facts) = report.run else { bail!("{}", report.checks.last().map_or("", |check| &check.detail)) };
         ensure!(
             facts.pinned || request.resume_digests.contains(&facts.receipt_digest),
-            "another key signed it ({})\nhelp: use that key, or name the SHA-256 of its receipt, from a source that you trust, with `--resume-digest` (in the Action, `resume-digest`)",
-            facts.signer
+            with_hint(
+                format!("another key signed it ({})", facts.signer),
+                "use that key, or name the SHA-256 of its receipt, from a source that you trust, with `--resume-digest` (in the Action, `resume-digest`)"
+            )
         );
         let entries = parse_entries(&facts.log)?;
         let bundle = Bundle::open(path)
             .ok()
             .filter(Bundle::has_files)
-            .context("it is a receipt alone\nhelp: give the whole evidence directory, or its zip")?;
+            .context(with_hint("it is a receipt alone", "give the whole evidence directory, or its zip"))?;
         Ok(Self {
             state: RunState::of(&entries).context("its log has no start")?,
             entries,

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde_json::Value;
 
-use crate::event::{Event, RecordError, Recorder, RoundKind, RunStart, RunState};
+use crate::event::{Event, Fact, Note, Order, RecordError, Recorder, RoundKind, RunStart, RunState};
 use crate::evidence::{Blobs, Log, OpenLog};
 use crate::plan::Digest;
 use crate::process::Secrets;
 
 /// The fields that hold free text. A secret as short as "test" must not be masked in an id or a status.
-const FREE_TEXT: [&str; 16] = [
+const FREE_TEXT: [&str; 17] = [
+    "hint",
     "message",
     "detail",
     "path",
@@ -53,7 +54,7 @@ impl<'a> Journal<'a> {
         observer: Observer<'a>,
     ) -> Result<Self, RecordError> {
         let log = OpenLog::start(log, mask_free_text(run, &secrets)?)?;
-        observer(&Event::RunStarted(Arc::clone(&log.state.run)), &log.state);
+        observer(&Event::Fact(Fact::RunStarted(Arc::clone(&log.state.run))), &log.state);
         Ok(Self { log: Mutex::new(log), blobs, secrets, observer })
     }
 
@@ -62,14 +63,24 @@ impl<'a> Journal<'a> {
         MutexGuard::map(self.log.lock(), |log| &mut log.state)
     }
 
-    pub fn finish(self) -> (OpenLog, Blobs) {
-        (self.log.into_inner(), self.blobs)
+    /// Logs an order before it is carried out.
+    pub fn record_order(&self, order: Order) -> Result<(), RecordError> {
+        self.append(Event::Order(order))
     }
-}
 
-impl Recorder for Journal<'_> {
-    fn record(&self, event: Event) -> Result<(), RecordError> {
-        let mut event = if has_free_text(&event) { mask_free_text(event, &self.secrets)? } else { event };
+    /// Logs a fact that the scheduler has been told.
+    pub fn record_fact(&self, fact: Fact) -> Result<(), RecordError> {
+        self.append(Event::Fact(fact))
+    }
+
+    fn append(&self, event: Event) -> Result<(), RecordError> {
+        let mut event = match event {
+            _ if !has_free_text(&event) => event,
+            Event::Order(order) => Event::Order(mask_free_text(order, &self.secrets)?),
+            Event::Fact(fact) => Event::Fact(mask_free_text(fact, &self.secrets)?),
+            Event::Note(note) => Event::Note(mask_free_text(note, &self.secrets)?),
+            Event::Unknown => event,
+        };
         let log = &mut *self.log.lock();
         if log.bytes() > ABRIDGE_AFTER_BYTES {
             abridge(&mut event);
@@ -81,6 +92,16 @@ impl Recorder for Journal<'_> {
         Ok(())
     }
 
+    pub fn finish(self) -> (OpenLog, Blobs) {
+        (self.log.into_inner(), self.blobs)
+    }
+}
+
+impl Recorder for Journal<'_> {
+    fn record(&self, note: Note) -> Result<(), RecordError> {
+        self.append(Event::Note(note))
+    }
+
     fn keep(&self, bytes: &[u8]) -> Result<Digest, RecordError> {
         self.blobs.put(&self.secrets.mask(bytes))
     }
@@ -90,10 +111,10 @@ impl Recorder for Journal<'_> {
 fn has_free_text(event: &Event) -> bool {
     !matches!(
         event,
-        Event::AttemptStarted(_)
-            | Event::WorkFinished(_)
-            | Event::AttemptFinished { failure: None, .. }
-            | Event::NodeEnded { failure: None, .. }
+        Event::Order(Order::AttemptStarted(_))
+            | Event::Note(Note::WorkFinished(_))
+            | Event::Fact(Fact::AttemptFinished { failure: None, .. })
+            | Event::Order(Order::NodeEnded { failure: None, .. })
     )
 }
 
@@ -134,16 +155,18 @@ fn mask_value(value: &mut Value, is_free_text: bool, secrets: &Secrets) -> bool 
 fn abridge(event: &mut Event) {
     const FINDINGS_KEPT: usize = 3;
     match event {
-        Event::RoundFinished(round) if matches!(round.round, RoundKind::Candidate | RoundKind::Combined) => {
+        Event::Note(Note::RoundFinished(round))
+            if matches!(round.round, RoundKind::Candidate | RoundKind::Combined) =>
+        {
             for gate in &mut round.gates {
                 gate.more_findings += gate.findings.len().saturating_sub(FINDINGS_KEPT);
                 gate.findings.truncate(FINDINGS_KEPT);
             }
         }
-        Event::Refused { failure, .. }
-        | Event::SentBack { failure, .. }
-        | Event::AttemptFinished { failure: Some(failure), .. }
-        | Event::NodeEnded { failure: Some(failure), .. } => failure.findings.truncate(FINDINGS_KEPT),
+        Event::Note(Note::Refused { failure, .. })
+        | Event::Order(Order::SentBack { failure, .. })
+        | Event::Fact(Fact::AttemptFinished { failure: Some(failure), .. })
+        | Event::Order(Order::NodeEnded { failure: Some(failure), .. }) => failure.findings.truncate(FINDINGS_KEPT),
         _ => {}
     }
 }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Engine;
 use super::assignment::Assignment;
 use super::{ancestry, patches};
-use crate::event::{Diff, Event, Failure, ObjectId, Reason, Recorder, RoundKind, StepKind, Work};
+use crate::event::{Diff, Failure, Note, Reason, Recorder, RoundKind, StepKind, TreeId, Work};
 use crate::gate::Rules;
 use crate::git::{Snapshot, Worktree};
 use crate::plan::Node;
@@ -26,7 +26,7 @@ impl Engine<'_> {
     pub(super) fn inspect(&self, job: &Assignment, snapshot: Snapshot) -> Result<InspectedChange> {
         let Snapshot { tree, edited_submodules, warnings } = snapshot;
         for warning in warnings {
-            self.journal.record(Event::Warning { message: format!("`{}`: {warning}", job.node.id) })?;
+            self.journal.record(Note::Warning { message: format!("`{}`: {warning}", job.node.id) })?;
         }
         let (store, secrets, input) = (self.tools.store, &self.tools.launcher.secrets, &job.attempt.input);
         let in_submodule = Rules::check_submodules(&edited_submodules);
@@ -45,12 +45,7 @@ impl Engine<'_> {
     }
 
     /// Judges the work of a node that may make a change, and returns the tree of that change.
-    pub(super) fn judge(
-        &self,
-        job: &Assignment,
-        change: InspectedChange,
-        work: &Work,
-    ) -> Result<Option<ObjectId>, Stop> {
+    pub(super) fn judge(&self, job: &Assignment, change: InspectedChange, work: &Work) -> Result<Option<TreeId>, Stop> {
         if let Some(failure) = change.broken_rule {
             return Err(failure.into());
         }
@@ -96,7 +91,7 @@ impl Engine<'_> {
         Ok(())
     }
 
-    fn check_gates(&self, job: &Assignment, tree: &ObjectId) -> Result<(), Stop> {
+    fn check_gates(&self, job: &Assignment, tree: &TreeId) -> Result<(), Stop> {
         if self.run.gates.is_empty() {
             return Err(Failure::new(Reason::Ungated, "the policy has no gate, so no change can land").into());
         }
@@ -108,7 +103,7 @@ impl Engine<'_> {
     }
 
     /// Tests a change on its tree alone, away from the ignored files in its author's worktree.
-    fn check_done_when_on(&self, job: &Assignment, tree: &ObjectId) -> Result<(), Stop> {
+    fn check_done_when_on(&self, job: &Assignment, tree: &TreeId) -> Result<(), Stop> {
         if job.node.done_when.is_none() {
             return Ok(());
         }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::{Engine, patches};
-use crate::event::{Change, Event, Landing, ObjectId, Recorder, RunStart};
+use crate::event::{Change, Landing, Note, Recorder, RunStart, TreeId};
 use crate::gate::Approved;
-use crate::plan::{Digest, Task};
+use crate::plan::{Digest, NodeId, Task};
 use crate::report::text::{harmless, headline};
 
 impl Engine<'_> {
     /// Makes one commit for each change, with the tree beside it, and puts them on a new branch.
-    pub(super) fn land(&self, approved: &Approved, commits: &[(&Change, ObjectId)]) -> Result<()> {
+    pub(super) fn land(&self, approved: &Approved, commits: &[(&Change, TreeId)]) -> Result<()> {
         let (store, start) = (self.tools.store, &self.run.start);
         ensure!(
             commits.last().is_some_and(|(_, tree)| tree == approved.tree()),
@@ -38,10 +38,10 @@ impl Engine<'_> {
         let branch = store.export_result(&commit, &self.run.run_id)?;
         let nodes = commits.iter().map(|(change, _)| change.node.clone()).collect();
         let landing = Landing { commit, tree: approved.tree().clone(), branch, nodes, patches, committed_at, patch };
-        Ok(self.journal.record(Event::Landed(landing))?)
+        Ok(self.journal.record(Note::Landed(landing))?)
     }
 
-    fn store_patch(&self, from: &ObjectId, to: &ObjectId) -> Result<Digest> {
+    fn store_patch(&self, from: &TreeId, to: &TreeId) -> Result<Digest> {
         let patch = patches::without_secrets(self.tools.store, &self.tools.launcher.secrets, from, to)?;
         Ok(self.journal.blobs.put(&patch)?)
     }
@@ -49,8 +49,8 @@ impl Engine<'_> {
 
 /// Writes the message of a node's commit. It holds no word of an agent's, which could pose as a trailer or close an
 /// issue.
-pub(super) fn commit_message(run: &RunStart, id: &str) -> String {
-    let task = run.plan.nodes.iter().find(|node| node.id == id).map_or("", |node| match &node.task {
+pub(super) fn commit_message(run: &RunStart, id: &NodeId) -> String {
+    let task = run.plan.nodes.iter().find(|node| node.id == *id).map_or("", |node| match &node.task {
         Task::Agent(agent) => &agent.prompt,
         Task::Command(command) => command,
     });

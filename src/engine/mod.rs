@@ -10,7 +10,7 @@ mod condition;
 mod document;
 mod drive;
 mod earlier;
-mod early_events;
+mod early_notes;
 mod journal;
 mod judge;
 mod land;
@@ -38,7 +38,7 @@ pub use preflight::{CheckedRequest, Rejection, preflight};
 pub use request::{Mode, RunRequest};
 
 use crate::agent::Agents;
-use crate::event::{ObjectId, RunStart, RunState};
+use crate::event::{RunStart, RunState, TreeId};
 use crate::gate::{Gatekeeper, Rules};
 use crate::plan::{Digest, Node};
 use crate::workspace::{Exchanges, LentWorktree, Stop, Tools};
@@ -77,7 +77,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Gives the worktree that the plain commands and `when` tests on this tree share.
-    fn shared_worktree(&self, tree: &ObjectId) -> Result<Arc<LentWorktree<'a>>, Stop> {
+    fn shared_worktree(&self, tree: &TreeId) -> Result<Arc<LentWorktree<'a>>, Stop> {
         self.worktrees.shared(tree, || ancestry::trees_still_shared(&self.journal.state()))
     }
 }

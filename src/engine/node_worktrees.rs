@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::base::OnceMap;
-use crate::event::{Failure, ObjectId, StepOwner};
+use crate::event::{Failure, StepOwner, TreeId};
 use crate::workspace::{LentWorktree, Stop, Tools, Worktrees};
 
 pub struct NodeWorktrees<'a> {
@@ -14,7 +14,7 @@ pub struct NodeWorktrees<'a> {
     /// By node and candidate, the worktrees that are kept from one attempt to the next.
     kept: Mutex<HashMap<String, HashMap<u32, LentWorktree<'a>>>>,
     /// By input tree, the worktree in which plain commands and `when` tests run, or why its `setup` failed.
-    shared: OnceMap<ObjectId, Result<Arc<LentWorktree<'a>>, Failure>>,
+    shared: OnceMap<TreeId, Result<Arc<LentWorktree<'a>>, Failure>>,
 }
 
 impl<'a> NodeWorktrees<'a> {
@@ -27,8 +27,8 @@ impl<'a> NodeWorktrees<'a> {
     /// Before another is made, those that hold none of the trees in `still_needed` go back to the pool.
     pub fn shared(
         &self,
-        tree: &ObjectId,
-        still_needed: impl FnOnce() -> HashSet<ObjectId>,
+        tree: &TreeId,
+        still_needed: impl FnOnce() -> HashSet<TreeId>,
     ) -> Result<Arc<LentWorktree<'a>>, Stop> {
         let set_up = self.shared.get_or_make(tree, || {
             let needed = still_needed();

@@ -15,9 +15,9 @@ use parking_lot::Mutex;
 use walkdir::WalkDir;
 
 use super::assignment::Assignment;
-use crate::event::{Event, Failure, FileDetails, Reason, Work};
+use crate::event::{Failure, FileDetails, Note, Reason, Work};
 use crate::evidence::Blobs;
-use crate::plan::Digest;
+use crate::plan::{Digest, NodeId};
 use crate::workspace::Tools;
 
 const MOST_FILES: usize = 10_000;
@@ -36,7 +36,7 @@ pub struct Outputs<'a> {
 /// Names the output of a piece of work, or one of its files.
 #[derive(PartialEq, Eq, Hash)]
 struct OutputId {
-    node: String,
+    node: NodeId,
     attempt: u32,
     candidate: u32,
     /// A file's name as the evidence has it.
@@ -181,7 +181,7 @@ impl<'a> Outputs<'a> {
     }
 
     fn warn(&self, message: String) -> Result<()> {
-        Ok(self.tools.recorder.record(Event::Warning { message })?)
+        Ok(self.tools.recorder.record(Note::Warning { message })?)
     }
 }
 

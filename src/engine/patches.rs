@@ -8,12 +8,12 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use memchr::memmem;
 
-use crate::event::ObjectId;
+use crate::event::TreeId;
 use crate::git::{FilePatch, Piece, Store};
 use crate::process::Secrets;
 
 /// Writes the patch between two trees, of which `to` adds no secret.
-pub fn without_secrets(store: &Store, secrets: &Secrets, from: &ObjectId, to: &ObjectId) -> Result<Vec<u8>> {
+pub fn without_secrets(store: &Store, secrets: &Secrets, from: &TreeId, to: &TreeId) -> Result<Vec<u8>> {
     let whole = store.patch(from, to, true)?;
     let mut patch = Vec::new();
     for part in FilePatch::split(&whole) {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use super::Document;
 use crate::agent::{self, Agents, Budget, Request, prompt};
+use crate::base::{describe, with_hint};
 use crate::event::Purpose;
 use crate::git::Worktree;
 use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Ladder, Manifest, Policy, Produces, WrittenNode};
@@ -46,9 +47,10 @@ pub fn plan(tools: Tools, goal: &str, budget: Budget) -> Result<Document> {
         }
     }
     let (_, problems) = rejected.unwrap_or_default();
-    bail!(
-        "the manager gave no valid manifest in two tries\n{problems}\nhelp: make the goal more concrete, or write the manifest yourself"
-    )
+    bail!(with_hint(
+        format!("the manager gave no valid manifest in two tries\n{problems}"),
+        "make the goal more concrete, or write the manifest yourself"
+    ))
 }
 
 fn accept(answer: &str, policy: &Policy) -> Result<Document> {
@@ -74,7 +76,7 @@ fn overreach(node: &WrittenNode, policy: &Policy) -> Option<String> {
             .cli
             .iter()
             .find_map(|cli| agent::check(policy, cli).err())
-            .map(|error| format!("cannot run: {error:#}"));
+            .map(|error| format!("cannot run: {}", describe(&error)));
     };
     Some(why.to_owned())
 }

@@ -9,9 +9,9 @@ use anyhow::Result;
 
 use super::start::Preparation;
 use super::{CheckedRequest, Sealed};
-use crate::event::{Carried, Combination, Event, Failure, Reason, Recorder, RunStart};
+use crate::event::{Carried, Combination, Fact, Failure, Order, RunStart};
 use crate::evidence::Blobs;
-use crate::plan::{Manifest, Plan};
+use crate::plan::{Manifest, NodeId, Plan};
 use crate::process::Halted;
 use crate::schedule::Scheduler;
 
@@ -47,34 +47,30 @@ impl Preparation {
         let (mut scheduler, first_orders) = Scheduler::start(Arc::clone(&run));
         let mut orders = VecDeque::from(first_orders);
         while let Some(order) = orders.pop_front() {
-            journal.record(order.clone())?;
+            journal.record_order(order.clone())?;
             let facts = match order {
-                Event::AttemptStarted(attempt) => {
-                    self.early_events.copy_to(&journal)?;
+                Order::AttemptStarted(attempt) => {
+                    self.early_notes.copy_to(&journal)?;
                     how_planning_ended(attempt.node, error)
                 }
-                Event::CombineStarted { node, .. } => {
-                    vec![Event::Combined { node, outcome: Combination::Tree(run.start.tree.clone()) }]
+                Order::CombineStarted { node, .. } => {
+                    vec![Fact::Combined { node, outcome: Combination::Tree(run.start.tree.clone()) }]
                 }
                 _ => Vec::new(),
             };
             for fact in facts {
                 orders.extend(scheduler.apply(&fact));
-                journal.record(fact)?;
+                journal.record_fact(fact)?;
             }
         }
         self.seal(journal)
     }
 }
 
-fn how_planning_ended(node: String, error: Option<&anyhow::Error>) -> Vec<Event> {
+fn how_planning_ended(node: NodeId, error: Option<&anyhow::Error>) -> Vec<Fact> {
     if let Some(halted) = error.filter(|error| error.is::<Halted>()) {
-        return vec![Event::Stopping { cause: format!("{halted:#}") }, Event::Stopped];
+        return vec![Fact::Stopping { cause: format!("{halted:#}") }, Fact::Stopped];
     }
-    let failure = error.map(|error| {
-        let text = format!("{error:#}");
-        let (message, detail) = text.split_once('\n').unwrap_or((&text, ""));
-        Failure::new(Reason::CouldNotRun, message).with_detail(detail.to_owned())
-    });
-    vec![Event::AttemptFinished { node, attempt: 1, candidate: 1, tree: None, failure }]
+    let failure = error.map(Failure::could_not_run);
+    vec![Fact::AttemptFinished { node, attempt: 1, candidate: 1, tree: None, failure }]
 }

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::earlier::ResumedRuns;
-use super::early_events::EarlyEvents;
+use super::early_notes::EarlyNotes;
 use super::start::Preparation;
 use super::{Document, Mode, RunRequest, Sealed, advice, planner};
 use crate::agent;
+use crate::base::with_hint;
 use crate::event::{AdvanceApproval, Carried, Isolation};
 use crate::evidence::{self, Runs};
 use crate::git::Store;
@@ -91,7 +92,7 @@ pub fn preflight(request: RunRequest, halt: &Halt) -> Result<CheckedRequest, Rej
     let mut preparation = prepare(request, halt)?;
     match make_plan(&mut preparation, written) {
         Ok((plan, carried)) => Ok(CheckedRequest { preparation, plan, carried }),
-        Err(error) if preparation.early_events.calls().is_empty() => Err(error.into()),
+        Err(error) if preparation.early_notes.calls().is_empty() => Err(error.into()),
         Err(error) => {
             let planning = preparation.seal_planning(Some(&error)).with_context(|| format!("{error:#}"))?;
             Err(Rejection { error, planning: Some(Box::new(planning)), manifest: preparation.request.manifest })
@@ -116,17 +117,20 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
     let lost_shards = resumed.lost_shards().filter(|_| joins_shards);
     let no_agents = lost_shards.is_some() || matches!(request.mode, Mode::Recheck | Mode::Delivered);
     request.warnings.extend(lost_shards.clone());
-    let early_events = EarlyEvents::new(Arc::clone(&launcher.secrets));
-    Ok(Preparation { request, run_id, evidence, launcher, store, resumed, early_events, no_agents, lost_shards })
+    let early_notes = EarlyNotes::new(Arc::clone(&launcher.secrets));
+    Ok(Preparation { request, run_id, evidence, launcher, store, resumed, early_notes, no_agents, lost_shards })
 }
 
 fn make_plan(preparation: &mut Preparation, written: Option<Manifest>) -> Result<(Plan, Carried)> {
     if let (None, Some(goal)) = (&preparation.request.manifest, &preparation.request.goal) {
         ensure!(
             !preparation.no_agents,
-            "a goal needs an agent to plan it, and agents may not run\nhelp: give a manifest, or evidence to resume"
+            with_hint(
+                "a goal needs an agent to plan it, and agents may not run",
+                "give a manifest, or evidence to resume"
+            )
         );
-        let tools = preparation.tools(&preparation.early_events);
+        let tools = preparation.tools(&preparation.early_notes);
         preparation.request.manifest = Some(planner::plan(tools, goal, preparation.budget_left())?);
     }
     let request = &mut preparation.request;
@@ -181,7 +185,7 @@ fn check_approvals(plan: &Plan, approvals: &[AdvanceApproval]) -> Result<()> {
         ensure!(!interactive.is_empty(), "cannot approve `{id}`: no node of this manifest is `interactive`");
         if !interactive.contains(&id.as_str()) {
             let help = suggest(id, interactive.iter().copied());
-            bail!("cannot approve `{id}`: it is not an interactive node\nhelp: {help}");
+            bail!(with_hint(format!("cannot approve `{id}`: it is not an interactive node"), help));
         }
     }
     Ok(())

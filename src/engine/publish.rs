@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::earlier::EarlierEvidence;
 use super::land::commit_message;
 use super::{RunRequest, Sealed, close};
+use crate::base::with_hint;
 use crate::event::{Identity, Landing};
 use crate::evidence::envelope::Envelope;
 use crate::evidence::{self, BLOBS, Blobs, LOG, RECEIPT};
@@ -76,13 +77,14 @@ fn check_origin(earlier: &EarlierEvidence, plan: &Plan, request: &RunRequest) ->
         ("manifest or goal", logged(&run.plan) == logged(plan)),
     ];
     if let Some((what, _)) = same.iter().find(|(_, same)| !same) {
-        bail!(
-            "it is of another {what} than this job's\nhelp: if the branch has moved meanwhile, run the workflow again"
-        );
+        bail!(with_hint(
+            format!("it is of another {what} than this job's"),
+            "if the branch has moved meanwhile, run the workflow again"
+        ));
     }
     ensure!(
         run.shard.is_none() && (run.no_agents || earlier.is_ours),
-        "no clean job has checked it\nhelp: hand over the evidence of the stage `recheck`"
+        with_hint("no clean job has checked it", "hand over the evidence of the stage `recheck`")
     );
     // It becomes the name of a branch and of an artifact.
     ensure!(

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use super::{Document, LoadedPolicy};
-use crate::event::{AdvanceApproval, Identity, ObjectId, Revision, Shard};
+use crate::event::{AdvanceApproval, Identity, Revision, Shard, TreeId};
 use crate::evidence::Signer;
 use crate::git::Checkout;
 use crate::plan::{Digest, Manifest, Plan};
 
 /// Asks a person whether a node may start on a tree. It gives up once its last argument says that the run is stopping.
-pub type AskApproval = Box<dyn Fn(&str, &ObjectId, &dyn Fn() -> bool) -> bool + Sync>;
+pub type AskApproval = Box<dyn Fn(&str, &TreeId, &dyn Fn() -> bool) -> bool + Sync>;
 
 /// Which part of a manifest's work a run is to do.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -46,7 +46,7 @@ pub struct RunRequest {
     pub ask: Option<AskApproval>,
     pub identity: Identity,
     /// The tree that `only_new_failures` compares with, if not the start tree.
-    pub merge_base: Option<ObjectId>,
+    pub merge_base: Option<TreeId>,
     /// More files and directories that no child may read.
     pub hidden: Vec<PathBuf>,
     /// More names and values to mask.

@@ -9,9 +9,9 @@ use super::Engine;
 use super::assignment::Assignment;
 use super::attempt::Accepted;
 use crate::agent::{Reply, Request, prompt};
-use crate::event::{Attempt, Event, Failure, Finding, Level, ObjectId, Purpose, Reason, Recorder, Review};
+use crate::event::{Attempt, Failure, Finding, Level, Note, Purpose, Reason, Recorder, Review, TreeId};
 use crate::gate::Locator;
-use crate::plan::{Ladder, Node, Role};
+use crate::plan::{Ladder, Node, NodeId, Role};
 use crate::workspace::Stop;
 
 const MOST_FINDINGS: usize = 50;
@@ -21,13 +21,13 @@ const QUOTED_BYTES: usize = 8000;
 /// What a reviewer is asked, and what it is given to look at.
 struct Question<'a> {
     prompt: String,
-    tree: &'a ObjectId,
+    tree: &'a TreeId,
     patch: &'a str,
 }
 
 impl Engine<'_> {
     /// Refuses a change that the policy's reviewer does not approve.
-    pub(super) fn check_review(&self, job: &Assignment, tree: &ObjectId) -> Result<(), Stop> {
+    pub(super) fn check_review(&self, job: &Assignment, tree: &TreeId) -> Result<(), Stop> {
         let Some(reviewer) = &self.tools.policy.review else { return Ok(()) };
         let answer = match self.carried_review(&job.node.id, tree)? {
             Some(answer) => answer,
@@ -35,7 +35,7 @@ impl Engine<'_> {
         };
         let approved = prompt::approves(&answer);
         let findings = self.findings_in(&answer, tree, if approved { Level::Notice } else { Level::Failure })?;
-        self.journal.record(Event::Reviewed(Review {
+        self.journal.record(Note::Reviewed(Review {
             node: job.node.id.clone(),
             tree: tree.clone(),
             approved,
@@ -51,13 +51,13 @@ impl Engine<'_> {
     }
 
     /// Finds what a reviewer said of exactly this change in an earlier run.
-    fn carried_review(&self, id: &str, tree: &ObjectId) -> Result<Option<String>> {
-        let found = self.run.carried.reviews.iter().rfind(|review| review.node == id && review.tree == *tree);
+    fn carried_review(&self, id: &NodeId, tree: &TreeId) -> Result<Option<String>> {
+        let found = self.run.carried.reviews.iter().rfind(|review| review.node == *id && review.tree == *tree);
         let Some(review) = found else { return Ok(None) };
         Ok(Some(String::from_utf8_lossy(&self.journal.blobs.get(&review.comments)?).into_owned()))
     }
 
-    fn ask_for_review(&self, reviewer: &Role, job: &Assignment, tree: &ObjectId) -> Result<String, Stop> {
+    fn ask_for_review(&self, reviewer: &Role, job: &Assignment, tree: &TreeId) -> Result<String, Stop> {
         if self.run.no_agents {
             let message = "no earlier run reviewed this change, and agents may not run here";
             return Err(Failure::new(Reason::Review, message).into());
@@ -71,7 +71,7 @@ impl Engine<'_> {
     }
 
     /// Reads the comments of the form `path:line: text` in a review.
-    fn findings_in(&self, answer: &str, tree: &ObjectId, level: Level) -> Result<Vec<Finding>> {
+    fn findings_in(&self, answer: &str, tree: &TreeId, level: Level) -> Result<Vec<Finding>> {
         let store = self.tools.store;
         let locator = Locator::new(store.files(tree)?, &store.checkout.root, &self.run.directory);
         let comments: Vec<&str> = answer.lines().map(|line| line.trim_start_matches(['-', '*', ' '])).collect();
@@ -96,7 +96,7 @@ impl Engine<'_> {
         Ok(Some(accepted.iter().find(|choice| Some(choice.candidate) == picked).unwrap_or(lowest).clone()))
     }
 
-    fn readable_patch(&self, from: &ObjectId, to: &ObjectId) -> Result<String> {
+    fn readable_patch(&self, from: &TreeId, to: &TreeId) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.tools.store.patch(from, to, false)?).into_owned())
     }
 

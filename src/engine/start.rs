@@ -6,13 +6,14 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 
 use super::earlier::ResumedRuns;
-use super::early_events::EarlyEvents;
+use super::early_notes::EarlyNotes;
 use super::journal::{Journal, Observer};
 use super::node_worktrees::NodeWorktrees;
 use super::outputs::Outputs;
 use super::{CheckedRequest, Document, Engine, RunRequest, Sealed, close};
 use crate::agent::{self, Agents, Budget};
-use crate::event::{Carried, Event, Recorder, RunStart, Usage};
+use crate::base::with_hint;
+use crate::event::{Carried, Note, Recorder, RunStart, Usage};
 use crate::evidence::{Blobs, Log, Runs};
 use crate::gate::{Gatekeeper, Rules};
 use crate::git::Store;
@@ -30,7 +31,7 @@ pub struct Preparation {
     pub store: Store,
     pub resumed: ResumedRuns,
     /// What planning did, kept for the log that does not exist yet.
-    pub early_events: EarlyEvents,
+    pub early_notes: EarlyNotes,
     pub no_agents: bool,
     pub lost_shards: Option<String>,
 }
@@ -45,10 +46,13 @@ impl CheckedRequest {
         let journal = preparation.open_journal(Arc::clone(&run), blobs, observer)?;
         let sealed = preparation.drive(&journal, run).and_then(|()| preparation.seal(journal));
         sealed.map_err(|error| {
-            anyhow!(
-                "the run has stopped: {error:#}\nhelp: once that is mended, `paraph seal {}` signs what was recorded",
-                preparation.evidence.display()
-            )
+            anyhow!(with_hint(
+                format!("the run has stopped: {error:#}"),
+                format!(
+                    "once that is mended, `paraph seal {}` signs what was recorded",
+                    preparation.evidence.display()
+                )
+            ))
         })
     }
 }
@@ -60,7 +64,7 @@ impl Preparation {
 
     /// Gives this run's part of what the policy's limits leave after the resumed runs and the planning.
     pub fn budget_left(&self) -> Budget {
-        let (earlier, planning) = (self.resumed.with_their_own(), self.early_events.calls());
+        let (earlier, planning) = (self.resumed.with_their_own(), self.early_notes.calls());
         let mut spent: Usage = earlier.iter().map(|run| run.usage).chain(planning.iter().map(|call| call.usage)).sum();
         spent.priced_usd += earlier.iter().map(|run| run.stand_in_usd).sum::<f64>() + agent::stand_in_charge(&planning);
         Budget::left(&self.request.policy.rules, spent, self.request.shard.map_or(1, |shard| shard.of))
@@ -100,14 +104,14 @@ impl Preparation {
 
     pub fn record_warnings(&self, journal: &Journal) -> Result<()> {
         for message in &self.request.warnings {
-            journal.record(Event::Warning { message: message.clone() })?;
+            journal.record(Note::Warning { message: message.clone() })?;
         }
         Ok(())
     }
 
     fn drive(&self, journal: &Journal, run: Arc<RunStart>) -> Result<()> {
         self.record_warnings(journal)?;
-        self.early_events.copy_to(journal)?;
+        self.early_notes.copy_to(journal)?;
         let tools = self.tools(journal);
         let engine = Engine {
             tools,

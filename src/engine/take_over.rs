@@ -4,13 +4,13 @@ use anyhow::{Context, Result};
 
 use super::Engine;
 use super::assignment::Assignment;
-use crate::event::{CarriedWork, Diff, Event, Failure, ObjectId, Reason, Recorder, Work};
+use crate::event::{CarriedWork, Diff, Failure, Note, Reason, Recorder, TreeId, Work};
 use crate::git::Snapshot;
 use crate::workspace::Stop;
 
 impl Engine<'_> {
     /// Of a change, only the patch is believed: it is applied and judged afresh.
-    pub(super) fn take_over(&self, job: &Assignment) -> Result<Option<ObjectId>, Stop> {
+    pub(super) fn take_over(&self, job: &Assignment) -> Result<Option<TreeId>, Stop> {
         let carried = self.carried_work(job).context("the inherited work is missing")?;
         if !job.node.changes() {
             let work = self.record_carried_work(job, carried, None)?;
@@ -30,7 +30,7 @@ impl Engine<'_> {
     }
 
     /// Makes the tree of a carried change from its patch.
-    fn rebuild(&self, carried: &CarriedWork) -> Result<ObjectId, Stop> {
+    fn rebuild(&self, carried: &CarriedWork) -> Result<TreeId, Stop> {
         let input = &carried.work.input;
         let Some(diff) = &carried.work.diff else { return Ok(input.clone()) };
         let rebuilt = self.tools.store.apply_patch(input, &self.journal.blobs.get(&diff.patch)?);
@@ -50,9 +50,9 @@ impl Engine<'_> {
                 "the outputs of `{}` come from the evidence of run {}, where what looked like a secret is masked",
                 work.node, carried.run_id
             );
-            self.journal.record(Event::Warning { message })?;
+            self.journal.record(Note::Warning { message })?;
         }
-        self.journal.record(Event::WorkFinished(Box::new(work.clone())))?;
+        self.journal.record(Note::WorkFinished(Box::new(work.clone())))?;
         Ok(work)
     }
 }

@@ -9,7 +9,7 @@ use super::assignment::Assignment;
 use super::outputs::StoredOutputs;
 use crate::agent::Request;
 use crate::agent::prompt::{self, Feedback};
-use crate::event::{Diff, Event, Failure, Purpose, Reason, Recorder, StepKind, Work};
+use crate::event::{Diff, Failure, Note, Purpose, Reason, Recorder, StepKind, Work};
 use crate::git::Worktree;
 use crate::plan::{Loop, Task};
 use crate::process::{Place, Ran};
@@ -54,7 +54,11 @@ impl Engine<'_> {
             if iterations >= repeat.max_iterations {
                 let detail = if not_yet.detail.is_empty() { last.ran.last_words() } else { not_yet.detail };
                 let message = format!("`until` still fails after {iterations} iterations");
-                last.failure = Some(Failure::new(Reason::NotDone, message).with_detail(detail));
+                last.failure = Some(
+                    Failure::new(Reason::NotDone, message)
+                        .with_detail(detail)
+                        .with_hint(not_yet.hint.or(last.ran.hint.clone())),
+                );
                 break;
             }
             timeout = job.timeout();
@@ -116,7 +120,7 @@ impl Engine<'_> {
             masked: done.outputs.masked,
             diff,
         };
-        self.journal.record(Event::WorkFinished(Box::new(work.clone())))?;
+        self.journal.record(Note::WorkFinished(Box::new(work.clone())))?;
         Ok(work)
     }
 }

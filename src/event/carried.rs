@@ -5,8 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, ObjectId, Review, Usage, Work};
-use crate::plan::Digest;
+use super::{Failure, Review, TreeId, Usage, Work};
+use crate::plan::{Digest, NodeId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct EarlierRun {
@@ -45,8 +45,8 @@ pub struct CarriedWork {
 /// Tells the scheduler of carried work. The work is taken over if its node meets the same input tree again.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Offer {
-    pub node: String,
-    pub input: ObjectId,
+    pub node: NodeId,
+    pub input: TreeId,
     pub attempt: u32,
     pub run_id: String,
     /// It was accepted, and then did not go with the changes before it.
@@ -57,20 +57,21 @@ pub struct Offer {
 /// A person's permission for an interactive node to start on one tree.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
-    pub node: String,
-    pub tree: ObjectId,
+    pub node: NodeId,
+    pub tree: TreeId,
     pub by: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AwaitedApproval {
-    pub node: String,
-    pub tree: ObjectId,
+    pub node: NodeId,
+    pub tree: TreeId,
 }
 
 /// An approval that was given as the run was started, before the node's tree was known.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AdvanceApproval {
+    /// The node as the user named it.
     pub node: String,
     pub by: String,
 }

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::{Exit, Finding, ObjectId};
-use crate::plan::Digest;
+use super::{Exit, Finding, TreeId};
+use crate::plan::{Digest, NodeId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Round {
     pub round: RoundKind,
-    pub node: Option<String>,
-    pub tree: ObjectId,
+    pub node: Option<NodeId>,
+    pub tree: TreeId,
     /// The gates ran on this tree earlier in the run.
     pub reused: bool,
     /// The gates ran in a worktree that equalled a fresh clone, after a fresh `setup`.

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Attempt, Failure, NodeStatus, ObjectId, Work};
+use super::{Attempt, Failure, NodeStatus, TreeId, Work};
+use crate::plan::NodeId;
 
 #[derive(Debug, Clone)]
 pub struct NodeRecord {
-    pub id: String,
+    pub id: NodeId,
     pub status: NodeStatus,
     /// Why the node failed or, while it is open, why its last attempt did.
     pub failure: Option<Failure>,
@@ -18,11 +19,11 @@ pub struct NodeRecord {
     /// The work that counts, which is that of the chosen candidate of its last finished attempt.
     pub work: Option<Work>,
     /// The tree of its accepted change.
-    pub accepted: Option<ObjectId>,
+    pub accepted: Option<TreeId>,
     /// The nodes, besides its dependencies, whose changes it builds on since it was sent back.
-    pub onto: BTreeSet<String>,
+    pub onto: BTreeSet<NodeId>,
     /// The tree for which it waits for an approval.
-    pub awaits: Option<ObjectId>,
+    pub awaits: Option<TreeId>,
     /// The time that its `when` has taken out of its next attempt's timeout.
     pub when_took: Duration,
     pub ended: Option<Timestamp>,
@@ -33,7 +34,7 @@ pub struct NodeRecord {
 #[derive(Debug, Clone)]
 pub struct AttemptRecord {
     pub number: u32,
-    pub input: ObjectId,
+    pub input: TreeId,
     /// The id of the run whose work it took over.
     pub inherited: Option<String>,
     pub started: Timestamp,
@@ -53,7 +54,7 @@ pub struct CandidateRecord {
 }
 
 impl NodeRecord {
-    pub(super) fn new(id: String) -> Self {
+    pub(super) fn new(id: NodeId) -> Self {
         Self {
             id,
             status: NodeStatus::Pending,
@@ -137,7 +138,7 @@ impl NodeRecord {
     pub(super) fn finish_attempt(
         &mut self,
         candidate: u32,
-        tree: Option<&ObjectId>,
+        tree: Option<&TreeId>,
         failure: Option<&Failure>,
         time: Timestamp,
     ) {
@@ -164,7 +165,7 @@ impl NodeRecord {
         self.accepted = None;
     }
 
-    pub(super) fn send_back(&mut self, failure: &Failure, onto: &[String]) {
+    pub(super) fn send_back(&mut self, failure: &Failure, onto: &[NodeId]) {
         self.failure = Some(failure.clone());
         self.onto.extend(onto.iter().cloned());
         if let Some(attempt) = self.history.last_mut() {

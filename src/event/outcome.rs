@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use crate::base::hint_of;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -90,15 +92,31 @@ pub struct Failure {
     /// The end of the output that explains it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
+    /// What the user can do about it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
 }
 
 impl Failure {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), findings: Vec::new(), detail: String::new() }
+        Self { reason, message: message.into(), findings: Vec::new(), detail: String::new(), hint: None }
     }
 
     pub fn with_detail(self, detail: String) -> Self {
         Self { detail, ..self }
+    }
+
+    pub fn with_hint(self, hint: Option<String>) -> Self {
+        Self { hint, ..self }
+    }
+
+    /// Says that something could not run, for the reason and with the hint of an error.
+    pub fn could_not_run(error: &anyhow::Error) -> Self {
+        let text = format!("{error:#}");
+        let (message, detail) = text.split_once('\n').unwrap_or((&text, ""));
+        Self::new(Reason::CouldNotRun, message)
+            .with_detail(detail.to_owned())
+            .with_hint(hint_of(error).map(str::to_owned))
     }
 }
 

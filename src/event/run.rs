@@ -1,32 +1,14 @@
 //! What a run starts from, and what it lands.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
-use super::{AdvanceApproval, Carried, EarlierRun, Offer};
-use crate::plan::{Backend, Digest, Plan};
-
-/// The id of a git commit or tree, in hex.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ObjectId(pub String);
-
-impl ObjectId {
-    pub fn short(&self) -> &str {
-        self.0.get(..10).unwrap_or(&self.0)
-    }
-}
-
-impl fmt::Display for ObjectId {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(&self.0)
-    }
-}
+use super::{AdvanceApproval, Carried, CommitId, EarlierRun, Offer, TreeId};
+use crate::plan::{Backend, Digest, NodeId, Plan};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Revision {
-    pub commit: ObjectId,
-    pub tree: ObjectId,
+    pub commit: CommitId,
+    pub tree: TreeId,
 }
 
 /// Everything that the scheduler knows besides later events, and everything that a receipt says of a run's origin.
@@ -67,7 +49,7 @@ pub struct RunStart {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PolicyOrigin {
     pub source: PolicySource,
-    pub commit: Option<ObjectId>,
+    pub commit: Option<CommitId>,
     pub digest: Option<Digest>,
 }
 
@@ -126,11 +108,11 @@ impl std::str::FromStr for Shard {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Landing {
-    pub commit: ObjectId,
-    pub tree: ObjectId,
+    pub commit: CommitId,
+    pub tree: TreeId,
     pub branch: String,
     /// One for each commit, in order.
-    pub nodes: Vec<String>,
+    pub nodes: Vec<NodeId>,
     /// Each commit's own patch. With `committed_at`, they rebuild the commits exactly.
     pub patches: Vec<Digest>,
     /// In seconds since 1970.

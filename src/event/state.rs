@@ -6,10 +6,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    AgentCall, Approval, Entry, Event, Landing, NodeRecord, NodeStatus, ObjectId, Review, Round, RoundKind, RunStart,
-    RunStatus, StepKind, StepResult, Usage,
+    AgentCall, Approval, Entry, Event, Fact, Landing, NodeRecord, NodeStatus, Note, Order, Review, Round, RoundKind,
+    RunStart, RunStatus, StepKind, StepResult, TreeId, Usage,
 };
-use crate::plan::Node;
+use crate::plan::{Node, NodeId};
 
 #[derive(Debug, Clone)]
 pub struct RunState {
@@ -30,7 +30,7 @@ pub struct RunState {
     /// Why the run was interrupted.
     pub stopped_by: Option<String>,
     /// The position in plan order of each node's id.
-    positions: HashMap<String, usize>,
+    positions: HashMap<NodeId, usize>,
 }
 
 impl RunState {
@@ -56,7 +56,9 @@ impl RunState {
 
     /// Folds a whole log. Returns `None` if it does not begin with the start of a run.
     pub fn of(entries: &[Entry]) -> Option<Self> {
-        let (Entry { time, event: Event::RunStarted(run) }, rest) = entries.split_first()? else { return None };
+        let (Entry { time, event: Event::Fact(Fact::RunStarted(run)) }, rest) = entries.split_first()? else {
+            return None;
+        };
         let mut state = Self::new(Arc::clone(run), *time);
         for entry in rest {
             state.apply(entry);
@@ -68,39 +70,41 @@ impl RunState {
     pub fn apply(&mut self, Entry { time, event }: &Entry) {
         self.updated = *time;
         match event {
-            Event::AttemptStarted(attempt) => self.update(&attempt.node, |node| node.start_attempt(attempt, *time)),
-            Event::WorkFinished(work) => self.update(&work.node, |node| node.take_work(work)),
-            Event::Refused { node, candidate, failure, .. } => {
+            Event::Order(Order::AttemptStarted(attempt)) => {
+                self.update(&attempt.node, |node| node.start_attempt(attempt, *time))
+            }
+            Event::Note(Note::WorkFinished(work)) => self.update(&work.node, |node| node.take_work(work)),
+            Event::Note(Note::Refused { node, candidate, failure, .. }) => {
                 self.update(node, |node| node.refuse_candidate(*candidate, failure));
             }
-            Event::AttemptFinished { node, candidate, tree, failure, .. } => {
+            Event::Fact(Fact::AttemptFinished { node, candidate, tree, failure, .. }) => {
                 self.update(node, |node| node.finish_attempt(*candidate, tree.as_ref(), failure.as_ref(), *time));
             }
-            Event::NodeEnded { node, status, failure } => {
+            Event::Order(Order::NodeEnded { node, status, failure }) => {
                 self.update(node, |node| node.end(*status, failure.as_ref(), *time));
             }
-            Event::SentBack { node, failure, onto, reopened } => {
+            Event::Order(Order::SentBack { node, failure, onto, reopened }) => {
                 for id in reopened {
                     self.update(id, NodeRecord::reopen);
                 }
                 self.update(node, |node| node.send_back(failure, onto));
             }
-            Event::ApprovalAnswered { node, tree, by: None } => {
+            Event::Fact(Fact::ApprovalAnswered { node, tree, by: None }) => {
                 self.update(node, |node| node.awaits = Some(tree.clone()));
             }
-            Event::ApprovalAnswered { node, tree, by: Some(by) } => {
+            Event::Fact(Fact::ApprovalAnswered { node, tree, by: Some(by) }) => {
                 self.update(node, |node| node.awaits = None);
                 self.approvals.push(Approval { node: node.clone(), tree: tree.clone(), by: by.clone() });
             }
-            Event::StepFinished(result) => self.take_step(result, *time),
-            Event::AgentCalled(call) => self.calls.push((**call).clone()),
-            Event::Reviewed(review) => self.reviews.push(review.clone()),
-            Event::RoundFinished(round) => self.rounds.push(round.clone()),
-            Event::Landed(landing) => self.landed = Some(landing.clone()),
-            Event::Warning { message } => self.warnings.push(message.clone()),
-            Event::Stopping { cause } => self.stopped_by = Some(cause.clone()),
-            Event::RunFinished { status } => self.status = *status,
-            Event::SealedLate => {
+            Event::Note(Note::StepFinished(result)) => self.take_step(result, *time),
+            Event::Note(Note::AgentCalled(call)) => self.calls.push((**call).clone()),
+            Event::Note(Note::Reviewed(review)) => self.reviews.push(review.clone()),
+            Event::Note(Note::RoundFinished(round)) => self.rounds.push(round.clone()),
+            Event::Note(Note::Landed(landing)) => self.landed = Some(landing.clone()),
+            Event::Note(Note::Warning { message }) => self.warnings.push(message.clone()),
+            Event::Fact(Fact::Stopping { cause }) => self.stopped_by = Some(cause.clone()),
+            Event::Order(Order::RunFinished { status }) => self.status = *status,
+            Event::Note(Note::SealedLate) => {
                 self.status = RunStatus::Interrupted;
                 self.stopped_by.get_or_insert_with(|| "it was killed, and sealed afterwards".to_owned());
             }
@@ -154,7 +158,7 @@ impl RunState {
     }
 
     /// Finds what the gates last said of one tree, if they saw it.
-    pub fn round_on(&self, tree: &ObjectId) -> Option<&Round> {
+    pub fn round_on(&self, tree: &TreeId) -> Option<&Round> {
         self.rounds.iter().rfind(|round| round.tree == *tree)
     }
 
@@ -188,9 +192,13 @@ impl RunState {
     pub fn late_ending(&self) -> Vec<Event> {
         let mut events = Vec::new();
         for node in self.nodes.iter().filter(|node| !node.has_ended()) {
-            events.push(Event::NodeEnded { node: node.id.clone(), status: NodeStatus::Cancelled, failure: None });
+            events.push(Event::Order(Order::NodeEnded {
+                node: node.id.clone(),
+                status: NodeStatus::Cancelled,
+                failure: None,
+            }));
         }
-        events.push(Event::SealedLate);
+        events.push(Event::Note(Note::SealedLate));
         events
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, IntoStaticStr};
 
-use super::{Exit, ObjectId, RoundKind};
-use crate::plan::Digest;
+use super::{Exit, RoundKind, TreeId};
+use crate::plan::{Digest, NodeId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -28,7 +28,7 @@ pub enum StepKind {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StepOwner {
-    pub node: Option<String>,
+    pub node: Option<NodeId>,
     pub attempt: Option<u32>,
     pub candidate: Option<u32>,
     /// The round of gates that the step prepares.
@@ -43,7 +43,7 @@ pub struct Step {
     #[serde(flatten)]
     pub owner: StepOwner,
     /// The tree that was checked out where it ran.
-    pub tree: ObjectId,
+    pub tree: TreeId,
 }
 
 /// A step that has ended.

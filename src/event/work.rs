@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Exit, Failure, Finding, ObjectId};
-use crate::plan::Digest;
+use super::{Exit, Failure, Finding, TreeId};
+use crate::plan::{Digest, NodeId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
-    pub node: String,
+    pub node: NodeId,
     pub attempt: u32,
-    pub input: ObjectId,
+    pub input: TreeId,
     /// Start from the input tree, not from the files of the attempt before.
     pub clean: bool,
     /// The run whose work is taken over.
@@ -21,10 +21,10 @@ pub struct Attempt {
 /// What one candidate left behind, before anything judged it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Work {
-    pub node: String,
+    pub node: NodeId,
     pub attempt: u32,
     pub candidate: u32,
-    pub input: ObjectId,
+    pub input: TreeId,
     /// It ran to its end and claims success.
     pub complete: bool,
     pub exit: Exit,
@@ -60,8 +60,8 @@ pub struct FileDetails {
 /// What a reviewer said of one change.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Review {
-    pub node: String,
-    pub tree: ObjectId,
+    pub node: NodeId,
+    pub tree: TreeId,
     pub approved: bool,
     pub comments: Digest,
     pub findings: Vec<Finding>,
@@ -69,26 +69,26 @@ pub struct Review {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Diff {
-    pub tree: ObjectId,
+    pub tree: TreeId,
     pub patch: Digest,
 }
 
 /// An accepted change, as combining sees it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Change {
-    pub node: String,
-    pub base: ObjectId,
-    pub tree: ObjectId,
+    pub node: NodeId,
+    pub base: TreeId,
+    pub tree: TreeId,
     /// It has had no gate round of its own.
     pub deferred: bool,
     /// The deferred changes that it was built on.
-    pub carries: Vec<String>,
+    pub carries: Vec<NodeId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Combination {
-    Tree(ObjectId),
+    Tree(TreeId),
     Fault(Fault),
     /// The start tree fails by itself, and there is no change to blame.
     Red,
@@ -97,16 +97,16 @@ pub enum Combination {
 /// The first change that does not go with those before it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
-    pub node: String,
+    pub node: NodeId,
     pub failure: Failure,
-    pub onto: Vec<String>,
+    pub onto: Vec<NodeId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AgentCall {
     pub purpose: Purpose,
     /// `None` for planning.
-    pub node: Option<String>,
+    pub node: Option<NodeId>,
     pub cli: String,
     pub version: Option<String>,
     pub model: Option<String>,

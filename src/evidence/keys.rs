@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::state_directory;
+use crate::base::with_hint;
 use crate::process::{in_ci, variable};
 
 /// What comes before the 32 bytes of a key in OpenSSH's wire form.
@@ -59,7 +60,10 @@ impl Signer {
 
     pub fn from_pem(text: &str, origin: KeyOrigin) -> Result<Self> {
         let key = SigningKey::from_pkcs8_pem(&tidy(text)).map_err(|_| {
-            anyhow!("it is not an unencrypted Ed25519 private key in PKCS#8 PEM\nhelp: make one with `paraph keygen`")
+            anyhow!(with_hint(
+                "it is not an unencrypted Ed25519 private key in PKCS#8 PEM",
+                "make one with `paraph keygen`"
+            ))
         })?;
         Ok(Self::new(key, origin))
     }
@@ -88,8 +92,7 @@ impl Signer {
         let public = Self::public_path(path);
         ensure!(
             !path.exists() && !public.exists(),
-            "{} or its public key exists already\nhelp: choose another name",
-            path.display()
+            with_hint(format!("{} or its public key exists already", path.display()), "choose another name")
         );
         let save = || {
             let directory = std::path::absolute(path)?.parent().context("it has no directory")?.to_owned();
@@ -141,7 +144,7 @@ impl PublicKey {
         let text = tidy(text);
         ensure!(
             !text.contains("PRIVATE KEY"),
-            "it is a private key\nhelp: give the public one, which `paraph keygen` wrote beside it"
+            with_hint("it is a private key", "give the public one, which `paraph keygen` wrote beside it")
         );
         let blocks = text
             .split_inclusive("-----END PUBLIC KEY-----")

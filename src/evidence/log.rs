@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use sha2::Sha256;
 
 use super::{LOG, cannot_write};
+use crate::base::with_hint;
 use crate::event::{Entry, Event, RecordError};
 use crate::plan::Digest;
 
@@ -97,12 +98,12 @@ impl Log {
         let mut chain = Chain::new(key, first.get("run_id").and_then(Value::as_str).unwrap_or_default())?;
         for (number, (line, record)) in (1..).zip(lines.iter().zip(records)) {
             if chain.link(record)? != *line {
-                let or_key = if number == 1 {
-                    ", or was written under another key\nhelp: use the run's own signing key and PARAPH_AUDIT_KEY"
-                } else {
-                    ""
-                };
-                bail!("line {number} of {} has been changed{or_key}", path.display());
+                let message = format!("line {number} of {} has been changed", path.display());
+                ensure!(number == 1, message);
+                bail!(with_hint(
+                    format!("{message}, or was written under another key"),
+                    "use the run's own signing key and PARAPH_AUDIT_KEY"
+                ));
             }
         }
         file.set_len(lines.iter().map(|line| line.len() as u64 + 1).sum())?;

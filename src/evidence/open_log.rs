@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Log;
-use crate::event::{Entry, Event, RecordError, RunStart, RunState};
+use crate::event::{Entry, Event, Fact, RecordError, RunStart, RunState};
 
 pub struct OpenLog {
     pub log: Log,
@@ -14,7 +14,7 @@ pub struct OpenLog {
 impl OpenLog {
     /// Writes the first event into an empty log.
     pub fn start(mut log: Log, run: Arc<RunStart>) -> Result<Self, RecordError> {
-        let event = Event::RunStarted(Arc::clone(&run));
+        let event = Event::Fact(Fact::RunStarted(Arc::clone(&run)));
         let time = log.append(&event)?;
         Ok(Self { log, entries: vec![Entry { time, event }], state: RunState::new(run, time) })
     }

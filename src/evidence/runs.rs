@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::LOG;
+use crate::base::with_hint;
 use crate::plan::Digest;
 use crate::process::variable;
 
@@ -15,7 +16,7 @@ use crate::process::variable;
 pub fn state_directory() -> Result<PathBuf> {
     let configured = variable("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let base = configured.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-    Ok(base.context("there is no home directory\nhelp: set HOME or XDG_STATE_HOME")?.join("paraph"))
+    Ok(base.context(with_hint("there is no home directory", "set HOME or XDG_STATE_HOME"))?.join("paraph"))
 }
 
 pub struct Runs {
@@ -46,8 +47,10 @@ impl Runs {
         let is_free = !out.exists() || fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_none());
         ensure!(
             is_free,
-            "{} is not an empty directory\nhelp: evidence is never overwritten; choose another `--out`",
-            out.display()
+            with_hint(
+                format!("{} is not an empty directory", out.display()),
+                "evidence is never overwritten; choose another `--out`"
+            )
         );
         Ok(std::path::absolute(out)?)
     }
@@ -88,14 +91,24 @@ impl Runs {
     pub fn find(&self, prefix: Option<&str>) -> Result<PathBuf> {
         let mut runs = self.list();
         let Some(prefix) = prefix else {
-            return Ok(runs.into_iter().next().context("this repository has no run yet\nhelp: start one with `paraph run`, or give the path of some evidence")?.1);
+            return Ok(runs
+                .into_iter()
+                .next()
+                .context(with_hint(
+                    "this repository has no run yet",
+                    "start one with `paraph run`, or give the path of some evidence",
+                ))?
+                .1);
         };
         runs.retain(|(id, _)| id.starts_with(&prefix.trim_start_matches("paraph/").to_lowercase()));
         match &runs[..] {
-            [] => bail!("there is no run or path `{prefix}`\nhelp: `paraph runs` lists this repository's runs"),
+            [] => bail!(with_hint(
+                format!("there is no run or path `{prefix}`"),
+                "`paraph runs` lists this repository's runs"
+            )),
             [(_, path)] => Ok(path.clone()),
             [(first, _), (second, _), ..] => {
-                bail!("`{prefix}` could mean {first} or {second}\nhelp: give more of the id")
+                bail!(with_hint(format!("`{prefix}` could mean {first} or {second}"), "give more of the id"))
             }
         }
     }

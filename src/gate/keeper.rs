@@ -14,8 +14,8 @@ use super::locate::Locator;
 use super::observe::{Observation, try_once};
 use super::verdict::Verdict;
 use crate::base::OnceMap;
-use crate::event::{Event, GateStatus, ObjectId, Round, RoundKind, Step, StepKind, StepOwner};
-use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Gate};
+use crate::event::{GateStatus, Note, Round, RoundKind, Step, StepKind, StepOwner, TreeId};
+use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Gate, NodeId};
 use crate::workspace::{LentWorktree, Stop, Tools, Worktrees};
 
 /// What each gate found on one tree, in the policy's order.
@@ -24,10 +24,10 @@ type Observations = Arc<Vec<Observation>>;
 pub struct Gatekeeper<'a> {
     tools: Tools<'a>,
     /// What `only_new_failures` compares with, if that is not the start tree.
-    merge_base: Option<ObjectId>,
+    merge_base: Option<TreeId>,
     pub worktrees: Worktrees<'a>,
     /// The gates run only once on each tree.
-    observed: OnceMap<ObjectId, Observations>,
+    observed: OnceMap<TreeId, Observations>,
     /// The gates of which the user has been told that their lost tests cannot be found.
     warned: Mutex<HashSet<String>>,
 }
@@ -36,8 +36,8 @@ pub struct Gatekeeper<'a> {
 #[derive(Clone, Copy)]
 struct Subject<'a> {
     kind: RoundKind,
-    node: Option<&'a str>,
-    tree: &'a ObjectId,
+    node: Option<&'a NodeId>,
+    tree: &'a TreeId,
 }
 
 /// What the gates found on the trees that a subject is compared with.
@@ -62,7 +62,7 @@ impl Comparison {
 }
 
 impl<'a> Gatekeeper<'a> {
-    pub fn new(tools: Tools<'a>, merge_base: Option<ObjectId>) -> Self {
+    pub fn new(tools: Tools<'a>, merge_base: Option<TreeId>) -> Self {
         let compares = tools.policy.gates.values().any(|gate| gate.only_new_failures);
         Self {
             merge_base: merge_base.filter(|tree| compares && *tree != tools.store.start.tree),
@@ -79,9 +79,9 @@ impl<'a> Gatekeeper<'a> {
     pub fn round(
         &self,
         kind: RoundKind,
-        node: Option<&str>,
-        tree: &ObjectId,
-        ancestors: &[ObjectId],
+        node: Option<&NodeId>,
+        tree: &TreeId,
+        ancestors: &[TreeId],
     ) -> Result<Verdict> {
         let start = &self.tools.store.start.tree;
         let mut comparison = Comparison::default();
@@ -109,7 +109,7 @@ impl<'a> Gatekeeper<'a> {
         let verdict = self.conclude(subject, &seen, reused, &comparison);
         // Combining asks again and again about trees that are known, which would bury the rounds that ran.
         if !(reused && kind == RoundKind::Combined && verdict.round.passed()) {
-            self.tools.recorder.record(Event::RoundFinished(verdict.round.clone()))?;
+            self.tools.recorder.record(Note::RoundFinished(verdict.round.clone()))?;
         }
         self.warn_of_unchecked_tests(&verdict.round)?;
         Ok(verdict)
@@ -120,7 +120,7 @@ impl<'a> Gatekeeper<'a> {
         let (seen, reused) = self.observe(subject, comparison)?;
         if !reused {
             let round = self.conclude(subject, &seen, reused, comparison).round;
-            self.tools.recorder.record(Event::RoundFinished(round))?;
+            self.tools.recorder.record(Note::RoundFinished(round))?;
         }
         Ok(seen)
     }
@@ -150,10 +150,10 @@ impl<'a> Gatekeeper<'a> {
             if index > 0 {
                 worktree.restore()?;
             }
-            self.tools.recorder.record(Event::GateStarted {
+            self.tools.recorder.record(Note::GateStarted {
                 gate: name.clone(),
                 round: subject.kind,
-                node: subject.node.map(str::to_owned),
+                node: subject.node.cloned(),
                 tree: subject.tree.clone(),
             })?;
             let mut seen = self.try_gate(gate, &worktree)?;
@@ -173,8 +173,7 @@ impl<'a> Gatekeeper<'a> {
 
     /// Lends a worktree as the gate at `index` finds it on a fresh clone: set up, and after the gates before it.
     fn worktree_for_gate(&self, subject: Subject, index: usize) -> Result<LentWorktree<'a>, Stop> {
-        let owner =
-            StepOwner { node: subject.node.map(str::to_owned), round: Some(subject.kind), ..StepOwner::default() };
+        let owner = StepOwner { node: subject.node.cloned(), round: Some(subject.kind), ..StepOwner::default() };
         let worktree = self.worktrees.set_up(subject.tree, &owner)?;
         for earlier in self.tools.policy.gates.values().take(index) {
             let step = Step { kind: StepKind::EarlierGate, owner: owner.clone(), tree: subject.tree.clone() };
@@ -193,17 +192,18 @@ impl<'a> Gatekeeper<'a> {
 
     fn conclude(&self, subject: Subject, seen: &[Observation], reused: bool, comparison: &Comparison) -> Verdict {
         let mut gates = Vec::new();
-        let mut last_words = None;
+        let mut first_red = None;
         for (index, ((name, gate), seen)) in self.tools.policy.gates.iter().zip(seen).enumerate() {
             let result = assess(name, gate, seen, &comparison.for_gate(index, seen));
-            if result.status != GateStatus::Passed && last_words.is_none() {
-                last_words = Some(seen.last_words.clone());
+            if result.status != GateStatus::Passed && first_red.is_none() {
+                first_red = Some(seen);
             }
             gates.push(result);
         }
-        let node = subject.node.map(str::to_owned);
+        let node = subject.node.cloned();
         let round = Round { round: subject.kind, node, tree: subject.tree.clone(), reused, clean: true, gates };
-        Verdict { round, last_words: last_words.unwrap_or_default() }
+        let last_words = first_red.map(|seen| seen.last_words.clone()).unwrap_or_default();
+        Verdict { round, last_words, hint: first_red.and_then(|seen| seen.hint.clone()) }
     }
 
     fn warn_of_unchecked_tests(&self, round: &Round) -> Result<()> {
@@ -214,7 +214,7 @@ impl<'a> Gatekeeper<'a> {
                     "gate `{}` gave no complete list of its tests before the change, so a lost test may go unnoticed",
                     gate.gate
                 );
-                self.tools.recorder.record(Event::Warning { message })?;
+                self.tools.recorder.record(Note::Warning { message })?;
             }
         }
         Ok(())

@@ -29,6 +29,8 @@ pub struct Observation {
     pub logs: Vec<Digest>,
     pub reports: BTreeMap<String, Digest>,
     pub last_words: String,
+    /// What to change in the policy, if the sandbox or `setup` seems to be why the gate failed.
+    pub hint: Option<String>,
     pub locator: Option<Locator>,
 }
 
@@ -46,6 +48,7 @@ impl Observation {
             logs: Vec::new(),
             reports: BTreeMap::new(),
             last_words: String::new(),
+            hint: None,
             locator: None,
         }
     }
@@ -56,6 +59,7 @@ impl Observation {
             error: Some(failure.message.clone()),
             logs: vec![recorder.keep(failure.detail.as_bytes())?],
             last_words: failure.detail.clone(),
+            hint: failure.hint.clone(),
             ..Self::of(Exit::Stopped, Contents::default())
         })
     }
@@ -104,6 +108,7 @@ pub fn try_once(tools: Tools, gate: &Gate, worktree: &Worktree, locator: &Locato
         logs: vec![tools.recorder.keep(output.as_bytes())?],
         reports: reports.stored,
         last_words: ran.last_words(),
+        hint: ran.hint,
         locator: Some(locator.clone()),
         ..seen
     })

@@ -1,17 +1,17 @@
 //! What a round of gates means for the tree that it judged.
 
-use crate::event::{Failure, Finding, GateResult, GateStatus, Level, ObjectId, Reason, Round};
+use crate::event::{Failure, Finding, GateResult, GateStatus, Level, Reason, Round, TreeId};
 
 /// The most findings that a refusal passes on to the next attempt.
 const MOST_FINDINGS: usize = 50;
 
 /// A tree that passed every gate, and at least one.
 pub struct Approved {
-    tree: ObjectId,
+    tree: TreeId,
 }
 
 impl Approved {
-    pub fn tree(&self) -> &ObjectId {
+    pub fn tree(&self) -> &TreeId {
         &self.tree
     }
 }
@@ -20,6 +20,8 @@ pub struct Verdict {
     pub(super) round: Round,
     /// The end of the output of the first gate that did not pass.
     pub(super) last_words: String,
+    /// What may mend that gate.
+    pub(super) hint: Option<String>,
 }
 
 impl Verdict {
@@ -31,7 +33,11 @@ impl Verdict {
     pub fn error(&self) -> Option<Failure> {
         let broken = self.round.gates.iter().find(|gate| gate.status == GateStatus::Error)?;
         let message = format!("gate `{}` cannot run on the start tree: {}", broken.gate, broken.proof);
-        Some(Failure::new(Reason::CouldNotRun, message).with_detail(self.last_words.clone()))
+        Some(
+            Failure::new(Reason::CouldNotRun, message)
+                .with_detail(self.last_words.clone())
+                .with_hint(self.hint.clone()),
+        )
     }
 
     /// Refuses the tree if a gate did not pass, or if a test was lost.
@@ -53,7 +59,9 @@ impl Verdict {
         findings.sort_by_key(|finding| finding.level);
         Err(Failure {
             findings: findings.into_iter().take(MOST_FINDINGS).cloned().collect(),
-            ..Failure::new(Reason::Gate, messages.join("; ")).with_detail(self.last_words.clone())
+            ..Failure::new(Reason::Gate, messages.join("; "))
+                .with_detail(self.last_words.clone())
+                .with_hint(self.hint.clone())
         })
     }
 }

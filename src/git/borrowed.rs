@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use git2::{ErrorClass, ErrorCode, Oid, Repository};
 
+use crate::base::with_hint;
 use crate::process::Halted;
 
 /// What a run's repository needs from those that it borrows from.
@@ -24,9 +25,12 @@ impl Borrowed {
         if error.is::<Halted>() || !(names_lost_object || self.has_lost_a_root()) {
             return error;
         }
-        anyhow!(
-            "objects that this run needs have vanished from your repository, as when `git gc --prune=now` follows an amend or a rebase ({error:#})\nhelp: start the run again, and keep a branch on its start commit until it ends"
-        )
+        anyhow!(with_hint(
+            format!(
+                "objects that this run needs have vanished from your repository, as when `git gc --prune=now` follows an amend or a rebase ({error:#})"
+            ),
+            "start the run again, and keep a branch on its start commit until it ends"
+        ))
     }
 
     fn has_lost_a_root(&self) -> bool {

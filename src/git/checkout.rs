@@ -6,7 +6,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use git2::{ErrorCode, Repository};
 
 use super::{Git, id, oid};
-use crate::event::{ObjectId, Revision};
+use crate::base::with_hint;
+use crate::event::{Revision, TreeId};
 use crate::process::Halt;
 
 #[derive(Debug, Clone)]
@@ -35,18 +36,14 @@ impl Checkout {
         let project = project.canonicalize().with_context(|| format!("cannot open {}", project.display()))?;
         let repository = Repository::discover(&project).map_err(|error| match error.code() {
             ErrorCode::NotFound => anyhow!(
-                "{} is not a git repository\nhelp: run paraph inside one, or make one with `git init`",
-                project.display()
-            ),
+                with_hint(format!("{} is not a git repository", project.display()), "run paraph inside one, or make one with `git init`")),
             _ if error.message().contains("extension") || error.message().contains("object format") => anyhow!(
-                "cannot read this repository: {}\nhelp: SHA-256 and reftable repositories are not supported; use a clone with SHA-1 and `--ref-format=files`",
-                error.message()
-            ),
+                with_hint(format!("cannot read this repository: {}", error.message()), "SHA-256 and reftable repositories are not supported; use a clone with SHA-1 and `--ref-format=files`")),
             _ => anyhow!("cannot open the git repository: {}", error.message()),
         })?;
         let root = repository
             .workdir()
-            .context("this git repository is bare\nhelp: run paraph in a clone of it")?
+            .context(with_hint("this git repository is bare", "run paraph in a clone of it"))?
             .canonicalize()?;
         let directory = project.strip_prefix(&root).map(|path| path.display().to_string()).unwrap_or_default();
         Ok(Self { root, git_dir: repository.commondir().canonicalize()?, directory })
@@ -73,7 +70,7 @@ impl Checkout {
 
     pub fn head(&self) -> Result<Revision> {
         if self.open()?.head().is_err_and(|error| error.code() == ErrorCode::UnbornBranch) {
-            bail!("the repository has no commit yet\nhelp: commit your project first; a run starts from HEAD");
+            bail!(with_hint("the repository has no commit yet", "commit your project first; a run starts from HEAD"));
         }
         self.resolve("HEAD")
     }
@@ -82,13 +79,16 @@ impl Checkout {
         let repository = self.open()?;
         let commit = repository.revparse_single(revision).and_then(|object| object.peel_to_commit());
         let commit = commit.map_err(|_| {
-            anyhow!("`{revision}` is not a commit in this repository\nhelp: check the name, or fetch it")
+            anyhow!(with_hint(
+                format!("`{revision}` is not a commit in this repository"),
+                "check the name, or fetch it"
+            ))
         })?;
         Ok(Revision { commit: id(commit.id()), tree: id(commit.tree_id()) })
     }
 
     /// `None` if the tree has no such file.
-    pub fn read(&self, tree: &ObjectId, path: &str) -> Result<Option<Vec<u8>>> {
+    pub fn read(&self, tree: &TreeId, path: &str) -> Result<Option<Vec<u8>>> {
         let repository = self.open()?;
         let entry = match repository.find_tree(oid(tree)?)?.get_path(Path::new(path)) {
             Err(error) if error.code() == ErrorCode::NotFound && error.class() == git2::ErrorClass::Tree => {
@@ -97,7 +97,7 @@ impl Checkout {
             entry => entry?,
         };
         if entry.filemode() & 0o170_000 != 0o100_000 {
-            bail!("{path} is a link or a directory in git\nhelp: commit it as an ordinary file");
+            bail!(with_hint(format!("{path} is a link or a directory in git"), "commit it as an ordinary file"));
         }
         let blob = repository.find_blob(entry.id()).with_context(|| format!("{path} has not been fetched"))?;
         Ok(Some(blob.content().to_vec()))
@@ -126,6 +126,9 @@ impl Checkout {
 fn directory_name(path: &Path) -> Result<String> {
     match path.to_str() {
         Some(name) => Ok(name.to_owned()),
-        None => bail!("the name of the project's directory {} is not UTF-8\nhelp: rename it", path.display()),
+        None => bail!(with_hint(
+            format!("the name of the project's directory {} is not UTF-8", path.display()),
+            "rename it"
+        )),
     }
 }

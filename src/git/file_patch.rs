@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use memchr::memmem;
 
-use crate::event::ObjectId;
+use crate::event::FileId;
 
 const BASE85: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 /// The letter at the start of a line of base85 gives the number of bytes in it, from 1.
@@ -60,12 +60,12 @@ impl<'a> FilePatch<'a> {
     }
 
     /// Gives the file's old and new blob. One is `None` if the file is added or deleted.
-    pub fn blobs(&self) -> [Option<ObjectId>; 2] {
+    pub fn blobs(&self) -> [Option<FileId>; 2] {
         let header = String::from_utf8_lossy(self.header());
         let ids =
             header.lines().last().and_then(|line| line.strip_prefix("index ")?.split(' ').next()?.split_once(".."));
         let (old, new) = ids.unwrap_or_default();
-        [old, new].map(|id| id.contains(|digit| digit != '0').then(|| ObjectId(id.to_owned())))
+        [old, new].map(|id| id.contains(|digit| digit != '0').then(|| FileId::from(id.to_owned())))
     }
 
     /// Writes this part as a binary patch that makes the new content from `pieces`. It cannot be applied in reverse.

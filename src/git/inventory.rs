@@ -8,12 +8,13 @@ use anyhow::{Result, anyhow, bail};
 use git2::{ObjectType, Oid, Repository};
 
 use super::{Checkout, Git, id};
-use crate::event::ObjectId;
+use crate::base::with_hint;
+use crate::event::TreeId;
 
 #[derive(Default)]
 pub struct Inventory {
     /// Each submodule's path and tree, outer ones first.
-    pub submodules: Vec<(PathBuf, ObjectId)>,
+    pub submodules: Vec<(PathBuf, TreeId)>,
     /// Object directories of the submodules.
     pub object_dirs: Vec<PathBuf>,
     /// Filters that some `.gitattributes` names, and that would change files in the user's own checkout.
@@ -99,7 +100,7 @@ fn declared_submodules(source: &Source, git: &Git) -> Result<Vec<PathBuf>> {
     let query = ["config", "--file", "-", "--no-includes", "-z", "--get-regexp", r"^submodule\..*\.path$"];
     let answer = git.ask(&query).map_err(|error| {
         let file = source.prefix.join(".gitmodules");
-        anyhow!("cannot read {}: {error:#}\nhelp: mend that file and commit it", file.display())
+        anyhow!(with_hint(format!("cannot read {}: {error:#}", file.display()), "mend that file and commit it"))
     })?;
     // Each setting is its key, a line break and its value.
     let settings = answer.stdout.split(|byte| *byte == 0);
@@ -113,15 +114,15 @@ fn open_submodule<'a>(checkout: &Checkout, path: &'a Path, commit: Oid) -> Resul
     {
         return Ok(Source { repository, tree, prefix: path });
     }
-    bail!(
-        "the submodule {} is not checked out at {commit}\nhelp: run `git submodule update --init --recursive`, or give actions/checkout `submodules: recursive`",
-        path.display()
-    )
+    bail!(with_hint(
+        format!("the submodule {} is not checked out at {commit}", path.display()),
+        "run `git submodule update --init --recursive`, or give actions/checkout `submodules: recursive`"
+    ))
 }
 
 fn not_fetched(path: &Path) -> anyhow::Error {
-    anyhow!(
-        "this is a partial clone, and `{}` has not been fetched\nhelp: gates need every file: run `git sparse-checkout disable`, or clone without a filter",
-        path.display()
-    )
+    anyhow!(with_hint(
+        format!("this is a partial clone, and `{}` has not been fetched", path.display()),
+        "gates need every file: run `git sparse-checkout disable`, or clone without a filter"
+    ))
 }

@@ -12,7 +12,7 @@ use git2::{FileMode, MergeOptions, ObjectType, Oid, Repository, Signature};
 
 use super::store::{AUTHOR, files_in};
 use super::{Store, id, oid, remove_tree};
-use crate::event::ObjectId;
+use crate::event::TreeId;
 
 /// The first release of git that can merge without a checkout.
 const HAS_MERGE_TREE: (u32, u32) = (2, 38);
@@ -44,7 +44,7 @@ impl Merges {
 
 impl Store {
     /// Applies the difference from `base` to `theirs` on `ours`, or names the paths that conflict.
-    pub fn merge(&self, base: &ObjectId, ours: &ObjectId, theirs: &ObjectId) -> Result<Result<ObjectId, Vec<String>>> {
+    pub fn merge(&self, base: &TreeId, ours: &TreeId, theirs: &TreeId) -> Result<Result<TreeId, Vec<String>>> {
         if base == ours {
             return Ok(Ok(theirs.clone()));
         }
@@ -65,11 +65,11 @@ impl Store {
     }
 
     /// The files that moved between two trees, as a merge would detect them: each old path with its new path.
-    pub fn renames(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<(String, String)>> {
+    pub fn renames(&self, from: &TreeId, to: &TreeId) -> Result<Vec<(String, String)>> {
         // A merge compares up to 7,000 files, and never pairs empty ones.
         let detection = ["--find-renames", "-l7000", "--no-rename-empty"];
         let listing = ["diff-tree", "-r", "-z", "--name-status", "--diff-filter=R"];
-        let fields = self.git()?.paths(&[&listing[..], &detection, &[&from.0, &to.0]].concat())?;
+        let fields = self.git()?.paths(&[&listing[..], &detection, &[from.as_str(), to.as_str()]].concat())?;
         let (records, _) = fields.as_chunks();
         Ok(records.iter().map(|[_status, old, new]| (old.clone(), new.clone())).collect())
     }

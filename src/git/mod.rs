@@ -25,12 +25,13 @@ pub use snapshot::Snapshot;
 pub use store::{ChangedFile, Store};
 pub use worktree::Worktree;
 
-use crate::event::ObjectId;
-
-fn oid(id: &ObjectId) -> Result<git2::Oid> {
-    git2::Oid::from_str(&id.0).with_context(|| format!("`{id}` is not a git object id"))
+/// Gives one of our ids as libgit2 takes it.
+fn oid(id: &impl AsRef<str>) -> Result<git2::Oid> {
+    let id = id.as_ref();
+    git2::Oid::from_str(id).with_context(|| format!("`{id}` is not a git object id"))
 }
 
-fn id(oid: git2::Oid) -> ObjectId {
-    ObjectId(oid.to_string())
+/// Gives an id of libgit2 as one of ours.
+fn id<Id: From<String>>(oid: git2::Oid) -> Id {
+    Id::from(oid.to_string())
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 
 use super::borrowed::Borrowed;
+use crate::base::with_hint;
 use crate::event::Exit;
 use crate::process::{Command, Finished, Halt, find_program, variable};
 
@@ -43,7 +44,8 @@ impl Git {
     }
 
     fn new(directory: &Path, halt: &Halt) -> Result<Self> {
-        let program = find_program("git").context("`git` is not on PATH\nhelp: install git")?.display().to_string();
+        let program =
+            find_program("git").context(with_hint("`git` is not on PATH", "install git"))?.display().to_string();
         let argv = [&program, "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "gc.auto=0"];
         Ok(Self { command: Command::new(argv, directory), halt: halt.clone(), borrowed: None })
     }

@@ -8,6 +8,8 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 
+use crate::base::with_hint;
+
 /// Unlinking mostly waits for the disk, so many threads help even on two cores.
 const REMOVERS: usize = 32;
 /// Fewer files are not worth a thread.
@@ -30,8 +32,10 @@ pub(super) fn remove(path: &Path) -> Result<()> {
     let is_gone = path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
     ensure!(
         is_gone,
-        "cannot remove {}\nhelp: look for a file there that is immutable or another user's",
-        path.display()
+        with_hint(
+            format!("cannot remove {}", path.display()),
+            "look for a file there that is immutable or another user's"
+        )
     );
     Ok(())
 }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::removal::{remove_large_tree, remove_tree};
+use crate::base::with_hint;
 
 const PREFIX: &str = "paraph-";
 const LOCK: &str = "run.lock";
@@ -27,8 +28,9 @@ impl Scratch {
 
     pub fn create(run_id: &str) -> Result<Self> {
         let path = Self::path_for(run_id);
-        let advice =
-            || format!("cannot create {}\nhelp: set TMPDIR to a directory with room for worktrees", path.display());
+        let advice = || {
+            with_hint(format!("cannot create {}", path.display()), "set TMPDIR to a directory with room for worktrees")
+        };
         fs::DirBuilder::new().mode(0o700).create(&path).with_context(advice)?;
         let lock = take_new_lock(&path).inspect_err(|_| remove_tree(&path)).with_context(advice)?;
         Ok(Self { path, _lock: lock })

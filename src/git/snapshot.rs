@@ -10,7 +10,7 @@ use super::Git;
 use super::removal::{grant, remove};
 use super::untracked::{LeftOut, Untracked};
 use super::working_copy::WorkingCopy;
-use crate::event::ObjectId;
+use crate::event::TreeId;
 use crate::process::Halted;
 
 const MOST_WARNINGS: usize = 20;
@@ -19,7 +19,7 @@ const MOST_FAILED_FILES: usize = 50;
 const LARGEST_INDEX_IN_BYTES: u64 = 1 << 30;
 
 pub struct Snapshot {
-    pub tree: ObjectId,
+    pub tree: TreeId,
     /// Submodules whose files were edited. Such an edit cannot land.
     pub edited_submodules: Vec<String>,
     /// A sentence for each thing in the worktree that the tree does not hold, though its author may expect it to.
@@ -28,7 +28,7 @@ pub struct Snapshot {
 
 /// A working copy's files as a tree.
 struct Staged {
-    tree: ObjectId,
+    tree: TreeId,
     /// Every path of the tree.
     paths: HashSet<PathBuf>,
     left_out: Vec<LeftOut>,
@@ -76,7 +76,7 @@ fn stage(copy: &WorkingCopy, excludes: &Path) -> Result<Staged> {
     let index = copy.private_file("staging.index");
     remove(&index)?;
     let git = copy.git(&index)?;
-    git.run(&["read-tree", &copy.tree.0])?;
+    git.run(&["read-tree", copy.tree.as_str()])?;
     if !to_remove.is_empty() {
         git.clone().stdin_paths(&to_remove).run(&["update-index", "--force-remove", "-z", "--stdin"])?;
     }
@@ -88,7 +88,7 @@ fn stage(copy: &WorkingCopy, excludes: &Path) -> Result<Staged> {
         }
     }
     left_out.extend(failed);
-    Ok(Staged { tree: ObjectId(git.text(&["write-tree"])?), paths, left_out })
+    Ok(Staged { tree: TreeId::from(git.text(&["write-tree"])?), paths, left_out })
 }
 
 /// Adds files to the index, and gives those on which git failed, such as one that is not in its declared encoding.

@@ -16,7 +16,8 @@ use super::inventory::Inventory;
 use super::merge::Merges;
 use super::scratch::Scratch;
 use super::{Checkout, Git, id, oid};
-use crate::event::{ObjectId, Revision};
+use crate::base::with_hint;
+use crate::event::{CommitId, FileId, Revision, TreeId};
 use crate::process::Halt;
 
 pub(super) const AUTHOR: (&str, &str) = ("paraph[bot]", "paraph[bot]@users.noreply.github.com");
@@ -27,21 +28,21 @@ pub struct Store {
     repository: Mutex<Repository>,
     borrowed: Arc<Borrowed>,
     names: AtomicUsize,
-    heads: Mutex<HashMap<ObjectId, ObjectId>>,
+    heads: Mutex<HashMap<TreeId, CommitId>>,
     pub(super) merges: Merges,
     pub(super) halt: Halt,
     /// Ours first, then those that it borrows from.
     pub(super) object_dirs: Vec<PathBuf>,
     /// Each submodule's path and tree, outer ones first.
-    pub(super) submodules: Vec<(PathBuf, ObjectId)>,
+    pub(super) submodules: Vec<(PathBuf, TreeId)>,
     pub checkout: Checkout,
     pub start: Revision,
 }
 
 pub struct ChangedFile {
     pub path: String,
-    pub old: Option<ObjectId>,
-    pub new: Option<ObjectId>,
+    pub old: Option<FileId>,
+    pub new: Option<FileId>,
 }
 
 impl Store {
@@ -54,15 +55,19 @@ impl Store {
         // Paths reach children, and their sandbox, as text.
         ensure!(
             checkout.private_paths().iter().all(|path| path.to_str().is_some()),
-            "the path of the repository at {} is not UTF-8\nhelp: move it, or clone it elsewhere",
-            checkout.root.display()
+            with_hint(
+                format!("the path of the repository at {} is not UTF-8", checkout.root.display()),
+                "move it, or clone it elsewhere"
+            )
         );
         let is_committed =
             |directory| anyhow::Ok(checkout.open()?.find_tree(oid(&start.tree)?)?.get_path(directory).is_ok());
         ensure!(
             checkout.directory.is_empty() || is_committed(Path::new(&checkout.directory))?,
-            "the project's directory {} is not in the start commit\nhelp: commit it first",
-            checkout.directory
+            with_hint(
+                format!("the project's directory {} is not in the start commit", checkout.directory),
+                "commit it first"
+            )
         );
         let scratch = Scratch::create(run_id)?;
         scratch.remove_abandoned_neighbours();
@@ -74,11 +79,11 @@ impl Store {
         let mut lenders = vec![checkout.git_dir.join("objects")];
         lenders.extend(inventory.object_dirs);
         lay_out(&git_dir, &lenders, &start.commit, checkout, true)?;
-        let roots = std::iter::once(&start.commit).chain(inventory.submodules.iter().map(|(_, tree)| tree));
+        let roots = std::iter::once(oid(&start.commit)).chain(inventory.submodules.iter().map(|(_, tree)| oid(tree)));
         let store = Self {
             repository: Mutex::new(Repository::open_bare(&git_dir)?),
             object_dirs: with_alternates(vec![git_dir.join("objects")]),
-            borrowed: Arc::new(Borrowed { git_dir, roots: roots.map(oid).collect::<Result<_>>()? }),
+            borrowed: Arc::new(Borrowed { git_dir, roots: roots.collect::<Result<_>>()? }),
             names: AtomicUsize::new(0),
             heads: Mutex::new(HashMap::from([(start.tree.clone(), start.commit.clone())])),
             merges: Merges::default(),
@@ -96,12 +101,13 @@ impl Store {
     fn refuse_filter(&self, filter: &str) -> Result<()> {
         let empty = self.new_directory()?;
         let git = self.git_in(&empty, &empty.with_extension("index"))?;
-        git.run(&["read-tree", &self.start.tree.0])?;
+        git.run(&["read-tree", self.start.tree.as_str()])?;
         if let Some(path) = git.paths(&["ls-files", "-z", "--", &format!(":(attr:filter={filter})")])?.first() {
             let name = if filter == "lfs" { "Git LFS".to_owned() } else { format!("the git filter `{filter}`") };
-            bail!(
-                "`{path}` is stored through {name}, which paraph does not support\nhelp: gates would see the stored bytes, not the file; keep such files out of the repository that paraph runs in"
-            );
+            bail!(with_hint(
+                format!("`{path}` is stored through {name}, which paraph does not support"),
+                "gates would see the stored bytes, not the file; keep such files out of the repository that paraph runs in"
+            ));
         }
         Ok(())
     }
@@ -138,20 +144,20 @@ impl Store {
     }
 
     /// The paths of a tree's files and links. Bytes that are not UTF-8 are replaced.
-    pub fn files(&self, tree: &ObjectId) -> Result<Vec<String>> {
+    pub fn files(&self, tree: &TreeId) -> Result<Vec<String>> {
         let files = self.with_repository(|repository| files_in(repository, oid(tree)?))?;
         let mut paths: Vec<String> = files.iter().map(|file| file.path.to_string_lossy().into_owned()).collect();
         paths.sort();
         Ok(paths)
     }
 
-    pub fn changed_files(&self, from: &ObjectId, to: &ObjectId) -> Result<Vec<ChangedFile>> {
-        let listing = self.git()?.paths(&["diff-tree", "-r", "-z", "--no-renames", &from.0, &to.0])?;
+    pub fn changed_files(&self, from: &TreeId, to: &TreeId) -> Result<Vec<ChangedFile>> {
+        let listing = self.git()?.paths(&["diff-tree", "-r", "-z", "--no-renames", from.as_str(), to.as_str()])?;
         let file = |record: &[String]| {
             let fields: Vec<&str> = record.first()?.trim_start_matches(':').split(' ').collect();
             // Modes that start with 10 or 12 are files and links.
             let blob = |side: usize| {
-                Some(ObjectId((*fields.get(side + 2)?).to_owned()))
+                Some(FileId::from((*fields.get(side + 2)?).to_owned()))
                     .filter(|_| ["10", "12"].iter().any(|kind| fields[side].starts_with(kind)))
             };
             Some(ChangedFile { path: record.get(1)?.clone(), old: blob(0), new: blob(1) })
@@ -159,28 +165,28 @@ impl Store {
         Ok(listing.chunks(2).filter_map(file).collect())
     }
 
-    pub fn blob(&self, blob: &ObjectId) -> Result<Vec<u8>> {
+    pub fn blob(&self, blob: &FileId) -> Result<Vec<u8>> {
         self.with_repository(|repository| Ok(repository.find_blob(oid(blob)?)?.content().to_vec()))
     }
 
     /// A patch that `git apply` takes. Without `binary` it only names the binary files that differ.
-    pub fn patch(&self, from: &ObjectId, to: &ObjectId, binary: bool) -> Result<Vec<u8>> {
+    pub fn patch(&self, from: &TreeId, to: &TreeId, binary: bool) -> Result<Vec<u8>> {
         // A name is not quoted, or a secret in it could not be masked.
         let git = self.git()?.config("core.quotePath", "false");
         let form = if binary { "--binary" } else { "--patch" };
-        git.run(&["diff-tree", "-r", "--patch", form, "--full-index", "--no-renames", &from.0, &to.0])
+        git.run(&["diff-tree", "-r", "--patch", form, "--full-index", "--no-renames", from.as_str(), to.as_str()])
     }
 
-    pub fn apply_patch(&self, onto: &ObjectId, patch: &[u8]) -> Result<ObjectId> {
+    pub fn apply_patch(&self, onto: &TreeId, patch: &[u8]) -> Result<TreeId> {
         let git = self.git()?.env("GIT_INDEX_FILE", self.new_directory()?.join("index").display());
-        git.run(&["read-tree", &onto.0])?;
+        git.run(&["read-tree", onto.as_str()])?;
         if !patch.is_empty() {
             git.clone().stdin(patch).run(&["apply", "--cached", "--whitespace=nowarn"])?;
         }
-        Ok(ObjectId(git.text(&["write-tree"])?))
+        Ok(TreeId::from(git.text(&["write-tree"])?))
     }
 
-    pub fn commit(&self, parent: &ObjectId, tree: &ObjectId, message: &str, seconds: i64) -> Result<ObjectId> {
+    pub fn commit(&self, parent: &CommitId, tree: &TreeId, message: &str, seconds: i64) -> Result<CommitId> {
         let author = Signature::new(AUTHOR.0, AUTHOR.1, &git2::Time::new(seconds, 0))?;
         self.with_repository(|repository| {
             let (tree, parent) = (repository.find_tree(oid(tree)?)?, repository.find_commit(oid(parent)?)?);
@@ -189,7 +195,7 @@ impl Store {
     }
 
     /// A commit with this tree, for a worktree's HEAD.
-    pub(super) fn head_for(&self, tree: &ObjectId) -> Result<ObjectId> {
+    pub(super) fn head_for(&self, tree: &TreeId) -> Result<CommitId> {
         let mut heads = self.heads.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(commit) = heads.get(tree) {
             return Ok(commit.clone());
@@ -205,7 +211,7 @@ impl Store {
     }
 
     /// Puts a run's result on a new branch of the user's repository, and returns the branch's name.
-    pub fn export_result(&self, commit: &ObjectId, run_id: &str) -> Result<String> {
+    pub fn export_result(&self, commit: &CommitId, run_id: &str) -> Result<String> {
         let (usual, flat) = (format!("paraph/{run_id}"), format!("paraph-{run_id}"));
         let Err(error) = self.export(commit, &usual) else { return Ok(usual) };
         // Git cannot have `paraph/…` beside a branch, or a stale file, that is itself called `paraph`.
@@ -214,7 +220,7 @@ impl Store {
     }
 
     /// Copies a commit into the user's repository, under a branch that must not exist yet.
-    pub fn export(&self, commit: &ObjectId, branch: &str) -> Result<()> {
+    pub fn export(&self, commit: &CommitId, branch: &str) -> Result<()> {
         let (ours, theirs) = (self.repository(), self.checkout.open()?);
         let destination = theirs.odb()?;
         let mut missing = vec![ours.find_commit(oid(commit)?)?];
@@ -274,7 +280,7 @@ fn copy_object(source: &Repository, destination: &Odb, object: Oid) -> Result<()
 pub(super) fn lay_out(
     git_dir: &Path,
     borrowed: &[PathBuf],
-    head: &ObjectId,
+    head: &CommitId,
     checkout: &Checkout,
     bare: bool,
 ) -> Result<()> {

@@ -12,7 +12,8 @@ use anyhow::{Result, ensure};
 use super::removal::{grant, remove, remove_tree};
 use super::stamps::{Differences, Stamps};
 use super::{Git, Store};
-use crate::event::ObjectId;
+use crate::base::with_hint;
+use crate::event::TreeId;
 
 pub(super) struct WorkingCopy<'a> {
     store: &'a Store,
@@ -20,7 +21,7 @@ pub(super) struct WorkingCopy<'a> {
     pub prefix: PathBuf,
     pub root: PathBuf,
     /// The tree that was last checked out.
-    pub tree: ObjectId,
+    pub tree: TreeId,
     pub stamps: Stamps,
     /// The untracked files and whole directories that `setup` made. They never count as a change.
     pub left_by_setup: HashSet<PathBuf>,
@@ -30,7 +31,7 @@ pub(super) struct WorkingCopy<'a> {
 
 impl<'a> WorkingCopy<'a> {
     /// It has no files until [`Self::check_out`].
-    pub fn new(store: &'a Store, worktree: &Path, prefix: &Path, tree: &ObjectId) -> Result<Self> {
+    pub fn new(store: &'a Store, worktree: &Path, prefix: &Path, tree: &TreeId) -> Result<Self> {
         let root: PathBuf = worktree.join(prefix).components().collect();
         let private = store.new_directory()?;
         // A command's directory has to be UTF-8, which a submodule's path need not be.
@@ -96,12 +97,12 @@ impl<'a> WorkingCopy<'a> {
     }
 
     /// Writes the files of `tree` that are absent or different. Call [`Self::remove_differences`] first.
-    pub fn check_out(&mut self, tree: &ObjectId) -> Result<()> {
+    pub fn check_out(&mut self, tree: &TreeId) -> Result<()> {
         if *tree != self.tree {
             self.remove_files_whose_attributes_change(tree)?;
         }
         fs::create_dir_all(&self.root)?;
-        self.git(&self.index())?.run(&["read-tree", "--reset", "-u", &tree.0])?;
+        self.git(&self.index())?.run(&["read-tree", "--reset", "-u", tree.as_str()])?;
         self.tree = tree.clone();
         let submodules = self.store.submodules.iter().filter_map(|(path, _)| path.strip_prefix(&self.prefix).ok());
         let submodules = submodules.filter(|path| *path != Path::new("")).map(Path::to_owned).collect();
@@ -110,8 +111,17 @@ impl<'a> WorkingCopy<'a> {
     }
 
     /// Git would keep a file whose blob is the same, even if `tree` asks for other line endings or another encoding.
-    fn remove_files_whose_attributes_change(&self, tree: &ObjectId) -> Result<()> {
-        let compare = ["diff-tree", "-r", "-z", "--name-only", &self.tree.0, &tree.0, "--", ":(glob)**/.gitattributes"];
+    fn remove_files_whose_attributes_change(&self, tree: &TreeId) -> Result<()> {
+        let compare = [
+            "diff-tree",
+            "-r",
+            "-z",
+            "--name-only",
+            self.tree.as_str(),
+            tree.as_str(),
+            "--",
+            ":(glob)**/.gitattributes",
+        ];
         for attributes in self.store.git()?.exact_paths(&compare)? {
             if let Some(directory) = attributes.parent().filter(|directory| self.stamps.is_directory(directory)) {
                 remove(&self.root.join(directory))?;
@@ -124,8 +134,10 @@ impl<'a> WorkingCopy<'a> {
     pub fn differences(&self) -> Result<Differences> {
         ensure!(
             self.root.canonicalize().is_ok_and(|real| real == self.root) && self.root.is_dir(),
-            "the directory {} was moved or removed\nhelp: a command may change the files in its worktree, but not the worktree itself",
-            self.root.display()
+            with_hint(
+                format!("the directory {} was moved or removed", self.root.display()),
+                "a command may change the files in its worktree, but not the worktree itself"
+            )
         );
         self.stamps.compare(&self.root)
     }

@@ -16,7 +16,7 @@ use super::store::lay_out;
 use super::untracked::Untracked;
 use super::working_copy::WorkingCopy;
 use super::{Snapshot, Store};
-use crate::event::ObjectId;
+use crate::event::TreeId;
 use crate::process::{Halted, Place};
 
 /// What tools drop into a project without being asked. It never counts as a change.
@@ -33,7 +33,7 @@ pub struct Worktree<'a> {
     /// A reset may move the worktree, so this and [`Self::place`] hold only until the next one.
     pub root: PathBuf,
     /// The tree that was last checked out.
-    pub tree: ObjectId,
+    pub tree: TreeId,
     own: WorkingCopy<'a>,
     /// Outer ones first.
     submodules: Vec<WorkingCopy<'a>>,
@@ -44,7 +44,7 @@ pub struct Worktree<'a> {
 }
 
 impl<'a> Worktree<'a> {
-    pub fn create(store: &'a Store, tree: &ObjectId) -> Result<Self> {
+    pub fn create(store: &'a Store, tree: &TreeId) -> Result<Self> {
         let base = store.new_directory()?;
         // Some tools name a project after its directory.
         let root = base.join("work").join(store.checkout.root.file_name().unwrap_or("project".as_ref()));
@@ -66,7 +66,7 @@ impl<'a> Worktree<'a> {
     /// Makes it equal to a new worktree of `tree`, whatever its last user did. Files that nobody touched are kept.
     ///
     /// If something cannot be removed, the worktree moves to a new directory.
-    pub fn reset(&mut self, tree: &ObjectId) -> Result<()> {
+    pub fn reset(&mut self, tree: &TreeId) -> Result<()> {
         match self.remove_differences().and_then(|()| self.check_out(tree)) {
             Err(error) if !error.is::<Halted>() => {
                 remove_tree(&self.base);
@@ -96,7 +96,7 @@ impl<'a> Worktree<'a> {
     }
 
     /// Fills in all that a new worktree has, around the tracked files that are already there.
-    fn check_out(&mut self, tree: &ObjectId) -> Result<()> {
+    fn check_out(&mut self, tree: &TreeId) -> Result<()> {
         fs::create_dir(self.base.join("home"))?;
         fs::create_dir(self.base.join("tmp"))?;
         self.own.check_out(tree)?;

@@ -11,7 +11,8 @@ use super::ledger::{Ledger, OpenCheck};
 use super::retry::Fault;
 use super::runner;
 use super::verdict::Verdict;
-use crate::event::{Finding, ObjectId};
+use crate::base::with_hint;
+use crate::event::{CommitId, Finding};
 use crate::report::markdown;
 use crate::report::text::{harmless, headline};
 
@@ -36,14 +37,14 @@ impl<'a> Checks<'a> {
     }
 
     /// Shows a check as in progress.
-    pub fn open(&self, commit: &ObjectId, name: &str) {
+    pub fn open(&self, commit: &CommitId, name: &str) {
         if self.may_write.get() {
             let _ = self.id(commit, name).inspect_err(|fault| self.complain(name, fault));
         }
     }
 
     /// Completes a check, whether or not it was opened.
-    pub fn close(&self, commit: &ObjectId, name: &str, verdict: &Verdict) {
+    pub fn close(&self, commit: &CommitId, name: &str, verdict: &Verdict) {
         let located: Vec<&Finding> = verdict.findings.iter().filter(|finding| finding.path.is_some()).collect();
         let mut sent = 0;
         if self.may_write.get() {
@@ -67,7 +68,7 @@ impl<'a> Checks<'a> {
     }
 
     /// Creates the check unless it exists.
-    fn id(&self, commit: &ObjectId, name: &str) -> Result<u64, Fault> {
+    fn id(&self, commit: &CommitId, name: &str) -> Result<u64, Fault> {
         let external_id = format!("{}/{name}", self.ledger.name());
         let look = || {
             let (path, query) = (format!("commits/{commit}/check-runs"), [("check_name", name), ("filter", "all")]);
@@ -123,7 +124,7 @@ impl<'a> Checks<'a> {
         self.api.retry.repeat(|| self.api.send(Method::PATCH, &path, Some(&ending))).map(drop)
     }
 
-    fn update(&self, commit: &ObjectId, name: &str, change: impl FnOnce(&mut OpenCheck)) {
+    fn update(&self, commit: &CommitId, name: &str, change: impl FnOnce(&mut OpenCheck)) {
         self.ledger.note(|left| left.checks.iter_mut().find(|check| check.is(commit, name)).map_or((), change));
     }
 
@@ -133,14 +134,15 @@ impl<'a> Checks<'a> {
         }
         self.may_write.set(false);
         self.ledger.note(|left| left.checks.retain(|check| check.id.is_some()));
-        runner::warn(&format!(
-            "cannot write checks ({fault}), so the verdict is only this job's\nhelp: give the job `checks: write`; for forks and Dependabot, GitHub keeps the token read-only"
+        runner::warn_of(with_hint(
+            format!("cannot write checks ({fault}), so the verdict is only this job's"),
+            "give the job `checks: write`; for forks and Dependabot, GitHub keeps the token read-only",
         ));
     }
 }
 
 impl OpenCheck {
-    fn is(&self, commit: &ObjectId, name: &str) -> bool {
+    fn is(&self, commit: &CommitId, name: &str) -> bool {
         self.commit == *commit && self.name == name
     }
 }

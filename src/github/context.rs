@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 
 use super::inputs::{self, Stage};
+use crate::base::with_hint;
 use crate::event::Identity;
 use crate::process::variable;
 
@@ -26,7 +27,10 @@ impl Context {
     pub fn read() -> Result<Self> {
         let required = |name: &str| {
             variable(name).with_context(|| {
-                format!("{name} is not set\nhelp: `paraph action` is for GitHub Actions; elsewhere use `paraph run`")
+                with_hint(
+                    format!("{name} is not set"),
+                    "`paraph action` is for GitHub Actions; elsewhere use `paraph run`",
+                )
             })
         };
         let url = |name, default: &str| variable(name).as_deref().unwrap_or(default).trim_end_matches('/').to_owned();

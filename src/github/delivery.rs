@@ -10,8 +10,8 @@ use super::context::Context;
 use super::inputs::Deliver;
 use super::remote::Remote;
 use super::retry::Fault;
-use crate::event::Landing;
-use crate::event::RunState;
+use crate::base::{describe, with_hint};
+use crate::event::{Landing, RunState};
 use crate::report::markdown;
 use crate::report::text::{harmless, headline};
 
@@ -69,8 +69,12 @@ impl Courier<'_> {
         if matches!(self.mode, Deliver::None | Deliver::Branch) {
             return Ok(None);
         }
-        let missing =
-            || format!("`deliver: {}` needs a branch, and this event has none\nhelp: use `deliver: branch`", self.mode);
+        let missing = || {
+            with_hint(
+                format!("`deliver: {}` needs a branch, and this event has none", self.mode),
+                "use `deliver: branch`",
+            )
+        };
         self.onto.with_context(missing).map(Some)
     }
 
@@ -94,7 +98,8 @@ impl Courier<'_> {
             }
             anyhow::Ok(())
         };
-        let refusal = carry().err().map(|error| format!("{error:#}\nThe work is in the evidence, as changes.patch."));
+        let refusal =
+            carry().err().map(|error| format!("{}\nThe work is in the evidence, as changes.patch.", describe(&error)));
         Delivery { refusal, ..delivery }
     }
 
@@ -122,9 +127,11 @@ impl Courier<'_> {
 fn explain_push(error: anyhow::Error) -> anyhow::Error {
     let said = format!("{error:#}");
     let says = |phrase: &&str| said.to_lowercase().contains(phrase);
-    let help =
-        PUSH_REFUSALS.iter().find(|(phrases, _)| phrases.iter().any(says)).map(|(_, help)| format!("\nhelp: {help}"));
-    anyhow!("the result could not be pushed: {said}{}", help.unwrap_or_default())
+    let message = format!("the result could not be pushed: {said}");
+    match PUSH_REFUSALS.iter().find(|(phrases, _)| phrases.iter().any(says)) {
+        Some((_, hint)) => with_hint(message, *hint).into(),
+        None => anyhow!(message),
+    }
 }
 
 fn explain_pull_request(fault: &Fault, branch: &str) -> anyhow::Error {
@@ -135,5 +142,8 @@ fn explain_pull_request(fault: &Fault, branch: &str) -> anyhow::Error {
     } else {
         "open it by hand"
     };
-    anyhow!("the branch {branch} is pushed, but its pull request could not be opened: {fault}\nhelp: {help}")
+    anyhow!(with_hint(
+        format!("the branch {branch} is pushed, but its pull request could not be opened: {fault}"),
+        help
+    ))
 }

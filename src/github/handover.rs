@@ -13,6 +13,7 @@ use super::context::Context;
 use super::inputs::{Inputs, Stage};
 use super::ledger::Ledger;
 use super::runner;
+use crate::base::with_hint;
 use crate::event::Shard;
 use crate::evidence::{LOG, RECEIPT};
 use crate::process::variable;
@@ -38,9 +39,9 @@ pub fn upload(api: &Api, ledger: &Ledger) -> Option<Artifact> {
     }
     match &uploaded {
         Ok(artifact) => runner::say("artifact", &artifact.name),
-        Err(error) => runner::warn(&format!(
-            "the evidence was not uploaded as an artifact: {error:#}\nhelp: it is in {}, which a later step can upload",
-            evidence.display()
+        Err(error) => runner::warn_of(with_hint(
+            format!("the evidence was not uploaded as an artifact: {error:#}"),
+            format!("it is in {}, which a later step can upload", evidence.display()),
         )),
     }
     uploaded.ok()
@@ -62,7 +63,7 @@ pub fn gather(entries: &[String], context: &Context, api: &Api, ledger: &Ledger)
             artifacts.sort_by(|a, b| a.name.cmp(&b.name));
             ensure!(
                 !artifacts.is_empty(),
-                "this workflow run has no such artifact\nhelp: see whether the job that makes it failed"
+                with_hint("this workflow run has no such artifact", "see whether the job that makes it failed")
             );
             for artifact in artifacts {
                 let zip = ledger.directory.join(format!("{}-{}.zip", found.len(), super::api::encode(&artifact.name)));
@@ -93,8 +94,11 @@ pub fn approver(context: &Context, api: &Api) -> String {
     }
     let starter =
         variable("GITHUB_TRIGGERING_ACTOR").or(context.actor.clone()).unwrap_or_else(|| "the workflow".to_owned());
-    runner::warn(&format!(
-        "no review of an environment was found, so the approval is recorded as by {starter}, who started the job\nhelp: give the job `actions: read`, and an environment with required reviewers"
+    runner::warn_of(with_hint(
+        format!(
+            "no review of an environment was found, so the approval is recorded as by {starter}, who started the job"
+        ),
+        "give the job `actions: read`, and an environment with required reviewers",
     ));
     starter
 }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, anyhow, ensure};
 use strum::{Display, EnumString, VariantNames};
 
+use crate::base::with_hint;
 use crate::event::Shard;
 use crate::evidence::{KeyOrigin, Signer};
 use crate::plan::{Digest, suggest};
@@ -70,12 +71,14 @@ impl Inputs {
         };
         ensure!(
             (1..=MOST_SHARDS).contains(&inputs.max_shards),
-            "the input `max-shards` is out of range\nhelp: a matrix has 1 to {MOST_SHARDS} jobs"
+            with_hint("the input `max-shards` is out of range", format!("a matrix has 1 to {MOST_SHARDS} jobs"))
         );
         ensure!(
             inputs.shard.is_none() || matches!(inputs.stage, Stage::All | Stage::Run),
-            "the stage `{}` takes no `shard`\nhelp: give it only to the jobs of the matrix",
-            inputs.stage
+            with_hint(
+                format!("the stage `{}` takes no `shard`", inputs.stage),
+                "give it only to the jobs of the matrix"
+            )
         );
         Ok(inputs)
     }
@@ -132,5 +135,5 @@ fn parse<T: FromStr<Err: Display>>(name: &str, text: &str) -> Result<T> {
 fn choice<T: Default + FromStr + VariantNames>(name: &str) -> Result<T> {
     let Some(text) = input(name) else { return Ok(T::default()) };
     let help = || suggest(&text, T::VARIANTS.iter().copied());
-    text.parse().map_err(|_| anyhow!("the input `{name}` cannot be `{text}`\nhelp: {}", help()))
+    text.parse().map_err(|_| anyhow!(with_hint(format!("the input `{name}` cannot be `{text}`"), help())))
 }

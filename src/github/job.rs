@@ -16,8 +16,9 @@ use super::task::{Finder, Task};
 use super::trigger::{self, Target, Trigger};
 use super::verdict::{Conclusion, Verdict};
 use super::{handover, runner};
+use crate::base::{describe, help_line, with_hint};
 use crate::engine::{self, Document, LoadedPolicy, Mode, Rejection, RunRequest, publish};
-use crate::event::{AdvanceApproval, Finding, Level, ObjectId};
+use crate::event::{AdvanceApproval, CommitId, Finding, Level};
 use crate::evidence::{Blobs, RECEIPT};
 use crate::git::Checkout;
 use crate::plan::{Backend, Manifest, Plan, Policy, Problems};
@@ -36,7 +37,7 @@ pub struct Job<'a> {
     /// The name of the run's check.
     pub name: String,
     checkout: Checkout,
-    head: ObjectId,
+    head: CommitId,
     halt: &'a Halt,
 }
 
@@ -103,7 +104,10 @@ impl Job<'_> {
             !(inputs.stage == Stage::Plan || inputs.shard.is_some())
                 || request.manifest.is_some()
                 || request.goal.is_none(),
-            "a matrix needs a manifest, since each job would plan a goal differently\nhelp: have one written with `paraph plan --goal … --output FILE`, and commit it"
+            with_hint(
+                "a matrix needs a manifest, since each job would plan a goal differently",
+                "have one written with `paraph plan --goal … --output FILE`, and commit it"
+            )
         );
         let expect_upload = |run_id: &str| {
             self.ledger.note(|left| left.upload = Some(handover::artifact_name(inputs, self.context, run_id)));
@@ -170,8 +174,10 @@ impl Job<'_> {
         let approve = if has_work { inputs.approve.clone() } else { Vec::new() };
         ensure!(
             !inputs.resume.is_empty() || !matches!(inputs.stage, Stage::Recheck | Stage::Publish),
-            "the stage `{}` got no evidence\nhelp: the input `resume` names it; see whether the job before this one failed",
-            inputs.stage
+            with_hint(
+                format!("the stage `{}` got no evidence", inputs.stage),
+                "the input `resume` names it; see whether the job before this one failed"
+            )
         );
         let approver = if approve.is_empty() { String::new() } else { handover::approver(self.context, self.api) };
         let mode = match inputs.stage {
@@ -204,7 +210,10 @@ impl Job<'_> {
         }
         ensure!(
             policy.sandbox.backend != Backend::None,
-            "an outsider's code would run with no sandbox, in a job that holds your secrets\nhelp: take `backend: none` out of the policy"
+            with_hint(
+                "an outsider's code would run with no sandbox, in a job that holds your secrets",
+                "take `backend: none` out of the policy"
+            )
         );
         policy.secrets = Default::default();
         policy.gates.values_mut().for_each(|gate| gate.secrets = Default::default());
@@ -243,12 +252,12 @@ fn give_up(error: &anyhow::Error) -> (u8, Verdict) {
     let problems = error.downcast_ref::<Problems>().into_iter().flat_map(|problems| &problems.0);
     let findings: Vec<Finding> = problems
         .map(|problem| {
-            let help = problem.help.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
+            let help = problem.help.as_ref().map(|help| format!("\n{}", help_line(help))).unwrap_or_default();
             let finding = Finding::in_file(&problem.file, format!("{}{help}", problem.message));
             Finding { line: problem.line.try_into().ok(), ..finding }
         })
         .collect();
-    let text = format!("{error:#}");
+    let text = describe(error);
     if findings.is_empty() {
         runner::say("error", &text);
         runner::tell(Level::Failure, &text);

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::verdict::Verdict;
 use super::{inputs, runner};
-use crate::event::ObjectId;
+use crate::event::CommitId;
 use crate::evidence::{self, KeyOrigin, Signer};
 use crate::process::variable;
 
@@ -39,7 +39,7 @@ pub struct Unfinished {
 /// It is noted before it is created, and forgotten once it is completed.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OpenCheck {
-    pub commit: ObjectId,
+    pub commit: CommitId,
     pub name: String,
     pub id: Option<u64>,
     pub verdict: Option<Verdict>,

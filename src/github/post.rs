@@ -8,6 +8,7 @@ use super::context::Context;
 use super::ledger::Ledger;
 use super::verdict::{Conclusion, Verdict};
 use super::{handover, results, runner};
+use crate::base::describe;
 use crate::engine;
 use crate::evidence::{LOG, RECEIPT};
 use crate::report::markdown;
@@ -23,9 +24,9 @@ pub fn post() -> Result<()> {
         anyhow::Ok((engine::seal_late(&evidence, &signer)?, signer))
     };
     let is_unsealed = evidence.join(LOG).exists() && !evidence.join(RECEIPT).exists();
-    let sealed = is_unsealed
-        .then(seal)
-        .and_then(|sealed| sealed.inspect_err(|error| runner::warn(&format!("cannot seal the run: {error:#}"))).ok());
+    let sealed = is_unsealed.then(seal).and_then(|sealed| {
+        sealed.inspect_err(|error| runner::warn(&format!("cannot seal the run: {}", describe(error)))).ok()
+    });
     ledger.forget_key();
     let artifact = evidence.join(LOG).exists().then(|| handover::upload(&api, &ledger)).flatten();
 

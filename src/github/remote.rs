@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::context::Context;
-use crate::event::{ObjectId, Revision};
+use crate::event::{CommitId, Revision};
 use crate::git::{Checkout, Git};
 use crate::process::{Halt, Halted, variable};
 
@@ -44,19 +44,19 @@ impl Remote {
         Ok(Self { git, checkout: checkout.clone(), address })
     }
 
-    pub fn revision(&self, commit: &ObjectId) -> Result<Revision> {
-        self.checkout.resolve(&commit.0).or_else(|_| {
+    pub fn revision(&self, commit: &CommitId) -> Result<Revision> {
+        self.checkout.resolve(commit.as_str()).or_else(|_| {
             // A depth would make a whole clone shallow.
             let depth = if self.is_shallow() { "--depth=1" } else { "--quiet" };
             self.fetch(depth, &[commit])
                 .with_context(|| format!("cannot fetch the commit {commit} (the job needs `contents: read`)"))?;
-            self.checkout.resolve(&commit.0)
+            self.checkout.resolve(commit.as_str())
         })
     }
 
     /// Where `head` left `base`. A shallow checkout is deepened until that shows.
-    pub fn merge_base(&self, base: &ObjectId, head: &ObjectId) -> Result<Revision> {
-        let find = || self.git.text(&["merge-base", &base.0, &head.0]);
+    pub fn merge_base(&self, base: &CommitId, head: &CommitId) -> Result<Revision> {
+        let find = || self.git.text(&["merge-base", base.as_str(), head.as_str()]);
         for step in DEEPENING {
             if find().is_ok() || !self.is_shallow() {
                 break;
@@ -67,7 +67,7 @@ impl Remote {
     }
 
     /// With `expected`, the branch must still be at exactly that commit, which `commit` descends from.
-    pub fn push(&self, commit: &ObjectId, branch: &str, expected: Option<&ObjectId>) -> Result<()> {
+    pub fn push(&self, commit: &CommitId, branch: &str, expected: Option<&CommitId>) -> Result<()> {
         // A plain push would also go through if the branch had been rewound or deleted since.
         let lease = expected.map(|expected| format!("--force-with-lease=refs/heads/{branch}:{expected}"));
         let update = format!("{commit}:refs/heads/{branch}");
@@ -76,14 +76,14 @@ impl Remote {
         // When a reply is lost, git sends the push again and is refused because of the first.
         let has_arrived = || {
             let listed = self.git.text(&["ls-remote", &self.address, &format!("refs/heads/{branch}")]);
-            listed.is_ok_and(|listed| listed.starts_with(&commit.0))
+            listed.is_ok_and(|listed| listed.starts_with(commit.as_str()))
         };
         self.over_the_network(&arguments).or_else(|error| if has_arrived() { Ok(()) } else { Err(error) })
     }
 
-    fn fetch(&self, depth: &str, commits: &[&ObjectId]) -> Result<()> {
+    fn fetch(&self, depth: &str, commits: &[&CommitId]) -> Result<()> {
         let mut arguments = vec!["fetch", "--no-tags", "--no-recurse-submodules", depth, &self.address];
-        arguments.extend(commits.iter().map(|commit| commit.0.as_str()));
+        arguments.extend(commits.iter().map(|commit| commit.as_str()));
         self.over_the_network(&arguments)
     }
 

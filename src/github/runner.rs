@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 
+use crate::base::describe;
 use crate::event::{Finding, Level};
 use crate::process::printer::{self, Target};
 use crate::process::variable;
@@ -28,6 +29,11 @@ pub fn say(word: &str, text: &str) {
 
 pub fn warn(message: &str) {
     tell(Level::Warning, message);
+}
+
+/// Warns of an error that does not stop the job, with its hint.
+pub fn warn_of(error: impl Into<anyhow::Error>) {
+    warn(&describe(&error.into()));
 }
 
 pub fn tell(level: Level, message: &str) {

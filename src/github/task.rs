@@ -7,8 +7,9 @@ use super::inputs::Inputs;
 use super::remote::Remote;
 use super::runner;
 use super::trigger::Target;
+use crate::base::with_hint;
 use crate::engine::Document;
-use crate::event::{ObjectId, Revision};
+use crate::event::{CommitId, Revision};
 use crate::git::Checkout;
 use crate::plan::Manifest;
 
@@ -93,7 +94,7 @@ impl Finder<'_> {
     /// The one task file that the pull request adds or changes.
     fn brought(&self, merge_base: &Revision) -> Result<Option<Document>> {
         let folder = format!(":(literal){}/", self.checkout.path_of(TASKS));
-        let (from, to) = (&merge_base.tree.0, &self.head.tree.0);
+        let (from, to) = (merge_base.tree.as_str(), self.head.tree.as_str());
         let mut paths = self.remote.git.paths(&[
             "diff-tree",
             "-r",
@@ -109,10 +110,10 @@ impl Finder<'_> {
         match &paths[..] {
             [] => Ok(None),
             [path] => self.in_head(path),
-            _ => bail!(
-                "this pull request brings more than one task: {}\nhelp: keep one, or name one with the input `manifest`",
-                paths.join(", ")
-            ),
+            _ => bail!(with_hint(
+                format!("this pull request brings more than one task: {}", paths.join(", ")),
+                "keep one, or name one with the input `manifest`"
+            )),
         }
     }
 
@@ -121,10 +122,16 @@ impl Finder<'_> {
     }
 
     /// The `Paraph-Spec` of each commit since `base`, or of the head alone. A squash keeps them, though not as trailers.
-    fn delivered_specs(&self, base: Option<&ObjectId>) -> Result<Vec<String>> {
+    fn delivered_specs(&self, base: Option<&CommitId>) -> Result<Vec<String>> {
         let range = base.map_or_else(|| "--max-count=1".to_owned(), |base| format!("^{base}"));
-        let messages =
-            self.remote.git.text(&["log", "--no-show-signature", "--format=%B", &range, &self.head.commit.0, "--"])?;
+        let messages = self.remote.git.text(&[
+            "log",
+            "--no-show-signature",
+            "--format=%B",
+            &range,
+            self.head.commit.as_str(),
+            "--",
+        ])?;
         let specs = messages.lines().filter_map(|line| line.trim().strip_prefix("Paraph-Spec:"));
         Ok(specs.map(|spec| spec.trim().to_owned()).collect())
     }

@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::api::{Api, encode};
 use super::context::Context;
-use crate::event::ObjectId;
+use crate::base::with_hint;
+use crate::event::CommitId;
 use crate::process::variable;
 
 const COMMAND: &str = "/paraph";
@@ -20,13 +21,13 @@ pub enum Trigger {
 #[derive(Default)]
 pub struct Target {
     /// `None` for the checkout's HEAD.
-    pub head: Option<ObjectId>,
+    pub head: Option<CommitId>,
     /// The branch that has the head at its tip.
     pub branch: Option<String>,
     /// What the head is to be merged into.
-    pub base: Option<ObjectId>,
+    pub base: Option<CommitId>,
     /// The commit whose policy rules; `None` for the head.
-    pub policy: Option<ObjectId>,
+    pub policy: Option<CommitId>,
     pub pull_request: Option<u64>,
     /// The pull request or issue to comment on.
     pub thread: Option<u64>,
@@ -42,9 +43,10 @@ pub struct Target {
 pub fn read(context: &Context, api: &Api) -> Result<Trigger> {
     let payload = payload()?;
     let target = match context.event.as_str() {
-        "pull_request_target" => bail!(
-            "paraph does not run on `pull_request_target`, where a fork's code would meet your secrets\nhelp: use `pull_request`, or the strong workflow on `workflow_run`"
-        ),
+        "pull_request_target" => bail!(with_hint(
+            "paraph does not run on `pull_request_target`, where a fork's code would meet your secrets",
+            "use `pull_request`, or the strong workflow on `workflow_run`"
+        )),
         "issue_comment" => return comment(&payload, context, api),
         "pull_request" | "pull_request_review" | "pull_request_review_comment" => {
             let mut target = pull_request(&payload["pull_request"], context)?;
@@ -169,10 +171,10 @@ fn outsider(repository: Option<&Value>, author: &Value, context: &Context) -> Op
 }
 
 /// Checked, since it goes into URLs and onto git's command line.
-fn commit(within: &Value, pointer: &str) -> Result<ObjectId> {
+fn commit(within: &Value, pointer: &str) -> Result<CommitId> {
     let sha = within.pointer(pointer).and_then(Value::as_str);
     let sha = sha.filter(|sha| sha.len() == 40 && sha.bytes().all(|digit| digit.is_ascii_hexdigit()));
-    Ok(ObjectId(sha.with_context(|| format!("the event has no commit id at `{pointer}`"))?.to_lowercase()))
+    Ok(CommitId::from(sha.with_context(|| format!("the event has no commit id at `{pointer}`"))?.to_lowercase()))
 }
 
 fn text(value: &Value) -> Option<String> {

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::delivery::Delivery;
-use crate::event::RunState;
-use crate::event::{Finding, ObjectId, Round, RunStatus};
+use crate::event::{Finding, Round, RunState, RunStatus, TreeId};
 use crate::report::markdown;
 use crate::report::text::{self, NOTHING_CHECKED};
 
@@ -70,7 +69,7 @@ pub fn of_result(summary: &RunState) -> (Conclusion, String) {
     (Conclusion::Success, format!("Passed {}: {}", text::count(summary.run.gates.len(), "gate"), text::tally(summary)))
 }
 
-pub fn of_gate(summary: &RunState, tree: &ObjectId, name: &str) -> Verdict {
+pub fn of_gate(summary: &RunState, tree: &TreeId, name: &str) -> Verdict {
     match summary.round_on(tree).and_then(|round| round.gates.iter().find(|gate| gate.gate == name)) {
         Some(gate) => Verdict {
             conclusion: if gate.lets_through() { Conclusion::Success } else { Conclusion::Failure },

@@ -1,5 +1,6 @@
 //! Dependencies as indices, and the plan order.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeSet, HashMap};
 
 #[derive(Debug, Clone, Default)]
@@ -11,10 +12,11 @@ pub struct Graph {
 
 impl Graph {
     /// Takes each node's id and `depends_on`. Names that are not nodes are left out.
-    pub fn new<'a>(nodes: impl Iterator<Item = (&'a str, &'a [String])> + Clone) -> Self {
+    pub fn new<'a, Name: Borrow<str> + 'a>(nodes: impl Iterator<Item = (&'a str, &'a [Name])> + Clone) -> Self {
         let index: HashMap<_, _> = nodes.clone().enumerate().map(|(at, (id, _))| (id.to_owned(), at)).collect();
-        let dependencies: Vec<Vec<usize>> =
-            nodes.map(|(_, names)| names.iter().filter_map(|name| index.get(name).copied()).collect()).collect();
+        let dependencies: Vec<Vec<usize>> = nodes
+            .map(|(_, names)| names.iter().filter_map(|name| index.get(name.borrow()).copied()).collect())
+            .collect();
         let mut dependents = vec![Vec::new(); dependencies.len()];
         for (node, needs) in dependencies.iter().enumerate() {
             needs.iter().for_each(|need| dependents[*need].push(node));

@@ -4,6 +4,7 @@ mod digest;
 mod globs;
 mod graph;
 mod manifest;
+mod node_id;
 mod policy;
 mod problem;
 mod yaml;
@@ -16,6 +17,7 @@ pub use digest::Digest;
 pub use globs::PathGlobs;
 pub use graph::Graph;
 pub use manifest::{Manifest, WrittenNode};
+pub use node_id::NodeId;
 pub use policy::{Backend, Gate, POLICY_PATH, Policy, Role, SandboxSettings};
 pub use problem::{Problems, suggest};
 pub use yaml::MAX_BYTES;
@@ -35,8 +37,8 @@ pub struct Plan {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Node {
-    pub id: String,
-    pub depends_on: Vec<String>,
+    pub id: NodeId,
+    pub depends_on: Vec<NodeId>,
     #[serde(flatten)]
     pub task: Task,
     pub run_if: RunIf,
@@ -171,8 +173,8 @@ impl Node {
         };
         let is_agent = matches!(task, Task::Agent(_));
         Self {
-            id: written.id.clone(),
-            depends_on: written.depends_on.to_vec(),
+            id: NodeId::new(&written.id),
+            depends_on: written.depends_on.iter().map(NodeId::new).collect(),
             task,
             run_if: written.run_if,
             when: written.when.clone(),
@@ -198,7 +200,7 @@ impl Node {
     fn done_when_as_node(&self) -> Option<Self> {
         let test = self.done_when.clone().filter(|_| self.changes())?;
         Some(Self {
-            id: format!("{}.done_when", self.id),
+            id: NodeId::new(format!("{}.done_when", self.id)),
             task: Task::Command(test),
             produces: Produces::Report,
             run_if: RunIf::Success,

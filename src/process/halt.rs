@@ -14,6 +14,7 @@ use signal_hook::iterator::Signals;
 use signal_hook::{flag, low_level};
 
 use super::printer::{self, Target};
+use crate::base::help_line;
 
 /// Signals this close to the first are the same request. Ctrl-C and `timeout` reach a whole process group, and a
 /// parent in that group may pass its own copy on.
@@ -113,7 +114,10 @@ fn exit_after_second_signal(mut signals: Signals) {
             continue;
         }
         SECOND_SIGNAL.store(true, SeqCst);
-        let notice = "\nstopping at once\nhelp: if the run is left unsealed, `paraph seal` signs what was recorded\n";
+        let notice = format!(
+            "\nstopping at once\n{}\n",
+            help_line("if the run is left unsealed, `paraph seal` signs what was recorded")
+        );
         printer::print(Target::Stderr, notice.as_bytes());
         thread::sleep(TIME_TO_SEAL);
         low_level::exit(Halted::EXIT_CODE.into());

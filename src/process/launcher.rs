@@ -125,14 +125,14 @@ impl Ran {
         plain_text(&[&self.stdout, break_between.as_bytes(), &self.stderr].concat())
     }
 
-    /// The end of each stream, where the cause of a failure usually is, then the sandbox's hint.
+    /// The end of each stream, where the cause of a failure usually is.
     pub fn last_words(&self) -> String {
         let ending = |stream: &[u8]| {
             let text = plain_text(&stream[stream.len().saturating_sub(4000)..]);
             let lines: Vec<&str> = text.trim_end().lines().collect();
             lines[lines.len().saturating_sub(40)..].join("\n")
         };
-        let parts = [ending(&self.stdout), ending(&self.stderr), self.hint.clone().unwrap_or_default()];
+        let parts = [ending(&self.stdout), ending(&self.stderr)];
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
     }
 
@@ -144,8 +144,11 @@ impl Ran {
     /// `None` if it succeeded. `what` names it in the message.
     pub fn failure(&self, what: &str, reason: Reason) -> Option<Failure> {
         let reason = if self.exit == Exit::TimedOut && reason == Reason::Exit { Reason::Timeout } else { reason };
-        (!self.exit.is_success())
-            .then(|| Failure::new(reason, format!("{what} {}", self.exit)).with_detail(self.last_words()))
+        (!self.exit.is_success()).then(|| {
+            Failure::new(reason, format!("{what} {}", self.exit))
+                .with_detail(self.last_words())
+                .with_hint(self.hint.clone())
+        })
     }
 }
 

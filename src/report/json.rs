@@ -6,14 +6,14 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::event::{GateResult, NodeRecord, NodeStatus, ObjectId, Reason, RoundKind, RunState};
-use crate::plan::Digest;
+use crate::event::{GateResult, NodeRecord, NodeStatus, Reason, RoundKind, RunState, TreeId};
+use crate::plan::{Digest, NodeId};
 
 #[derive(Serialize)]
 struct ListedGate<'a> {
     round: RoundKind,
-    node: &'a Option<String>,
-    tree: &'a ObjectId,
+    node: &'a Option<NodeId>,
+    tree: &'a TreeId,
     reused: bool,
     clean: bool,
     #[serde(flatten)]

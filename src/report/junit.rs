@@ -4,8 +4,8 @@ use anyhow::Result;
 use junit_report::{Duration, OffsetDateTime, Report, TestCase, TestSuite};
 
 use super::text::{self, headline};
-use crate::event::{Finding, GateResult, GateStatus, Level, NodeStatus};
-use crate::event::{NodeRecord, RunState};
+use crate::base::help_line;
+use crate::event::{Finding, GateResult, GateStatus, Level, NodeRecord, NodeStatus, RunState};
 
 pub fn render(state: &RunState) -> Result<Vec<u8>> {
     let mut report = Report::new();
@@ -50,7 +50,8 @@ fn node_case(node: &NodeRecord, may_fail: bool) -> TestCase {
         (Some(failure), _) => {
             let mut case = TestCase::failure(&node.id, time, &failure.reason.to_string(), &clean(&failure.message));
             let findings: String = failure.findings.iter().map(|finding| format!("{finding}\n")).collect();
-            case.set_system_out(&cdata(&format!("{findings}{}", failure.detail)));
+            let hint = failure.hint.as_ref().map(|hint| format!("\n{}", help_line(hint))).unwrap_or_default();
+            case.set_system_out(&cdata(&format!("{findings}{}{hint}", failure.detail)));
             case
         }
         (None, NodeStatus::Succeeded) => TestCase::success(&node.id, time),

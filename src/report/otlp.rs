@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::spans::{self, Activity};
-use crate::event::{Entry, NodeStatus, RunStatus, Usage};
-use crate::event::{RunState, StepKind, StepResult};
+use crate::event::{Entry, NodeStatus, RunState, RunStatus, StepKind, StepResult, Usage};
 
 /// Collectors refuse requests of more than a few megabytes.
 const SPANS_PER_REQUEST: usize = 2000;

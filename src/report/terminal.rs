@@ -4,12 +4,13 @@ use std::fmt::Write;
 use std::path::Path;
 
 use super::text::{self, count, harmless, headline};
-use crate::event::RunState;
+use crate::base::help_line;
 use crate::event::{
-    Event, Failure, Finding, Level, NodeStatus, Reason, Review, Round, RoundKind, RunStatus, StepKind, StepResult,
+    Event, Fact, Failure, Finding, Level, NodeStatus, Note, Order, Reason, Review, Round, RoundKind, RunState,
+    RunStatus, StepKind, StepResult,
 };
 use crate::evidence::Blobs;
-use crate::plan::Digest;
+use crate::plan::{Digest, NodeId};
 use crate::process::without_colour;
 
 /// From the end of each output. The rest is in the evidence.
@@ -66,7 +67,7 @@ impl Style {
 /// What to print when an event happens; often nothing. `state` has already taken it in.
 pub fn progress(event: &Event, state: &RunState, style: Style) -> String {
     match event {
-        Event::RunStarted(run) => {
+        Event::Fact(Fact::RunStarted(run)) => {
             let nodes = count(run.plan.nodes.len(), "node");
             let line = format!(
                 "{} as {}: {nodes} from {}, sandbox {}",
@@ -77,8 +78,8 @@ pub fn progress(event: &Event, state: &RunState, style: Style) -> String {
             );
             style.line(Tone::Plain, "running", &line)
         }
-        Event::Warning { message } => style.line(Tone::Careful, "warning", message),
-        Event::AttemptStarted(attempt) => {
+        Event::Note(Note::Warning { message }) => style.line(Tone::Careful, "warning", message),
+        Event::Order(Order::AttemptStarted(attempt)) => {
             let node = state.planned(&attempt.node);
             let mut notes: Vec<String> = node
                 .and_then(|node| node.agent())
@@ -92,9 +93,9 @@ pub fn progress(event: &Event, state: &RunState, style: Style) -> String {
                 None => style.line(Tone::Plain, "started", &format!("{} ({})", attempt.node, notes.join(", "))),
             }
         }
-        Event::Refused { node, candidate, failure, .. } => {
+        Event::Note(Note::Refused { node, candidate, failure, .. }) => {
             let several = state.planned(node).is_some_and(|node| node.best_of > 1);
-            let who = if several { format!("{node}, candidate {candidate}") } else { node.clone() };
+            let who = if several { format!("{node}, candidate {candidate}") } else { node.to_string() };
             let word = if matches!(failure.reason, Reason::Exit | Reason::Timeout | Reason::Auth | Reason::CouldNotRun)
             {
                 "error"
@@ -103,17 +104,17 @@ pub fn progress(event: &Event, state: &RunState, style: Style) -> String {
             };
             style.line(Tone::Careful, word, &format!("{who}: {}", failure.message)) + &explanation(failure, style)
         }
-        Event::SentBack { node, failure, .. } => {
+        Event::Order(Order::SentBack { node, failure, .. }) => {
             style.line(Tone::Careful, "sent back", &format!("{node}: {}", failure.message))
                 + &explanation(failure, style)
         }
-        Event::BaselineTaken { error: Some(failure) } => {
+        Event::Fact(Fact::BaselineTaken { error: Some(failure) }) => {
             style.line(Tone::Bad, "error", &failure.message) + &explanation(failure, style)
         }
-        Event::ConditionAnswered { node, failure: Some(failure), .. } => {
+        Event::Fact(Fact::ConditionAnswered { node, failure: Some(failure), .. }) => {
             style.line(Tone::Careful, "error", &format!("{node}: {}", failure.message)) + &explanation(failure, style)
         }
-        Event::NodeEnded { node, status, failure } => {
+        Event::Order(Order::NodeEnded { node, status, failure }) => {
             let time = state
                 .node(node)
                 .and_then(|node| node.seconds())
@@ -127,22 +128,24 @@ pub fn progress(event: &Event, state: &RunState, style: Style) -> String {
             )
         }
         // A `setup` can take minutes, so its start is worth a line too.
-        Event::StepStarted(step) if step.kind == StepKind::Setup => {
+        Event::Note(Note::StepStarted(step)) if step.kind == StepKind::Setup => {
             style.line(Tone::Plain, "started", &text::step_title(step))
         }
-        Event::StepFinished(result) => step_line(result, style),
+        Event::Note(Note::StepFinished(result)) => step_line(result, style),
         // A candidate's round shows as its node's fate.
-        Event::RoundFinished(round) if !matches!(round.round, RoundKind::Candidate | RoundKind::Combined) => {
+        Event::Note(Note::RoundFinished(round))
+            if !matches!(round.round, RoundKind::Candidate | RoundKind::Combined) =>
+        {
             round_lines(round, style)
         }
-        Event::Reviewed(Review { node, approved: true, .. }) => {
+        Event::Note(Note::Reviewed(Review { node, approved: true, .. })) => {
             style.line(Tone::Plain, "reviewed", &format!("{node}: approved"))
         }
-        Event::ApprovalAnswered { node, by: Some(by), .. } => {
+        Event::Fact(Fact::ApprovalAnswered { node, by: Some(by), .. }) => {
             style.line(Tone::Plain, "approved", &format!("{node} by {by}"))
         }
-        Event::BudgetSpent => style.line(Tone::Bad, "budget", "spent; no further agent will start"),
-        Event::Stopping { cause } => style.line(Tone::Bad, "stopping", cause),
+        Event::Fact(Fact::BudgetSpent) => style.line(Tone::Bad, "budget", "spent; no further agent will start"),
+        Event::Fact(Fact::Stopping { cause }) => style.line(Tone::Bad, "stopping", cause),
         _ => String::new(),
     }
 }
@@ -168,11 +171,18 @@ pub fn folded_output(event: &Event, blobs: &Blobs) -> String {
         if lines.is_empty() { lines } else { format!("::group::{title}\n{lines}::endgroup::\n") }
     };
     match event {
-        Event::WorkFinished(work) => group(format!("output of {}", work.node), &[&work.output, &work.stderr]),
-        Event::StepFinished(result) => group(format!("output of {}", text::step_title(&result.step)), &[&result.log]),
-        Event::RoundFinished(round) if !round.reused => {
+        Event::Note(Note::WorkFinished(work)) => {
+            group(format!("output of {}", work.node), &[&work.output, &work.stderr])
+        }
+        Event::Note(Note::StepFinished(result)) => {
+            group(format!("output of {}", text::step_title(&result.step)), &[&result.log])
+        }
+        Event::Note(Note::RoundFinished(round)) if !round.reused => {
             let title = |gate: &str| {
-                format!("output of gate {gate} ({})", round.node.clone().unwrap_or_else(|| round.round.to_string()))
+                format!(
+                    "output of gate {gate} ({})",
+                    round.node.as_ref().map_or_else(|| round.round.to_string(), NodeId::to_string)
+                )
             };
             round.gates.iter().map(|gate| group(title(&gate.gate), &Vec::from_iter(gate.logs.last()))).collect()
         }
@@ -200,21 +210,20 @@ fn round_lines(round: &Round, style: Style) -> String {
 }
 
 fn explanation(failure: &Failure, style: Style) -> String {
-    let lines: Vec<&str> = failure.detail.lines().collect();
-    match failure.reason {
-        Reason::ProtectedPath | Reason::OutOfScope | Reason::Secret | Reason::Conflict
-            if failure.findings.len() == 1 =>
-        {
-            String::new()
-        }
-        _ if failure.findings.is_empty() => {
-            style.quote(lines[lines.len().saturating_sub(OUTPUT_LINES_SHOWN)..].iter().copied())
-        }
-        _ => {
-            findings(&failure.findings, style)
-                + &style.quote(lines.last().copied().filter(|line| line.starts_with("hint: ")).into_iter())
-        }
+    let message_says_it_all = failure.findings.len() == 1
+        && matches!(failure.reason, Reason::ProtectedPath | Reason::OutOfScope | Reason::Secret | Reason::Conflict);
+    let mut out = if message_says_it_all {
+        String::new()
+    } else if failure.findings.is_empty() {
+        let lines: Vec<&str> = failure.detail.lines().collect();
+        style.quote(lines[lines.len().saturating_sub(OUTPUT_LINES_SHOWN)..].iter().copied())
+    } else {
+        findings(&failure.findings, style)
+    };
+    if let Some(hint) = &failure.hint {
+        out += &style.quote(help_line(hint).lines());
     }
+    out
 }
 
 fn findings(all: &[Finding], style: Style) -> String {

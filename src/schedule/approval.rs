@@ -4,14 +4,14 @@
 //! so running it again is not what its approver agreed to.
 
 use super::Scheduler;
-use crate::event::ObjectId;
+use crate::event::TreeId;
 
 /// The version of the scheduler's rules from which a command's approval is used up.
 const SINGLE_USE_SINCE: u32 = 1;
 
 impl Scheduler {
     /// Finds who has approved this node on this tree already. Without an answer here, a person has to be asked.
-    pub(super) fn standing_approval(&mut self, index: usize, tree: &ObjectId) -> Option<String> {
+    pub(super) fn standing_approval(&mut self, index: usize, tree: &TreeId) -> Option<String> {
         let (node, carried) = (&self.run.plan.nodes[index], &self.run.carried);
         let starts_a_command = node.agent().is_none() && self.offer(index).is_none();
         let state = &mut self.nodes[index];
@@ -23,8 +23,8 @@ impl Scheduler {
         }
 
         // `--approve` is for the tree that the node waited on, or else for the first tree that it meets.
-        let given = self.run.advance_approvals.iter().find(|approval| approval.node == node.id)?;
-        let shown: Vec<&ObjectId> =
+        let given = self.run.advance_approvals.iter().find(|approval| approval.node == node.id.as_str())?;
+        let shown: Vec<&TreeId> =
             carried.awaited.iter().filter(|awaited| awaited.node == node.id).map(|awaited| &awaited.tree).collect();
         let is_meant = if shown.is_empty() { is_first_question } else { shown.contains(&tree) };
         if !is_meant || state.used_advance_approval {

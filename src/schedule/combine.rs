@@ -2,20 +2,21 @@
 
 use std::collections::HashSet;
 
-use crate::event::{Change, Failure, Fault, ObjectId};
+use crate::event::{Change, Failure, Fault, TreeId};
+use crate::plan::NodeId;
 
 /// What combining needs from git and from the gates.
 pub trait Bench {
     type Error;
 
-    fn apply(&self, onto: &ObjectId, change: &Change) -> Result<Result<ObjectId, Failure>, Self::Error>;
+    fn apply(&self, onto: &TreeId, change: &Change) -> Result<Result<TreeId, Failure>, Self::Error>;
 
     /// Says why the tree that these changes make does not pass the gates, if it does not.
-    fn refusal(&self, tree: &ObjectId, changes: &[&Change]) -> Result<Option<Failure>, Self::Error>;
+    fn refusal(&self, tree: &TreeId, changes: &[&Change]) -> Result<Option<Failure>, Self::Error>;
 }
 
 /// Changes, each with the tree after it.
-type Steps<'a> = Vec<(&'a Change, ObjectId)>;
+type Steps<'a> = Vec<(&'a Change, TreeId)>;
 
 pub struct Combined<'a> {
     /// Every change.
@@ -27,7 +28,7 @@ pub struct Combined<'a> {
 /// Unless `complete`, a deferred change with no gated one on top is applied but not judged: its time is yet to come.
 pub fn combine<'a, B: Bench>(
     bench: &B,
-    start: &ObjectId,
+    start: &TreeId,
     changes: &'a [Change],
     complete: bool,
 ) -> Result<Result<Combined<'a>, Fault>, B::Error> {
@@ -38,8 +39,8 @@ pub fn combine<'a, B: Bench>(
         let steps = if count == units.len() && members(&units).count() == applied.len() {
             applied.clone()
         } else {
-            let chosen: HashSet<&str> = members(&units[..count]).collect();
-            match apply(bench, start, changes.iter().filter(|change| chosen.contains(change.node.as_str())))? {
+            let chosen: HashSet<&NodeId> = members(&units[..count]).collect();
+            match apply(bench, start, changes.iter().filter(|change| chosen.contains(&change.node)))? {
                 (_, Some(conflict)) => return Ok(Err(conflict)),
                 (steps, None) => steps,
             }
@@ -66,8 +67,8 @@ pub fn combine<'a, B: Bench>(
                     Err(earlier) => (bad, failure) = (middle, earlier),
                 }
             }
-            let mut onto: Vec<String> = members(&units[..bad]).map(str::to_owned).collect();
-            Err(Fault { node: onto.pop().unwrap_or_default(), failure, onto })
+            let mut onto: Vec<NodeId> = members(&units[..bad]).cloned().collect();
+            Err(Fault { node: onto.pop().unwrap_or_else(|| changes[0].node.clone()), failure, onto })
         }
     })
 }
@@ -77,7 +78,7 @@ type Applied<'a> = (Steps<'a>, Option<Failure>);
 /// Stops at the first conflict.
 fn apply<'a, B: Bench>(
     bench: &B,
-    start: &ObjectId,
+    start: &TreeId,
     changes: impl Iterator<Item = &'a Change>,
 ) -> Result<Applied<'a>, B::Error> {
     let mut steps: Steps = Vec::new();
@@ -91,8 +92,8 @@ fn apply<'a, B: Bench>(
 }
 
 /// What is judged as one: a change, last, with the deferred changes that it is the first to build on.
-fn units(changes: &[Change], with_leftovers: bool) -> Vec<Vec<&str>> {
-    let built_on: HashSet<&String> = changes.iter().flat_map(|change| &change.carries).collect();
+fn units(changes: &[Change], with_leftovers: bool) -> Vec<Vec<&NodeId>> {
+    let built_on: HashSet<&NodeId> = changes.iter().flat_map(|change| &change.carries).collect();
     let gated = changes.iter().filter(|change| !change.deferred);
     let leftovers =
         changes.iter().filter(|change| with_leftovers && change.deferred && !built_on.contains(&change.node));
@@ -101,10 +102,10 @@ fn units(changes: &[Change], with_leftovers: bool) -> Vec<Vec<&str>> {
     gated.chain(leftovers).map(unit).collect()
 }
 
-fn with_carried(change: &Change) -> impl Iterator<Item = &str> {
-    change.carries.iter().chain([&change.node]).map(String::as_str)
+fn with_carried(change: &Change) -> impl Iterator<Item = &NodeId> {
+    change.carries.iter().chain([&change.node])
 }
 
-fn members<'a>(units: &[Vec<&'a str>]) -> impl Iterator<Item = &'a str> {
+fn members<'a>(units: &[Vec<&'a NodeId>]) -> impl Iterator<Item = &'a NodeId> {
     units.iter().flatten().copied()
 }

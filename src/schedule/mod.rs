@@ -1,4 +1,4 @@
-//! Decides what runs next: `(state, event) -> orders`. It does no I/O, reads no clock and asks no model.
+//! Decides what runs next: `(state, fact) -> orders`. It does no I/O, reads no clock and asks no model.
 //!
 //! The outcome does not depend on who finishes first. A node's fate follows from its own results and its
 //! ancestors', with one exception, a change that is sent back; so that waits until nothing else is running.
@@ -21,7 +21,7 @@ pub use shard::shards;
 use state::{Lineage, NodeState, NodeStep, Phase};
 
 use crate::event::{
-    Attempt, Change, Combination, Event, Failure, Fault, NodeStatus, ObjectId, Offer, Reason, RunStart, RunStatus,
+    Attempt, Change, Combination, Fact, Failure, Fault, NodeStatus, Offer, Order, Reason, RunStart, RunStatus, TreeId,
 };
 use crate::plan::{Graph, Node, RunIf};
 
@@ -31,7 +31,7 @@ pub const VERSION: u32 = 1;
 pub struct Scheduler {
     run: Arc<RunStart>,
     graph: Graph,
-    offers: HashMap<(usize, ObjectId), Offer>,
+    offers: HashMap<(usize, TreeId), Offer>,
     nodes: Vec<NodeState>,
     stage: Stage,
     /// Nodes whose dependencies have all ended, not yet looked at.
@@ -45,7 +45,7 @@ pub struct Scheduler {
     /// Why no agent or change may start.
     broken_baseline: Option<Failure>,
     budget_spent: bool,
-    orders: Vec<Event>,
+    orders: Vec<Order>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -59,7 +59,7 @@ enum Stage {
 
 impl Scheduler {
     /// The scheduler of a run that has just started, and its first orders.
-    pub fn start(run: Arc<RunStart>) -> (Self, Vec<Event>) {
+    pub fn start(run: Arc<RunStart>) -> (Self, Vec<Order>) {
         let graph = run.plan.graph();
         let here = shard::membership(&run.plan, &graph, run.shard);
         let nodes: Vec<NodeState> = (run.plan.nodes.iter().zip(&graph.dependencies).zip(here))
@@ -74,7 +74,7 @@ impl Scheduler {
             offers: offers.collect(),
             released: (0..nodes.len()).rev().filter(|node| nodes[*node].unmet == 0).collect(),
             stage: if needs_baseline { Stage::Baseline } else { Stage::Nodes },
-            orders: needs_baseline.then_some(Event::BaselineStarted).into_iter().collect(),
+            orders: needs_baseline.then_some(Order::BaselineStarted).into_iter().collect(),
             queue: BTreeMap::new(),
             busy_slots: 0,
             unanswered: 0,
@@ -94,26 +94,26 @@ impl Scheduler {
         (scheduler, orders)
     }
 
-    /// Takes in one event and returns what is to happen next. Events that are not facts change nothing.
-    pub fn apply(&mut self, event: &Event) -> Vec<Event> {
-        match event {
+    /// Takes in one fact, and returns what is to happen next.
+    pub fn apply(&mut self, fact: &Fact) -> Vec<Order> {
+        match fact {
             _ if self.stage == Stage::Finished => {}
-            Event::BaselineTaken { error } if self.stage == Stage::Baseline => {
+            Fact::BaselineTaken { error } if self.stage == Stage::Baseline => {
                 self.broken_baseline.clone_from(error);
                 self.stage = Stage::Nodes;
             }
-            Event::Combined { node: None, outcome } if self.stage == Stage::Result => match outcome {
+            Fact::Combined { node: None, outcome } if self.stage == Stage::Result => match outcome {
                 Combination::Fault(fault) => self.send_back(fault.clone()),
                 Combination::Tree(_) => self.finish(true),
                 Combination::Red => self.finish(false),
             },
-            Event::Combined { node: Some(node), .. }
-            | Event::ConditionAnswered { node, .. }
-            | Event::ApprovalAnswered { node, .. }
-            | Event::AttemptFinished { node, .. } => self.take_answer(node, event),
-            Event::BudgetSpent => self.budget_spent = true,
-            Event::Stopping { .. } => self.stage = Stage::Stopping,
-            Event::Stopped => {
+            Fact::Combined { node: Some(node), .. }
+            | Fact::ConditionAnswered { node, .. }
+            | Fact::ApprovalAnswered { node, .. }
+            | Fact::AttemptFinished { node, .. } => self.take_answer(node, fact),
+            Fact::BudgetSpent => self.budget_spent = true,
+            Fact::Stopping { .. } => self.stage = Stage::Stopping,
+            Fact::Stopped => {
                 self.end_the_rest(NodeStatus::Cancelled);
                 self.close(RunStatus::Interrupted);
             }
@@ -122,7 +122,7 @@ impl Scheduler {
         self.advance()
     }
 
-    fn advance(&mut self) -> Vec<Event> {
+    fn advance(&mut self) -> Vec<Order> {
         while self.stage == Stage::Nodes {
             if let Some(node) = self.released.pop() {
                 self.consider(node);
@@ -135,7 +135,7 @@ impl Scheduler {
             } else {
                 self.stage = Stage::Result;
                 let changes = self.changes(0..self.nodes.len());
-                self.orders.push(Event::CombineStarted { node: None, changes, complete: !self.awaits_approval() });
+                self.orders.push(Order::CombineStarted { node: None, changes, complete: !self.awaits_approval() });
             }
         }
         std::mem::take(&mut self.orders)
@@ -201,15 +201,15 @@ impl Scheduler {
         let order = match (step, self.nodes[index].input.tree.clone()) {
             (NodeStep::Combine, _) | (_, None) => {
                 let changes = self.changes(self.nodes[index].input.changes.iter().copied());
-                Event::CombineStarted { node: Some(node), changes, complete: false }
+                Order::CombineStarted { node: Some(node), changes, complete: false }
             }
-            (NodeStep::Condition, Some(input)) => Event::ConditionAsked { node, input },
+            (NodeStep::Condition, Some(input)) => Order::ConditionAsked { node, input },
             (NodeStep::Approval, Some(tree)) => {
-                Event::ApprovalAsked { given_by: self.standing_approval(index, &tree), node, tree }
+                Order::ApprovalAsked { given_by: self.standing_approval(index, &tree), node, tree }
             }
             (NodeStep::Attempt, Some(input)) => match self.obstacle(index) {
                 Some(failure) => return self.end(index, NodeStatus::Failed, Some(failure)),
-                None => Event::AttemptStarted(self.next_attempt(index, input)),
+                None => Order::AttemptStarted(self.next_attempt(index, input)),
             },
         };
         self.nodes[index].phase = Phase::Asked(step);
@@ -231,7 +231,7 @@ impl Scheduler {
         }
     }
 
-    fn next_attempt(&mut self, index: usize, input: ObjectId) -> Attempt {
+    fn next_attempt(&mut self, index: usize, input: TreeId) -> Attempt {
         let offer = self.offers.remove(&(index, input.clone()));
         let (node, state) = (&self.run.plan.nodes[index], &mut self.nodes[index]);
         // Inherited work keeps its number, so that a later attempt is numbered as it would be in one run.
@@ -248,31 +248,31 @@ impl Scheduler {
         }
     }
 
-    fn take_answer(&mut self, node: &str, answer: &Event) {
+    fn take_answer(&mut self, node: &str, answer: &Fact) {
         let Some(index) = self.graph.index_of(node) else { return };
         let Phase::Asked(step) = self.nodes[index].phase else { return };
         self.busy_slots -= self.slots_for(index, step);
         self.unanswered -= 1;
         self.nodes[index].phase = Phase::Parked;
         match answer {
-            Event::Combined { outcome: Combination::Tree(tree), .. } => {
+            Fact::Combined { outcome: Combination::Tree(tree), .. } => {
                 self.nodes[index].input.tree = Some(tree.clone());
                 self.enqueue_next(index, Some(step));
             }
-            Event::Combined { outcome: Combination::Fault(fault), .. } => {
+            Fact::Combined { outcome: Combination::Fault(fault), .. } => {
                 drop(self.stalled.insert(index, fault.clone()))
             }
-            Event::ConditionAnswered { failure: Some(failure), .. } => {
+            Fact::ConditionAnswered { failure: Some(failure), .. } => {
                 self.end(index, NodeStatus::Failed, Some(failure.clone()))
             }
-            Event::ConditionAnswered { holds: true, .. } => self.enqueue_next(index, Some(step)),
-            Event::ConditionAnswered { .. } => self.end(index, NodeStatus::Skipped, None),
-            Event::ApprovalAnswered { by: Some(_), tree, .. } => {
+            Fact::ConditionAnswered { holds: true, .. } => self.enqueue_next(index, Some(step)),
+            Fact::ConditionAnswered { .. } => self.end(index, NodeStatus::Skipped, None),
+            Fact::ApprovalAnswered { by: Some(_), tree, .. } => {
                 self.nodes[index].approved = Some(tree.clone());
                 self.enqueue_next(index, Some(step));
             }
-            Event::AttemptFinished { failure: Some(failure), .. } => self.retry_or_fail(index, failure),
-            Event::AttemptFinished { tree, .. } => {
+            Fact::AttemptFinished { failure: Some(failure), .. } => self.retry_or_fail(index, failure),
+            Fact::AttemptFinished { tree, .. } => {
                 self.nodes[index].accepted.clone_from(tree);
                 self.nodes[index].last_failure = None;
                 self.end(index, NodeStatus::Succeeded, None);
@@ -307,7 +307,7 @@ impl Scheduler {
         };
         self.nodes[index].phase = Phase::Ended(status);
         self.nodes[index].last_failure.clone_from(&failure);
-        self.orders.push(Event::NodeEnded { node: self.run.plan.nodes[index].id.clone(), status, failure });
+        self.orders.push(Order::NodeEnded { node: self.run.plan.nodes[index].id.clone(), status, failure });
         for &follower in self.graph.dependents[index].iter().rev() {
             self.nodes[follower].unmet -= 1;
             if self.nodes[follower].unmet == 0 {
@@ -335,12 +335,12 @@ impl Scheduler {
 
     fn end_the_rest(&mut self, status: NodeStatus) {
         let open = self.run.plan.nodes.iter().zip(&self.nodes).filter(|(_, state)| !state.has_ended());
-        self.orders.extend(open.map(|(node, _)| Event::NodeEnded { node: node.id.clone(), status, failure: None }));
+        self.orders.extend(open.map(|(node, _)| Order::NodeEnded { node: node.id.clone(), status, failure: None }));
     }
 
     fn close(&mut self, status: RunStatus) {
         self.stage = Stage::Finished;
-        self.orders.push(Event::RunFinished { status });
+        self.orders.push(Order::RunFinished { status });
     }
 
     /// Asked only when nothing is running or stalled, so whatever has not ended waits for a person.

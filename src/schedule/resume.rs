@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::event::{AwaitedApproval, Carried, CarriedWork, NodeStatus, ObjectId, RunState};
-use crate::plan::{Node, Plan, RunIf};
+use crate::event::{AwaitedApproval, Carried, CarriedWork, NodeStatus, RunState, TreeId};
+use crate::plan::{Node, NodeId, Plan, RunIf};
 
 /// The best work that is known for each node and input tree.
-type BestWork = BTreeMap<(String, ObjectId), CarriedWork>;
+type BestWork = BTreeMap<(NodeId, TreeId), CarriedWork>;
 
 /// Works out what a run of `plan` takes from the `earlier` runs, which are of the same manifest and start commit.
 pub fn carry_over(plan: &Plan, earlier: &[&RunState], no_agents: bool) -> Carried {
@@ -53,7 +53,7 @@ fn finished_work(run: &RunState) -> BestWork {
     found
 }
 
-fn key(carried: &CarriedWork) -> (String, ObjectId) {
+fn key(carried: &CarriedWork) -> (NodeId, TreeId) {
     (carried.work.node.clone(), carried.work.input.clone())
 }
 

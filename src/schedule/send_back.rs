@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::state::{Lineage, Phase};
 use super::{Scheduler, Stage};
-use crate::event::{Event, Failure, Fault, NodeStatus, Reason};
+use crate::event::{Failure, Fault, NodeStatus, Order, Reason};
 
 impl Scheduler {
     /// Called only while nothing runs, so the state that it starts from is the same in every run of a plan.
@@ -49,7 +49,7 @@ impl Scheduler {
 
         self.nodes[culprit].last_failure = Some(fault.failure.clone());
         let onto = if retry { fault.onto } else { Vec::new() };
-        self.orders.push(Event::SentBack { node: fault.node, failure: fault.failure.clone(), onto, reopened });
+        self.orders.push(Order::SentBack { node: fault.node, failure: fault.failure.clone(), onto, reopened });
         if !retry {
             self.end(culprit, NodeStatus::Failed, Some(fault.failure));
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use crate::event::{Failure, NodeStatus, ObjectId};
+use crate::event::{Failure, NodeStatus, TreeId};
 use crate::plan::Node;
 
 pub struct NodeState {
@@ -16,9 +16,9 @@ pub struct NodeState {
     pub input: Lineage,
     /// What its dependents build on. Meaningful once it has ended.
     pub output: Lineage,
-    pub accepted: Option<ObjectId>,
+    pub accepted: Option<TreeId>,
     /// The tree on which it may start.
-    pub approved: Option<ObjectId>,
+    pub approved: Option<TreeId>,
     pub was_asked_for_approval: bool,
     pub used_advance_approval: bool,
     pub attempts: u32,
@@ -90,12 +90,12 @@ impl NodeState {
 #[derive(Debug, Clone, Default)]
 pub struct Lineage {
     pub changes: Rc<BTreeSet<usize>>,
-    pub tree: Option<ObjectId>,
+    pub tree: Option<TreeId>,
 }
 
 impl Lineage {
     /// The union. Its tree is known without combining when one part already holds every change.
-    pub fn join<'a>(parts: impl Iterator<Item = &'a Self>, start: &ObjectId) -> Self {
+    pub fn join<'a>(parts: impl Iterator<Item = &'a Self>, start: &TreeId) -> Self {
         parts.fold(Self { changes: Rc::default(), tree: Some(start.clone()) }, |whole, part| {
             if part.changes == whole.changes {
                 Self { tree: whole.tree.or_else(|| part.tree.clone()), ..whole }
@@ -111,7 +111,7 @@ impl Lineage {
         })
     }
 
-    pub fn with(&self, change: usize, tree: ObjectId) -> Self {
+    pub fn with(&self, change: usize, tree: TreeId) -> Self {
         Self { changes: Rc::new(self.changes.iter().copied().chain([change]).collect()), tree: Some(tree) }
     }
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::*;
 use crate::event::{Identity, Isolation, PolicyOrigin, PolicySource, Revision, Shard};
-use crate::plan::{Backend, Manifest, Plan, Policy};
+use crate::plan::{Backend, Manifest, NodeId, Plan, Policy};
 
 /// Every chance is drawn from the seed and from what is asked, never from when it is asked.
 struct World {
@@ -20,16 +20,16 @@ struct World {
     trouble: u64,
     /// Trees that fail whatever the seed says.
     is_red: fn(&BTreeSet<&str>) -> bool,
-    verdicts: RefCell<BTreeMap<ObjectId, bool>>,
+    verdicts: RefCell<BTreeMap<TreeId, bool>>,
 }
 
 /// A tree is the names of the changes in it, each with its attempt: `a.1 b.2`.
-fn parts(tree: &ObjectId) -> BTreeSet<&str> {
-    tree.0.split_whitespace().collect()
+fn parts(tree: &TreeId) -> BTreeSet<&str> {
+    tree.as_str().split_whitespace().collect()
 }
 
-fn tree_of<'a>(parts: impl IntoIterator<Item = &'a str>) -> ObjectId {
-    ObjectId(parts.into_iter().collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(" "))
+fn tree_of<'a>(parts: impl IntoIterator<Item = &'a str>) -> TreeId {
+    TreeId::from(parts.into_iter().collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>().join(" "))
 }
 
 impl World {
@@ -43,16 +43,16 @@ impl World {
         hasher.finish() % 100 < self.trouble
     }
 
-    fn answer(&self, order: &Event, plan: &Plan) -> Event {
+    fn answer(&self, order: &Order, plan: &Plan) -> Fact {
         match order.clone() {
-            Event::BaselineStarted => Event::BaselineTaken { error: None },
-            Event::ConditionAsked { node, input } => {
-                Event::ConditionAnswered { holds: !self.unlucky(("when", &node, input)), node, failure: None }
+            Order::BaselineStarted => Fact::BaselineTaken { error: None },
+            Order::ConditionAsked { node, input } => {
+                Fact::ConditionAnswered { holds: !self.unlucky(("when", &node, input)), node, failure: None }
             }
-            Event::ApprovalAsked { node, tree, .. } => {
-                Event::ApprovalAnswered { by: (!self.unlucky(("ask", &node))).then(|| "dev".to_owned()), node, tree }
+            Order::ApprovalAsked { node, tree, .. } => {
+                Fact::ApprovalAnswered { by: (!self.unlucky(("ask", &node))).then(|| "dev".to_owned()), node, tree }
             }
-            Event::AttemptStarted(Attempt { node, attempt, input, .. }) => {
+            Order::AttemptStarted(Attempt { node, attempt, input, .. }) => {
                 let planned = plan.nodes.iter().find(|planned| planned.id == node).unwrap();
                 let name = format!("{node}.{attempt}");
                 let tree = planned.changes().then(|| tree_of(parts(&input).into_iter().chain([name.as_str()])));
@@ -61,15 +61,9 @@ impl World {
                     Some(tree) if !planned.defer_gates => self.refusal(tree, &[]).unwrap(),
                     _ => None,
                 };
-                Event::AttemptFinished {
-                    node,
-                    attempt,
-                    candidate: 1,
-                    tree: tree.filter(|_| failure.is_none()),
-                    failure,
-                }
+                Fact::AttemptFinished { node, attempt, candidate: 1, tree: tree.filter(|_| failure.is_none()), failure }
             }
-            Event::CombineStarted { node, changes, complete } => {
+            Order::CombineStarted { node, changes, complete } => {
                 let outcome = match combine(self, &tree_of([]), &changes, complete).unwrap() {
                     Err(fault) => Combination::Fault(fault),
                     Ok(combined) => {
@@ -77,7 +71,7 @@ impl World {
                         Combination::Tree(steps.last().map_or(tree_of([]), |(_, tree)| tree.clone()))
                     }
                 };
-                Event::Combined { node, outcome }
+                Fact::Combined { node, outcome }
             }
             other => panic!("{other:?} needs no answer"),
         }
@@ -87,7 +81,7 @@ impl World {
 impl Bench for World {
     type Error = Infallible;
 
-    fn apply(&self, onto: &ObjectId, change: &Change) -> Result<Result<ObjectId, Failure>, Infallible> {
+    fn apply(&self, onto: &TreeId, change: &Change) -> Result<Result<TreeId, Failure>, Infallible> {
         let (there, base) = (parts(onto), parts(&change.base));
         assert!(base.is_subset(&there), "{change:?} is applied without what it was built on");
         let conflicts = there.difference(&base).any(|other| self.unlucky(("conflict", other, &change.node)));
@@ -98,7 +92,7 @@ impl Bench for World {
         })
     }
 
-    fn refusal(&self, tree: &ObjectId, _: &[&Change]) -> Result<Option<Failure>, Infallible> {
+    fn refusal(&self, tree: &TreeId, _: &[&Change]) -> Result<Option<Failure>, Infallible> {
         let all = parts(tree);
         let clash = all.iter().any(|a| all.iter().any(|b| a <= b && self.unlucky((a, b)) && self.unlucky((b, a, 0))));
         let passes = !clash && !(self.is_red)(&all);
@@ -110,9 +104,9 @@ impl Bench for World {
 #[derive(Debug, PartialEq)]
 struct Outcome {
     status: RunStatus,
-    tree: ObjectId,
-    ends: BTreeMap<String, (NodeStatus, Option<Reason>)>,
-    attempts: BTreeMap<String, u32>,
+    tree: TreeId,
+    ends: BTreeMap<NodeId, (NodeStatus, Option<Reason>)>,
+    attempts: BTreeMap<NodeId, u32>,
 }
 
 fn start(nodes: &[serde_json::Value], slots: u32, shard: Option<Shard>) -> Arc<RunStart> {
@@ -128,7 +122,7 @@ fn start(nodes: &[serde_json::Value], slots: u32, shard: Option<Shard>) -> Arc<R
         manifest: None,
         policy: PolicyOrigin { source: PolicySource::Defaults, commit: None, digest: None },
         gates: vec!["tests".to_owned()],
-        start: Revision { commit: tree_of([]), tree: tree_of([]) },
+        start: Revision { commit: String::new().into(), tree: tree_of([]) },
         directory: String::new(),
         identity: Identity::default(),
         isolation: Isolation { backend: Backend::None, enforced: Vec::new(), read: Vec::new(), write: Vec::new() },
@@ -148,22 +142,22 @@ fn simulate(run: &Arc<RunStart>, world: &World, luck: &[usize]) -> Outcome {
     for pick in luck.iter().cycle().take(100_000) {
         for order in orders {
             match &order {
-                Event::RunFinished { status } => {
+                Order::RunFinished { status } => {
                     assert!(open.is_empty(), "the run ended with work under way");
                     assert_eq!(ends.len(), run.plan.nodes.len(), "some node never ended");
                     return Outcome { status: *status, tree, ends, attempts };
                 }
-                Event::NodeEnded { node, status, failure } => {
+                Order::NodeEnded { node, status, failure } => {
                     let before = ends.insert(node.clone(), (*status, failure.as_ref().map(|failure| failure.reason)));
                     assert_eq!(before, None, "{node} ended twice");
                     continue;
                 }
-                Event::SentBack { reopened, .. } => {
+                Order::SentBack { reopened, .. } => {
                     assert!(open.is_empty(), "a change was sent back with work under way");
                     reopened.iter().for_each(|node| assert!(ends.remove(node).is_some()));
                     continue;
                 }
-                Event::AttemptStarted(attempt) => {
+                Order::AttemptStarted(attempt) => {
                     let node = run.plan.nodes.iter().find(|node| node.id == attempt.node).unwrap();
                     assert!(node.depends_on.iter().all(|need| ends.contains_key(need)), "{} started early", node.id);
                     attempts.insert(node.id.clone(), attempt.attempt);
@@ -173,11 +167,11 @@ fn simulate(run: &Arc<RunStart>, world: &World, luck: &[usize]) -> Outcome {
             open.push(order);
         }
         assert!(
-            open.iter().filter(|order| !matches!(order, Event::ApprovalAsked { .. })).count() <= run.slots as usize
+            open.iter().filter(|order| !matches!(order, Order::ApprovalAsked { .. })).count() <= run.slots as usize
         );
         assert!(!open.is_empty(), "the scheduler is stuck");
         let fact = world.answer(&open.swap_remove(pick % open.len()), &run.plan);
-        if let Event::Combined { node: None, outcome: Combination::Tree(result) } = &fact {
+        if let Fact::Combined { node: None, outcome: Combination::Tree(result) } = &fact {
             tree = result.clone();
         }
         orders = scheduler.apply(&fact);

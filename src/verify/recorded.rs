@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::receipt::Receipt;
 use super::{Bundle, Refusal};
+use crate::base::with_hint;
 use crate::event::Entry;
 use crate::evidence::{self, BLOBS, Blobs, LOG, RECEIPT};
 use crate::plan::Digest;
@@ -71,7 +72,10 @@ impl Recorded {
         match &mut self.files {
             Files::Directory(blobs) => blobs.get(digest),
             Files::Packed(bundle) => {
-                ensure!(bundle.has_files(), "a receipt alone has no logs or patches\nhelp: give its directory or zip");
+                ensure!(
+                    bundle.has_files(),
+                    with_hint("a receipt alone has no logs or patches", "give its directory or zip")
+                );
                 let bytes = bundle.read(&format!("{BLOBS}/{digest}")).map_err(|why| anyhow!(why))?;
                 ensure!(Digest::of(&bytes) == *digest, "{BLOBS}/{digest} has been changed");
                 Ok(bytes)

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::event::{Entry, Event, Failure, NodeStatus};
+use crate::event::{Entry, Event, Fact, Failure, NodeStatus, Note, Order};
 use crate::schedule::Scheduler;
 
 #[derive(Debug, serde::Serialize)]
@@ -17,19 +17,19 @@ pub struct Replay {
 pub struct Difference {
     pub line: usize,
     /// `None` where the log ends too early.
-    pub logged: Option<Event>,
+    pub logged: Option<Order>,
     /// `None` where the scheduler had nothing to order.
-    pub derived: Option<Event>,
+    pub derived: Option<Order>,
 }
 
 /// A log that was sealed must run to its end. `None` if the entries do not begin with the start of a run.
 pub fn replay(entries: &[Entry], is_sealed: bool) -> Option<Replay> {
-    let Event::RunStarted(run) = &entries.first()?.event else { return None };
-    let late = entries.iter().position(|entry| entry.event == Event::SealedLate);
+    let Event::Fact(Fact::RunStarted(run)) = &entries.first()?.event else { return None };
+    let late = entries.iter().position(|entry| entry.event == Event::Note(Note::SealedLate));
     let mut entries = &entries[..late.unwrap_or(entries.len())];
     // A late seal cancels what was open. No scheduler decided that.
     while let (Some(_), [earlier @ .., last]) = (late, entries)
-        && matches!(last.event, Event::NodeEnded { status: NodeStatus::Cancelled, .. })
+        && matches!(last.event, Event::Order(Order::NodeEnded { status: NodeStatus::Cancelled, .. }))
     {
         entries = earlier;
     }
@@ -37,18 +37,22 @@ pub fn replay(entries: &[Entry], is_sealed: bool) -> Option<Replay> {
     let (mut scheduler, first) = Scheduler::start(Arc::clone(run));
     let (mut orders, mut decisions) = (VecDeque::from(first), 0);
     for (line, Entry { event, .. }) in (1..).zip(entries) {
-        if !event.is_order() {
-            orders.extend(scheduler.apply(event));
-            continue;
-        }
+        let logged = match event {
+            Event::Order(order) => order,
+            Event::Fact(fact) => {
+                orders.extend(scheduler.apply(fact));
+                continue;
+            }
+            Event::Note(_) | Event::Unknown => continue,
+        };
         let derived = orders.pop_front();
-        if derived.clone().map(decision) != Some(decision(event.clone())) {
-            let difference = Some(Difference { line, logged: Some(event.clone()), derived });
+        if derived.clone().map(decision) != Some(decision(logged.clone())) {
+            let difference = Some(Difference { line, logged: Some(logged.clone()), derived });
             return Some(Replay { decisions, difference });
         }
         decisions += 1;
     }
-    let is_closed = entries.last().is_some_and(|entry| matches!(entry.event, Event::RunFinished { .. }));
+    let is_closed = entries.last().is_some_and(|entry| matches!(entry.event, Event::Order(Order::RunFinished { .. })));
     let difference = (is_sealed && late.is_none() && !is_closed).then(|| Difference {
         line: entries.len() + 1,
         logged: None,
@@ -58,8 +62,8 @@ pub fn replay(entries: &[Entry], is_sealed: bool) -> Option<Replay> {
 }
 
 /// An order without its prose, in which a secret may have been masked.
-fn decision(mut order: Event) -> Event {
-    if let Event::SentBack { failure, .. } | Event::NodeEnded { failure: Some(failure), .. } = &mut order {
+fn decision(mut order: Order) -> Order {
+    if let Order::SentBack { failure, .. } | Order::NodeEnded { failure: Some(failure), .. } = &mut order {
         *failure = Failure::new(failure.reason, "");
     }
     order

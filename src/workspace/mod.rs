@@ -13,7 +13,7 @@ pub use exchange::{Exchange, Exchanges};
 pub use stop::Stop;
 pub use worktrees::{LentWorktree, Worktrees};
 
-use crate::event::{Event, Recorder, Step, StepResult};
+use crate::event::{Note, Recorder, Step, StepResult};
 use crate::git::Store;
 use crate::plan::Policy;
 use crate::process::{Launcher, Place, Ran};
@@ -30,11 +30,11 @@ pub struct Tools<'a> {
 impl Tools<'_> {
     /// Runs a step's script, and records its start, its end and its output.
     pub fn run_step(&self, step: Step, script: &str, place: &Place, timeout: Duration) -> Result<Ran> {
-        self.recorder.record(Event::StepStarted(step.clone()))?;
+        self.recorder.record(Note::StepStarted(step.clone()))?;
         let ran = self.launcher.shell(script, place, timeout)?;
         let log = self.recorder.keep(ran.text().as_bytes())?;
         let millis = ran.elapsed.as_millis() as u64;
-        self.recorder.record(Event::StepFinished(StepResult { step, exit: ran.exit, millis, log }))?;
+        self.recorder.record(Note::StepFinished(StepResult { step, exit: ran.exit, millis, log }))?;
         Ok(ran)
     }
 }

@@ -21,7 +21,7 @@ pub fn set_up(tools: Tools, worktree: &mut Worktree, owner: &StepOwner) -> Resul
         let advice =
             "setup must leave tracked files as they are: use `npm ci` rather than `npm install`, or `--locked`";
         let failure = Failure::new(Reason::CouldNotRun, format!("setup changed the tracked file {path}"));
-        return Err(failure.with_detail(advice.to_owned()).into());
+        return Err(failure.with_hint(Some(advice.to_owned())).into());
     }
     Ok(worktree.ignore_untracked()?)
 }

@@ -1,6 +1,6 @@
 //! The one error type that ends an attempt.
 
-use crate::event::{Failure, Reason, RecordError};
+use crate::event::{Failure, RecordError};
 use crate::process::Halted;
 
 /// Why a piece of work did not get to its end.
@@ -21,7 +21,7 @@ impl Stop {
         match self {
             Self::Refused(failure) => Ok(failure),
             Self::Error(error) if error.is::<Halted>() || error.is::<RecordError>() => Err(error),
-            Self::Error(error) => Ok(Failure::new(Reason::CouldNotRun, format!("{error:#}").replace('\n', " "))),
+            Self::Error(error) => Ok(Failure::could_not_run(&error)),
         }
     }
 }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::setup::{ignore_reports, set_up};
 use super::{Stop, Tools};
 use crate::base::{Lease, Pool, PoolLimits};
-use crate::event::{ObjectId, StepOwner};
+use crate::event::{StepOwner, TreeId};
 use crate::git::Worktree;
 
 pub type LentWorktree<'a> = Lease<'a, Worktree<'a>>;
@@ -32,12 +32,12 @@ impl<'a> Worktrees<'a> {
     }
 
     /// Lends a worktree that holds `tree` and nothing else.
-    pub fn checked_out(&self, tree: &ObjectId) -> Result<LentWorktree<'a>> {
+    pub fn checked_out(&self, tree: &TreeId) -> Result<LentWorktree<'a>> {
         self.pool.take(|spare| spare.reset(tree).is_ok(), || Worktree::create(self.tools.store, tree))
     }
 
     /// Lends a worktree that holds `tree`, and in which `setup` has just run.
-    pub fn set_up(&self, tree: &ObjectId, owner: &StepOwner) -> Result<LentWorktree<'a>, Stop> {
+    pub fn set_up(&self, tree: &TreeId, owner: &StepOwner) -> Result<LentWorktree<'a>, Stop> {
         let mut worktree = self.checked_out(tree)?;
         ignore_reports(self.tools, &mut worktree)?;
         set_up(self.tools, &mut worktree, owner)?;

@@ -20,6 +20,7 @@ use tokio::task::JoinSet;
 pub use api::Api;
 
 use super::budget::Ledger;
+use crate::base::with_hint;
 use crate::event::{Failure, Usage};
 use crate::process::Door;
 
@@ -110,7 +111,10 @@ impl Proxy {
         let mut session = Session { origin, token, port, socket_directory, line, listeners, runtime };
         if let Some(Door { socket, .. }) = session.door() {
             let listener = UnixListener::bind(&socket).with_context(|| {
-                format!("the model proxy cannot listen on {}\nhelp: set TMPDIR to a short path", socket.display())
+                with_hint(
+                    format!("the model proxy cannot listen on {}", socket.display()),
+                    "set TMPDIR to a short path",
+                )
             })?;
             session.listeners.spawn(axum::serve(listener, routes).into_future());
         }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::{console, progress, verify as verify_command};
+use crate::base::with_hint;
 use crate::engine::{self, Document, LoadedPolicy, RunRequest};
 use crate::event::RunStatus;
 use crate::evidence::{KeyOrigin, LOG, Signer};
@@ -96,7 +97,7 @@ fn heading(step: &str, text: &str) {
 }
 
 fn make_project(root: &Path, cli: Option<&str>, halt: &Halt) -> Result<Checkout> {
-    ensure!(!root.exists(), "{} exists already\nhelp: choose another `--out`", root.display());
+    ensure!(!root.exists(), with_hint(format!("{} exists already", root.display()), "choose another `--out`"));
     let policy =
         format!("{}default_cli: {}\n", include_str!("policy.yaml"), serde_json::Value::from(cli.unwrap_or("scripted")));
     for (name, content) in PROJECT.into_iter().chain([(crate::plan::POLICY_PATH, policy.as_str())]) {

@@ -7,8 +7,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, RequestBuilder};
 
 use crate::engine::Sealed;
-use crate::event::Entry;
-use crate::event::RunState;
+use crate::event::{Entry, RunState};
 use crate::evidence::Attestation;
 use crate::evidence::timestamp::{self, Token};
 use crate::process::{Halt, variable};

@@ -28,7 +28,7 @@ pub fn about_network(output: &str) -> Option<String> {
         "econnrefused",
     ];
     let lower = output.to_lowercase();
-    let hint = "hint: the sandbox has no network; to open it, remove `sandbox.network` from the policy";
+    let hint = "the sandbox has no network; to open it, remove `sandbox.network` from the policy";
     signs.iter().any(|sign| lower.contains(sign)).then(|| hint.to_owned())
 }
 
@@ -38,7 +38,7 @@ pub fn about_sockets(output: &str) -> Option<String> {
     let lines: Vec<&str> = lower.lines().collect();
     let names_socket = |line: &&str| ["socket", ".sock", "af_unix", "connect"].iter().any(|word| line.contains(word));
     let refusal = lines.iter().rposition(|line| DENIALS[..3].iter().any(|words| line.contains(words)))?;
-    let hint = "hint: the sandbox closes Unix sockets; to open them, set `sandbox.unix_sockets: true` in the policy";
+    let hint = "the sandbox closes Unix sockets; to open them, set `sandbox.unix_sockets: true` in the policy";
     lines[refusal.saturating_sub(3)..=refusal].iter().any(names_socket).then(|| hint.to_owned())
 }
 
@@ -65,6 +65,6 @@ pub fn about_paths(output: &str, view: &View, place: &Place, hides: bool) -> Opt
         };
         let (path, setting) = outside.filter_map(|path| setting(&path).map(|setting| (path, setting))).next_back()?;
         let path = if path.exists() { &path } else { path.parent()? };
-        Some(format!("hint: the sandbox closes {}; to open it, add it to {setting} in the policy", path.display()))
+        Some(format!("the sandbox closes {}; to open it, add it to {setting} in the policy", path.display()))
     })
 }

@@ -23,6 +23,7 @@ pub(super) use landlock::Jailer;
 use view::View;
 
 use super::{Command, Halt, Place, environment};
+use crate::base::with_hint;
 use crate::event::Isolation;
 use crate::plan::{Backend, SandboxSettings};
 
@@ -71,14 +72,16 @@ impl Sandbox {
         }
         let refusals = refusals.join("; ");
         if settings.cuts_network() {
-            bail!(
-                "`sandbox.network: proxy` cannot be enforced ({refusals})\nhelp: install bubblewrap and allow user namespaces, or remove that setting"
-            );
+            bail!(with_hint(
+                format!("`sandbox.network: proxy` cannot be enforced ({refusals})"),
+                "install bubblewrap and allow user namespaces, or remove that setting"
+            ));
         }
         if settings.backend != Backend::Auto || environment::in_ci() {
-            bail!(
-                "no sandbox works here ({refusals})\nhelp: choose another `sandbox.backend` in the policy; `none` runs without one"
-            );
+            bail!(with_hint(
+                format!("no sandbox works here ({refusals})"),
+                "choose another `sandbox.backend` in the policy; `none` runs without one"
+            ));
         }
         sandbox
             .warnings

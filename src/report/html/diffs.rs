@@ -1,10 +1,9 @@
 //! The patches: those that landed, and then those that did not.
 
 use super::{MOST, badge, escape, left_out};
-use crate::event::RunState;
-use crate::event::{Entry, Event};
+use crate::event::{Entry, Event, Note, RunState};
 use crate::evidence::Blobs;
-use crate::plan::Digest;
+use crate::plan::{Digest, NodeId};
 use crate::process::Secrets;
 use crate::report::text::count;
 
@@ -16,10 +15,10 @@ const MOST_OPEN: usize = 5;
 
 pub fn render(state: &RunState, entries: &[Entry], blobs: &Blobs) -> String {
     let landed = state.landed.iter().flat_map(|landed| landed.nodes.iter().zip(&landed.patches));
-    let mut patches: Vec<(&String, Option<u32>, &Digest)> = landed.map(|(node, patch)| (node, None, patch)).collect();
-    let has_landed = |node: &String| state.landed.as_ref().is_some_and(|landed| landed.nodes.contains(node));
+    let mut patches: Vec<(&NodeId, Option<u32>, &Digest)> = landed.map(|(node, patch)| (node, None, patch)).collect();
+    let has_landed = |node: &NodeId| state.landed.as_ref().is_some_and(|landed| landed.nodes.contains(node));
     patches.extend(entries.iter().filter_map(|entry| {
-        let Event::WorkFinished(work) = &entry.event else { return None };
+        let Event::Note(Note::WorkFinished(work)) = &entry.event else { return None };
         let patch = &work.diff.as_ref()?.patch;
         let counts = state.node(&work.node)?.work.as_ref() == Some(work) && has_landed(&work.node);
         (!counts).then_some((&work.node, Some(work.attempt), patch))

@@ -8,8 +8,7 @@ mod timeline;
 use std::collections::HashSet;
 
 use super::text::{self, count, headline};
-use crate::event::RunState;
-use crate::event::{Entry, Failure, Finding, GateResult, Names, NodeStatus, PolicySource, RunStatus};
+use crate::event::{Entry, Failure, Finding, GateResult, Names, NodeStatus, PolicySource, RunState, RunStatus};
 use crate::evidence::{Blobs, PublicKey};
 
 /// The most nodes that are drawn and listed, and the most rows of any table.

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::{badge, escape, findings, left_out, tone};
-use crate::event::{Failure, NodeStatus};
-use crate::event::{NodeRecord, RunState};
+use crate::base::help_line;
+use crate::event::{Failure, NodeRecord, NodeStatus, RunState};
 use crate::evidence::Blobs;
 use crate::plan::{Node, Task};
 use crate::report::text::{self, count, headline};
@@ -72,8 +72,11 @@ fn body(state: &RunState, node: &NodeRecord, planned: &Node, blobs: &Blobs) -> S
     out
 }
 
-fn refusal(title: &str, Failure { reason, message, findings: found, detail }: &Failure) -> String {
-    let why = if found.is_empty() { excerpt("", detail) } else { findings(found) };
+fn refusal(title: &str, Failure { reason, message, findings: found, detail, hint }: &Failure) -> String {
+    let mut why = if found.is_empty() { excerpt("", detail) } else { findings(found) };
+    if let Some(hint) = hint {
+        why += &format!("<p>{}</p>", escape(&help_line(hint)));
+    }
     format!("<div class=\"notice bad\"><b>{title} ({reason})</b> {}{why}</div>", escape(&headline(message, 400)))
 }
 

@@ -5,8 +5,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::{MOST, escape};
-use crate::event::Entry;
-use crate::event::RunState;
+use crate::event::{Entry, RunState};
 use crate::report::spans::{Activity, Span, spans};
 use crate::report::text::{self, gate_word};
 

@@ -6,8 +6,8 @@ use escape::plain;
 pub use escape::{code, cut, fenced};
 
 use super::text::{self, count, headline, shell_word};
-use crate::event::{Finding, GateResult, NodeStatus, ObjectId, RunStatus, Usage};
-use crate::event::{NodeRecord, RunState};
+use crate::base::help_line;
+use crate::event::{Finding, GateResult, NodeRecord, NodeStatus, RunState, RunStatus, TreeId, Usage};
 use crate::plan::{Digest, Plan};
 
 /// GitHub does not draw much larger graphs, and nobody could read them.
@@ -65,7 +65,7 @@ pub fn whole_usage(state: &RunState) -> Usage {
     state.run.resumes.iter().map(|earlier| earlier.usage).sum::<Usage>() + state.usage()
 }
 
-pub fn gate(gate: &GateResult, tree: &ObjectId) -> String {
+pub fn gate(gate: &GateResult, tree: &TreeId) -> String {
     let verdict = format!("**{}** on the tree {}: {}", text::gate_word(gate), code(tree.short()), plain(&gate.proof));
     let beyond = (gate.more_findings > 0).then(|| format!("{} more are in the gate's reports.", gate.more_findings));
     let blocks = [verdict, bullets(&gate.findings, MOST_ROWS, finding)].into_iter().chain(beyond);
@@ -182,12 +182,15 @@ fn nodes(state: &RunState) -> String {
 fn explanation(node: &NodeRecord) -> Option<String> {
     let failure = node.failure.as_ref()?;
     let detail = failure.detail.trim();
-    let body = match (failure.findings.is_empty(), detail.is_empty()) {
+    let mut body = match (failure.findings.is_empty(), detail.is_empty()) {
         (false, _) => bullets(&failure.findings, MOST_FINDINGS, finding),
         (true, false) => fenced(&detail[detail.ceil_char_boundary(detail.len().saturating_sub(1500))..]),
-        (true, true) => return None,
+        (true, true) => String::new(),
     };
-    Some(format!("**Why {} failed**\n\n{body}", code(&node.id)))
+    if let Some(hint) = &failure.hint {
+        body += &format!("\n\n{}", plain(&help_line(hint)));
+    }
+    (!body.is_empty()).then(|| format!("**Why {} failed**\n\n{}", code(&node.id), body.trim_start()))
 }
 
 fn finding(finding: &Finding) -> String {

@@ -1,28 +1,28 @@
-//! Holds the events and blobs of planning, which happens before the run has a log.
+//! Holds the notes and blobs of planning, which happens before the run has a log.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::event::{AgentCall, Event, RecordError, Recorder};
+use crate::event::{AgentCall, Note, RecordError, Recorder};
 use crate::plan::Digest;
 use crate::process::Secrets;
 
-pub struct EarlyEvents {
+pub struct EarlyNotes {
     secrets: Arc<Secrets>,
-    events: Mutex<Vec<Event>>,
+    notes: Mutex<Vec<Note>>,
     blobs: Mutex<Vec<Vec<u8>>>,
 }
 
-impl EarlyEvents {
+impl EarlyNotes {
     pub fn new(secrets: Arc<Secrets>) -> Self {
-        Self { secrets, events: Mutex::default(), blobs: Mutex::default() }
+        Self { secrets, notes: Mutex::default(), blobs: Mutex::default() }
     }
 
     pub fn calls(&self) -> Vec<AgentCall> {
         let mut calls = Vec::new();
-        for event in self.events.lock().iter() {
-            if let Event::AgentCalled(call) = event {
+        for note in self.notes.lock().iter() {
+            if let Note::AgentCalled(call) = note {
                 calls.push((**call).clone());
             }
         }
@@ -33,13 +33,13 @@ impl EarlyEvents {
         for bytes in self.blobs.lock().iter() {
             recorder.keep(bytes)?;
         }
-        self.events.lock().iter().try_for_each(|event| recorder.record(event.clone()))
+        self.notes.lock().iter().try_for_each(|note| recorder.record(note.clone()))
     }
 }
 
-impl Recorder for EarlyEvents {
-    fn record(&self, event: Event) -> Result<(), RecordError> {
-        self.events.lock().push(event);
+impl Recorder for EarlyNotes {
+    fn record(&self, note: Note) -> Result<(), RecordError> {
+        self.notes.lock().push(note);
         Ok(())
     }
 
