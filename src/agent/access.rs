@@ -9,8 +9,8 @@ use super::adapter::Route;
 use super::proxy::{Session, Upstream};
 use super::{Program, programs};
 use crate::base::with_hint;
-use crate::plan::{Choice, Policy, suggest};
-use crate::process::{Place, find_program, is_placeholder_key, variable};
+use crate::plan::{AgentChoice, Policy, suggest};
+use crate::process::{ChildSettings, find_program, is_placeholder_key, variable};
 
 pub enum Access {
     Proxied {
@@ -43,7 +43,7 @@ impl<'a> Program<'a> {
 
 impl Access {
     /// An API key comes first, since only it can be metered. Then a login, then a server that needs no key.
-    pub(super) fn find(policy: &Policy, program: Program, choice: Choice) -> Self {
+    pub(super) fn find(policy: &Policy, program: Program, choice: AgentChoice) -> Self {
         let settings = policy.clis.get(choice.cli);
         let routes: Vec<&'static Route> = match program {
             Program::BuiltIn(adapter) => adapter.routes_for(choice.model).collect(),
@@ -86,24 +86,24 @@ impl Access {
     }
 
     /// Gives a child the variables by which it finds its model.
-    pub(super) fn equip(&self, place: &mut Place, session: Option<&Session>) {
+    pub(super) fn equip(&self, settings: &mut ChildSettings, session: Option<&Session>) {
         match (self, session) {
             (Self::Proxied { route, upstream }, Some(session)) => {
                 // Even if the policy grants the real key by name, the child gets the token in its place.
-                place.env.retain(|name, _| !route.keys.contains(&name.as_str()));
-                route.keys.iter().take(1).for_each(|name| place.set(name, &session.token));
+                settings.env.retain(|name, _| !route.keys.contains(&name.as_str()));
+                route.keys.iter().take(1).for_each(|name| settings.set(name, &session.token));
                 let url = format!("{}{}", session.origin, upstream.api.prefix());
-                route.base_urls.iter().for_each(|name| place.set(name, &url));
+                route.base_urls.iter().for_each(|name| settings.set(name, &url));
                 for name in ["NO_PROXY", "no_proxy"] {
                     let others = variable(name).or_else(|| variable("NO_PROXY")).or_else(|| variable("no_proxy"));
-                    place
+                    settings
                         .set(name, others.map_or_else(|| "127.0.0.1".to_owned(), |hosts| format!("{hosts},127.0.0.1")));
                 }
-                place.door = session.door();
+                settings.proxy_socket = session.proxy_socket();
             }
             (Self::Login { variables, base_urls, .. }, _) => {
-                *place = std::mem::take(place).granted(variables);
-                base_urls.iter().for_each(|(name, url)| place.set(name, url));
+                *settings = std::mem::take(settings).granted(variables);
+                base_urls.iter().for_each(|(name, url)| settings.set(name, url));
             }
             _ => {}
         }
@@ -135,7 +135,7 @@ pub fn check(policy: &Policy, cli: &str) -> Result<Vec<String>> {
         );
     }
     let settings = policy.clis.get(cli);
-    let warning = match (Access::find(policy, program, Choice { cli, model: None, effort: None }), program) {
+    let warning = match (Access::find(policy, program, AgentChoice { cli, model: None, effort: None }), program) {
         (Access::Proxied { route, upstream }, _) => {
             let is_url =
                 reqwest::Url::parse(&upstream.base_url).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));

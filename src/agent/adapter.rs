@@ -10,7 +10,7 @@ use super::access::Access;
 use super::files::{self, SetAside};
 use super::proxy::Api;
 use crate::event::{Exit, Failure, Reason, Usage};
-use crate::process::{Launcher, Place, Ran};
+use crate::process::{ChildResult, ChildSettings, Launcher};
 
 /// In the child's temporary directory, as `{temp}/prompt.md` and `{temp}/record`.
 const PROMPT_FILE: &str = "prompt.md";
@@ -33,7 +33,7 @@ pub struct Adapter {
     /// Project files that it would obey or rewrite, with no switch against that. They are away while it runs.
     /// A name that ends in `/` stands for all the files under it.
     pub set_aside: &'static [&'static str],
-    pub read: fn(&Transcript) -> Report,
+    pub read: fn(&Transcript) -> ProgramReport,
 }
 
 /// Texts may hold `{model}`, `{effort}`, `{origin}` (the proxy's), `{usd_left}` (when unmetered) and `{temp}`. An entry that names a
@@ -67,7 +67,7 @@ pub struct Transcript {
 
 /// What a program says of its own call.
 #[derive(Debug, Default)]
-pub struct Report {
+pub struct ProgramReport {
     pub answer: String,
     pub model: Option<String>,
     pub tokens: Option<Usage>,
@@ -106,13 +106,17 @@ impl Adapter {
     }
 
     /// Asks the program, away from the project.
-    pub fn version(&self, launcher: &Launcher, beside: &Place, timeout: Duration) -> Option<String> {
+    pub fn version(&self, launcher: &Launcher, beside: &ChildSettings, timeout: Duration) -> Option<String> {
         let (home, temp) = (beside.home.clone(), beside.temp.clone());
         let writable = vec![home.clone(), temp.clone()];
-        let mut place = Place { directory: temp.clone(), home, temp, writable, ..Place::default() };
-        self.always.env.iter().filter(|(_, text)| !text.contains('{')).for_each(|(name, text)| place.set(name, text));
+        let mut settings = ChildSettings { directory: temp.clone(), home, temp, writable, ..ChildSettings::default() };
+        self.always
+            .env
+            .iter()
+            .filter(|(_, text)| !text.contains('{'))
+            .for_each(|(name, text)| settings.set(name, text));
         let argv = vec![self.name.to_owned(), "--version".to_owned()];
-        let ran = launcher.run(argv, Vec::new(), &place, timeout.min(Duration::from_secs(30)), &|| false).ok()?;
+        let ran = launcher.run(argv, Vec::new(), &settings, timeout.min(Duration::from_secs(30)), &|| false).ok()?;
         let text = String::from_utf8_lossy(&ran.stdout);
         let mut words = text.lines().next()?.split(' ').map(|word| word.trim_matches(['v', '.']));
         words
@@ -122,13 +126,13 @@ impl Adapter {
 
     pub fn run(
         &self,
-        mut place: Place,
+        mut settings: ChildSettings,
         prompt: &str,
         access: &Access,
         values: &[(&str, Option<String>)],
-        start: impl Fn(Vec<String>, &Place) -> Result<Ran>,
-    ) -> Result<(Ran, Report)> {
-        let values = [values, &[("temp", Some(place.temp.display().to_string()))]].concat();
+        start: impl Fn(Vec<String>, &ChildSettings) -> Result<ChildResult>,
+    ) -> Result<(ChildResult, ProgramReport)> {
+        let values = [values, &[("temp", Some(settings.temp.display().to_string()))]].concat();
         let mut argv = vec![self.name.to_owned()];
         let extra = match access {
             Access::Proxied { .. } => &self.proxied,
@@ -139,30 +143,30 @@ impl Adapter {
             let words =
                 |entry: &&str| entry.split_whitespace().map(|word| fill(word, &values)).collect::<Option<Vec<_>>>();
             argv.extend(setup.arguments.iter().filter_map(words).flatten());
-            place
+            settings
                 .env
                 .extend(setup.env.iter().filter_map(|(name, text)| Some((name.to_string(), fill(text, &values)?))));
             for (path, text) in setup.files.iter().filter_map(|(path, text)| Some((path, fill(text, &values)?))) {
-                files::write(&place.home, Path::new(path), text.as_bytes())?;
+                files::write(&settings.home, Path::new(path), text.as_bytes())?;
             }
         }
-        files::write(&place.temp, Path::new(PROMPT_FILE), prompt.as_bytes())?;
-        files::remove(&place.temp, Path::new(RECORD_FILE))?;
+        files::write(&settings.temp, Path::new(PROMPT_FILE), prompt.as_bytes())?;
+        files::remove(&settings.temp, Path::new(RECORD_FILE))?;
         let login = match access {
             Access::Login { file: Some((path, content)), .. } => Some((Path::new(path), content)),
             _ => None,
         };
-        login.map_or(Ok(()), |(path, content)| files::write(&place.home, path, content))?;
-        let aside = SetAside::take(&place, self.set_aside)?;
+        login.map_or(Ok(()), |(path, content)| files::write(&settings.home, path, content))?;
+        let aside = SetAside::take(&settings, self.set_aside)?;
 
-        let ran = start(argv, &place);
-        login.map_or(Ok(()), |(path, _)| files::remove(&place.home, path))?;
+        let ran = start(argv, &settings);
+        login.map_or(Ok(()), |(path, _)| files::remove(&settings.home, path))?;
         aside.put_back()?;
         let ran = ran?;
 
         let text = String::from_utf8_lossy(&ran.unmasked_stdout).into_owned();
         let events = text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-        let record = files::read_within(&place.temp, &place.temp.join(RECORD_FILE)).unwrap_or_default();
+        let record = files::read_within(&settings.temp, &settings.temp.join(RECORD_FILE)).unwrap_or_default();
         Ok((ran, (self.read)(&Transcript { text, events, record })))
     }
 }
@@ -184,7 +188,7 @@ impl Transcript {
     }
 }
 
-impl Report {
+impl ProgramReport {
     /// An error that a program reported, told apart by what it says.
     pub fn error(message: &str) -> Option<(Reason, String)> {
         let lower = message.to_lowercase();
@@ -204,7 +208,7 @@ impl Report {
     }
 
     /// An error counts whatever the exit code was.
-    pub fn failure(&self, cli: &str, ran: &Ran) -> Option<Failure> {
+    pub fn failure(&self, cli: &str, ran: &ChildResult) -> Option<Failure> {
         let Some((reason, message)) = self.error.as_ref().filter(|_| ran.exit != Exit::TimedOut) else {
             return ran.failure(&format!("`{cli}`"), Reason::Exit);
         };

@@ -1,7 +1,9 @@
 //! What agents may spend, and what they have spent. All the agents of a run share one ledger.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::prices::{Prices, stand_in_usd};
 use crate::event::{Failure, Reason, Usage};
@@ -28,25 +30,25 @@ impl Budget {
     }
 }
 
-pub struct Ledger {
+pub struct Spending {
     pub prices: Prices,
     budget: Budget,
     spent: Mutex<Usage>,
     ran_out: OnceLock<Instant>,
 }
 
-impl Ledger {
+impl Spending {
     pub fn new(budget: Budget, prices: Prices) -> Self {
-        let ledger = Self { prices, budget, spent: Mutex::default(), ran_out: OnceLock::new() };
-        ledger.charge("", Usage::default());
-        ledger
+        let spending = Self { prices, budget, spent: Mutex::default(), ran_out: OnceLock::new() };
+        spending.charge("", Usage::default());
+        spending
     }
 
     pub fn charge(&self, model: &str, mut usage: Usage) {
         if usage.unpriced {
             usage.priced_usd += stand_in_usd(model, usage);
         }
-        let mut spent = self.spent.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut spent = self.spent.lock();
         *spent = *spent + usage;
         if spent.priced_usd >= self.budget.usd || spent.tokens() >= self.budget.tokens {
             self.ran_out.get_or_init(Instant::now);
@@ -77,6 +79,6 @@ impl Ledger {
     }
 
     fn spent(&self) -> Usage {
-        *self.spent.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.spent.lock()
     }
 }

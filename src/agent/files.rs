@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::process::Place;
+use crate::process::ChildSettings;
 
 const MOST_READ: u64 = 64 << 20;
 
 /// The files of these names, from the worktree's root down to the project's directory. Copies are left out.
-pub fn read(place: &Place, names: &[&str]) -> Vec<(String, String)> {
-    let (root, paths) = on_the_way(place, names);
+pub fn read(settings: &ChildSettings, names: &[&str]) -> Vec<(String, String)> {
+    let (root, paths) = on_the_way(settings, names);
     let mut found: Vec<(String, String)> = Vec::new();
     for path in paths {
         let text = read_within(root, &root.join(&path)).unwrap_or_default();
@@ -56,8 +56,8 @@ enum Original {
 }
 
 impl SetAside {
-    pub fn take(place: &Place, names: &[&str]) -> Result<Self> {
-        let (root, paths) = on_the_way(place, names);
+    pub fn take(settings: &ChildSettings, names: &[&str]) -> Result<Self> {
+        let (root, paths) = on_the_way(settings, names);
         let mut files = Vec::new();
         for path in paths.into_iter().flat_map(|path| expand(root, path)) {
             // If a directory on the way is a link, the link is what goes.
@@ -95,9 +95,10 @@ impl SetAside {
 }
 
 /// The worktree's root, and each name in each directory from there to the project's.
-fn on_the_way<'a>(place: &'a Place, names: &[&str]) -> (&'a Path, Vec<PathBuf>) {
-    let root = place.writable.iter().find(|root| place.directory.starts_with(root)).unwrap_or(&place.directory);
-    let directories: Vec<&Path> = place.directory.strip_prefix(root).into_iter().flat_map(Path::ancestors).collect();
+fn on_the_way<'a>(settings: &'a ChildSettings, names: &[&str]) -> (&'a Path, Vec<PathBuf>) {
+    let root =
+        settings.writable.iter().find(|root| settings.directory.starts_with(root)).unwrap_or(&settings.directory);
+    let directories: Vec<&Path> = settings.directory.strip_prefix(root).into_iter().flat_map(Path::ancestors).collect();
     (root, directories.iter().rev().flat_map(|directory| names.iter().map(|name| directory.join(name))).collect())
 }
 

@@ -5,12 +5,12 @@ use crate::process::Halt;
 
 /// What the GitHub Action runs; it reads GitHub's environment and the INPUT_* variables
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ActionArgs {
     /// Seal and upload a run that was cut short, and close its checks
     #[arg(long)]
     post: bool,
 }
 
-pub fn execute(args: Args) -> anyhow::Result<u8> {
+pub fn execute(args: ActionArgs) -> anyhow::Result<u8> {
     if args.post { github::post().map(|()| 0) } else { Ok(github::main(&Halt::on_signals())) }
 }

@@ -7,11 +7,11 @@ use super::{Cli, console};
 
 /// Print a completion script for a shell
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CompletionsArgs {
     shell: clap_complete::Shell,
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: CompletionsArgs) -> Result<u8> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "paraph", &mut script);
     console::out(&String::from_utf8_lossy(&script));

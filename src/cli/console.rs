@@ -9,7 +9,7 @@ use crate::plan::Problems;
 use crate::process::printer::{self, Target};
 use crate::process::variable;
 use crate::report::terminal::{Style, Tone};
-use crate::report::text::harmless;
+use crate::report::text::sanitize;
 
 pub fn out(text: &str) {
     printer::print(Target::Stdout, text.as_bytes());
@@ -46,15 +46,15 @@ fn style(is_terminal: bool) -> Style {
 
 pub fn error(error: &anyhow::Error) {
     let text = match error.downcast_ref::<Problems>() {
-        Some(problems) => harmless(&problems.to_string()),
-        None => format!("{}: {}", err_style().paint(Tone::Bad, "error"), harmless(&describe(error))),
+        Some(problems) => sanitize(&problems.to_string()),
+        None => format!("{}: {}", err_style().paint(Tone::Bad, "error"), sanitize(&describe(error))),
     };
     err(&format!("{text}\n"));
 }
 
 /// Prints a panic's message, and the backtrace if `RUST_BACKTRACE` asks for one.
 pub fn panic(panic: &PanicHookInfo) {
-    err(&harmless(&format!("paraph {panic}\n")));
+    err(&sanitize(&format!("paraph {panic}\n")));
     let backtrace = Backtrace::capture();
     if backtrace.status() == BacktraceStatus::Captured {
         err(&backtrace.to_string());

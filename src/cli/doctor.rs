@@ -18,7 +18,7 @@ use crate::report::terminal::Tone;
 
 /// Check that a run would start, and that the gates work in the sandbox
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DoctorArgs {
     /// The manifest to check [default: every one in .paraph/tasks]
     manifest: Option<PathBuf>,
     #[command(flatten)]
@@ -51,7 +51,7 @@ impl Findings {
     }
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: DoctorArgs) -> Result<u8> {
     let halt = Halt::on_signals();
     let mut findings = Findings::default();
     let preflight = |manifest: Option<Document>| {

@@ -11,7 +11,7 @@ use crate::report::text::shell_word;
 
 /// Make an Ed25519 key pair for signing receipts
 #[derive(clap::Args)]
-pub struct Args {
+pub struct KeygenArgs {
     /// Where the private key goes; the public key goes beside it [default: a new file in paraph's state directory]
     file: Option<PathBuf>,
     /// Print one JSON document
@@ -19,7 +19,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: KeygenArgs) -> Result<u8> {
     // Not the current directory, where it would be one `git add` from being published.
     let private =
         args.file.map_or_else(|| anyhow::Ok(state_directory()?.join(format!("keys/{}.pem", random_hex(4)?))), Ok)?;

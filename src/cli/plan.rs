@@ -10,12 +10,12 @@ use crate::engine::{self, Document, Rejection, RunRequest};
 use crate::evidence::Signer;
 use crate::plan::{Node, Plan, Policy, RunIf, Task};
 use crate::process::Halt;
-use crate::report::text::{count, harmless, headline};
+use crate::report::text::{count, headline, sanitize};
 use crate::schedule;
 
 /// Check a manifest and print its graph, or have one written for a goal
 #[derive(clap::Args)]
-pub struct Args {
+pub struct PlanArgs {
     /// The manifest to check
     #[arg(required_unless_present = "goal")]
     manifest: Option<PathBuf>,
@@ -35,7 +35,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: PlanArgs) -> Result<u8> {
     let document = match &args.manifest {
         Some(path) => run::read_manifest(path)?,
         None => from_goal(&args)?,
@@ -58,14 +58,14 @@ pub fn execute(args: Args) -> Result<u8> {
     } else {
         // A manifest that was paid for must not be lost.
         if args.manifest.is_none() && args.output.is_none() {
-            console::out(&harmless(&format!("{}\n", String::from_utf8_lossy(&document.bytes))));
+            console::out(&sanitize(&format!("{}\n", String::from_utf8_lossy(&document.bytes))));
         }
-        console::out(&harmless(&describe(&plan, &policy, shards.as_deref())));
+        console::out(&sanitize(&describe(&plan, &policy, shards.as_deref())));
     }
     Ok(0)
 }
 
-fn from_goal(args: &Args) -> Result<Document> {
+fn from_goal(args: &PlanArgs) -> Result<Document> {
     let base = args.origin.request(Signer::choose(None)?)?;
     let request = RunRequest { goal: run::goal(args.goal.clone())?, ..base };
     match engine::preflight(request, &Halt::on_signals()) {
@@ -115,7 +115,7 @@ fn details(node: &Node) -> String {
     let task = match &node.task {
         Task::Command(command) => format!("$ {}", headline(command, 70)),
         Task::Agent(agent) => {
-            format!("{} on {}: {}", agent.role, agent.ladder.cli.join(", then "), headline(&agent.prompt, 60))
+            format!("{} on {}: {}", agent.role, agent.escalation.cli.join(", then "), headline(&agent.prompt, 60))
         }
     };
     let notes = [

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, IsTerminal};
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::console;
 use crate::engine::{CheckedRequest, Sealed};
@@ -13,7 +15,7 @@ use crate::evidence::Blobs;
 use crate::plan::NodeId;
 use crate::process::{in_ci, variable};
 use crate::report::terminal::{self, Tone};
-use crate::report::text::{self, harmless};
+use crate::report::text::{self, sanitize};
 
 const FRAME: Duration = Duration::from_millis(100);
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
@@ -66,7 +68,7 @@ pub fn can_ask() -> bool {
 
 pub fn ask_approval(node: &str, tree: &TreeId, stopping: &dyn Fn() -> bool) -> bool {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = ONE_AT_A_TIME.lock();
     screen().held = Some(String::new());
     let question = console::err_style().line(
         Tone::Careful,
@@ -87,7 +89,7 @@ pub fn ask_approval(node: &str, tree: &TreeId, stopping: &dyn Fn() -> bool) -> b
 }
 
 fn screen() -> MutexGuard<'static, Screen> {
-    SCREEN.lock().unwrap_or_else(PoisonError::into_inner)
+    SCREEN.lock()
 }
 
 impl Screen {
@@ -136,6 +138,6 @@ impl Screen {
             busy.join(", ")
         );
         // With wrapping off, the terminal cuts the line to its own width.
-        console::err(&format!("{ERASE_LINE}\x1b[?7l{}\x1b[?7h", harmless(line.trim_end_matches([':', ' ']))));
+        console::err(&format!("{ERASE_LINE}\x1b[?7l{}\x1b[?7h", sanitize(line.trim_end_matches([':', ' ']))));
     }
 }

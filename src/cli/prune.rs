@@ -13,7 +13,7 @@ use crate::report::terminal::Tone;
 
 /// Remove old runs and their branches
 #[derive(clap::Args)]
-pub struct Args {
+pub struct PruneArgs {
     /// Keep this many of the newest runs
     #[arg(long, value_name = "N", default_value_t = 10)]
     keep: usize,
@@ -28,7 +28,7 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: PruneArgs) -> Result<u8> {
     let checkout = super::checkout()?;
     let say = |word: &str, text: &str| console::out(&console::out_style().line(Tone::Plain, word, text));
     let verb = if args.dry_run { "would go" } else { "removed" };

@@ -13,7 +13,7 @@ use crate::verify::replay::{Difference, replay};
 
 /// Derive every decision of a run again, and name the first that differs
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ReplayArgs {
     /// A run's id or a unique prefix of it, its directory, its zip or its receipt [default: the newest run]
     run: Option<PathBuf>,
     /// Print one JSON document
@@ -21,7 +21,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: ReplayArgs) -> Result<u8> {
     let path = super::find_run(args.run.as_deref())?;
     let Recorded { entries, seal_status, .. } = Recorded::open(&path)?;
     let outcome = replay(&entries, seal_status == SealStatus::Sealed)

@@ -18,7 +18,7 @@ use crate::report::{self, text};
 
 /// Run a manifest or a goal from HEAD; with neither, run only the gates
 #[derive(clap::Args)]
-pub struct Args {
+pub struct RunArgs {
     /// The manifest: a path, or the name of one in .paraph/tasks
     manifest: Option<PathBuf>,
     /// Fills {goal} in prompts. With no manifest, the manager role writes one for it
@@ -86,7 +86,7 @@ impl Origin {
     }
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: RunArgs) -> Result<u8> {
     let halt = Halt::on_signals();
     let base = args.origin.request(Signer::choose(args.signing_key.as_deref())?)?;
     let manifest = args.manifest.as_deref().map(read_manifest).transpose()?;

@@ -14,7 +14,7 @@ use crate::verify::recorded::{Recorded, SealStatus};
 
 /// List this repository's runs, newest first
 #[derive(clap::Args)]
-pub struct Args {
+pub struct RunsArgs {
     /// List at most this many
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<usize>,
@@ -23,7 +23,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: RunsArgs) -> Result<u8> {
     let runs = Runs::of(&super::checkout()?.git_dir).list();
     let shown = runs.iter().take(args.limit.unwrap_or(usize::MAX)).map(|(id, path)| {
         let read = Recorded::open(path).and_then(|run| Ok((show::summarise(&run)?, run.seal_status)));

@@ -8,7 +8,7 @@ use crate::plan::{Manifest, Policy};
 
 /// Print the JSON Schema of a manifest or a policy, for editors
 #[derive(clap::Args)]
-pub struct Args {
+pub struct SchemaArgs {
     file: File,
 }
 
@@ -18,7 +18,7 @@ enum File {
     Policy,
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: SchemaArgs) -> Result<u8> {
     // Draft 7 is the newest that every YAML editor knows.
     let generator = SchemaSettings::draft07().into_generator();
     console::json(&match args.file {

@@ -11,7 +11,7 @@ use crate::report::terminal::{self, Tone};
 
 /// Close and sign a run that was killed
 #[derive(clap::Args)]
-pub struct Args {
+pub struct SealArgs {
     /// The run's id, a unique prefix of it, or its directory
     run: PathBuf,
     /// The key that the run was started with [default: PARAPH_SIGNING_KEY, or your own key]
@@ -22,7 +22,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: SealArgs) -> Result<u8> {
     let (evidence, signer) = (super::find_run(Some(&args.run))?, Signer::choose(args.signing_key.as_deref())?);
     let sealed = engine::seal_late(&evidence, &signer).with_context(|| format!("cannot seal {}", evidence.display()));
     let Ok(sealed) = sealed.inspect_err(console::error) else { return Ok(1) };

@@ -13,7 +13,7 @@ use crate::event::{
 use crate::plan::{Digest, suggest};
 use crate::process::{Secrets, without_colour};
 use crate::report::terminal::{self, Style, Tone};
-use crate::report::text::{self, count, harmless, shell_word};
+use crate::report::text::{self, count, sanitize, shell_word};
 use crate::verify::recorded::{Recorded, SealStatus};
 
 /// Beyond this many nodes, only those that went wrong or are under way are listed.
@@ -24,7 +24,7 @@ const STEPS_LISTED: usize = 30;
 /// Show a run, finished or under way: its nodes, gates and cost, or one log or patch
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("part").conflicts_with("json"))]
-pub struct Args {
+pub struct ShowArgs {
     /// A run's id or a unique prefix of it, its directory, its zip or its receipt [default: the newest run]
     run: Option<PathBuf>,
     /// Print what this node wrote, or this gate in its last round, or the last `setup`
@@ -50,14 +50,14 @@ pub struct Args {
     json: bool,
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: ShowArgs) -> Result<u8> {
     let path = std::path::absolute(super::find_run(args.run.as_deref())?)?;
     let mut run = Recorded::open(&path)?;
     let state = summarise(&run)?;
     if let Some(name) = &args.log {
         let (logs, notes) = find_logs(&state, name, &args)?;
         for digest in logs {
-            let text = harmless(&without_colour(&String::from_utf8_lossy(&run.blob(&digest)?)).replace("\r\n", "\n"));
+            let text = sanitize(&without_colour(&String::from_utf8_lossy(&run.blob(&digest)?)).replace("\r\n", "\n"));
             console::out(&if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" });
         }
         console::err(&notes);
@@ -66,7 +66,7 @@ pub fn execute(args: Args) -> Result<u8> {
         let diff = work.diff.clone().with_context(|| format!("attempt {} of `{node}` left no patch", work.attempt))?;
         let patch = run.blob(&diff.patch)?;
         if std::io::stdout().is_terminal() {
-            console::out(&harmless(&Secrets::default().mask_text(&String::from_utf8_lossy(&patch))));
+            console::out(&sanitize(&Secrets::default().mask_text(&String::from_utf8_lossy(&patch))));
         } else {
             // Byte for byte, for `git apply`. A reader that has had enough is no error.
             let _ = std::io::stdout().write_all(&patch);
@@ -130,7 +130,7 @@ fn node_lines(node: &NodeRecord, state: &RunState, width: usize, style: Style) -
     let agent = state.planned(&node.id).and_then(|planned| planned.agent()).filter(|_| node.attempts() > 0);
     let calls = state.calls.iter().filter(|call| call.node.as_ref() == Some(&node.id));
     let notes = [
-        agent.map(|agent| agent.ladder.at(node.attempts()).cli.to_owned()),
+        agent.map(|agent| agent.escalation.at(node.attempts()).cli.to_owned()),
         (node.attempts() > 1).then(|| count(node.attempts() as usize, "attempt")),
         state.is_brief(node).then(|| "no change (brief)".to_owned()),
         node.inherited().map(|run| format!("inherited from {run}")),
@@ -148,7 +148,7 @@ fn node_lines(node: &NodeRecord, state: &RunState, width: usize, style: Style) -
 }
 
 /// The blobs to print, and what to say after them.
-fn find_logs(state: &RunState, name: &str, args: &Args) -> Result<(Vec<Digest>, String)> {
+fn find_logs(state: &RunState, name: &str, args: &ShowArgs) -> Result<(Vec<Digest>, String)> {
     let style = console::err_style();
     let of_gate = |round: Option<&Round>, gate: &str| {
         let gates = &state.run.gates;
@@ -197,7 +197,7 @@ fn last_step_of<'a>(state: &'a RunState, id: &str) -> Option<&'a StepResult> {
 }
 
 /// Finds the last step of one kind that a node ran or, with no node, that the run ran.
-fn find_step<'a>(state: &'a RunState, node: Option<&str>, kind: &str, args: &Args) -> Result<&'a StepResult> {
+fn find_step<'a>(state: &'a RunState, node: Option<&str>, kind: &str, args: &ShowArgs) -> Result<&'a StepResult> {
     let is_wanted = |result: &&StepResult| {
         let owner = &result.step.owner;
         result.step.kind.to_string() == kind
@@ -211,7 +211,7 @@ fn find_step<'a>(state: &'a RunState, node: Option<&str>, kind: &str, args: &Arg
 }
 
 /// Finds the work that the arguments ask for, and why it was refused.
-fn find_work<'a>(state: &'a RunState, id: &str, args: &Args) -> Result<(&'a Work, Option<&'a Failure>)> {
+fn find_work<'a>(state: &'a RunState, id: &str, args: &ShowArgs) -> Result<(&'a Work, Option<&'a Failure>)> {
     let Some(node) = state.node(id) else {
         let names = state.nodes.iter().map(|node| node.id.as_str()).chain(state.run.gates.iter().map(String::as_str));
         bail!(with_hint(format!("this run has no node `{id}`"), suggest(id, names)));

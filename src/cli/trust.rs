@@ -13,13 +13,13 @@ use crate::plan::Digest;
 
 /// Allow paraph to run this repository's commands on this machine
 #[derive(clap::Args)]
-pub struct Args {
+pub struct TrustArgs {
     /// Take the permission back
     #[arg(long)]
     revoke: bool,
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: TrustArgs) -> Result<u8> {
     let checkout = super::checkout()?;
     if !args.revoke {
         grant(&checkout)?;

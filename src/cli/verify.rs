@@ -16,7 +16,7 @@ use crate::verify::{self, Demands, Facts, Format, Report, Verdict};
 
 /// Check a run's evidence, offline
 #[derive(clap::Args)]
-pub struct Args {
+pub struct VerifyArgs {
     /// An evidence directory, its zip, receipt.json alone, or a run's id [default: the newest run]
     run: Option<PathBuf>,
     /// The signer's key, in PEM or OpenSSH form. Can be repeated [default: your own key]
@@ -48,7 +48,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: VerifyArgs) -> Result<u8> {
     let demands = Demands {
         gated: args.commit.as_deref().map(tree_of).transpose()?,
         repository: args.repository,

@@ -17,7 +17,7 @@ use crate::verify::{Demands, Format, Verdict, verify};
 
 /// Verify somebody else's run, and cosign its seal
 #[derive(clap::Args)]
-pub struct Args {
+pub struct WitnessArgs {
     /// The run's directory, or its id or a unique prefix of it
     run: PathBuf,
     /// What this witness is called, such as audit.example.com
@@ -34,7 +34,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: WitnessArgs) -> Result<u8> {
     ensure!(Cosignature::is_name(&args.name), "a witness's name cannot be empty, or hold a space or a `+`");
     let (evidence, witness) = (super::find_run(Some(&args.run))?, Signer::choose(args.signing_key.as_deref())?);
     ensure!(

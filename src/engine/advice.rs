@@ -1,6 +1,6 @@
 //! Warnings about a run that is allowed, but is probably not what its author meant.
 
-use crate::plan::{Ladder, Manifest, Node, Plan, Policy};
+use crate::plan::{Escalation, Manifest, Node, Plan, Policy};
 
 pub fn warnings(manifest: &Manifest, plan: &Plan, policy: &Policy) -> Vec<String> {
     let mut warnings = Vec::new();
@@ -12,7 +12,7 @@ pub fn warnings(manifest: &Manifest, plan: &Plan, policy: &Policy) -> Vec<String
         warnings.push(format!("`{}` asks for more attempts than the policy's limit of {most}", node.id));
     }
     let has_spare_programs =
-        |node: &&Node| node.agent().is_some_and(|agent| agent.ladder.cli.len() > node.max_attempts as usize);
+        |node: &&Node| node.agent().is_some_and(|agent| agent.escalation.cli.len() > node.max_attempts as usize);
     if let Some(node) = plan.nodes.iter().find(has_spare_programs) {
         warnings.push(format!("`{}` lists more programs than it has attempts; raise its `max_attempts`", node.id));
     }
@@ -30,11 +30,11 @@ pub fn warnings(manifest: &Manifest, plan: &Plan, policy: &Policy) -> Vec<String
 }
 
 /// Warns if a model would review a change that it made itself.
-pub fn self_review(plan: &Plan, reviewer: &Ladder) -> Option<String> {
+pub fn self_review(plan: &Plan, reviewer: &Escalation) -> Option<String> {
     let reviewer = reviewer.at(1);
     for node in plan.nodes.iter().filter(|node| node.changes()) {
         let Some(agent) = node.agent() else { continue };
-        let mut authors = (1..=node.max_attempts).map(|attempt| agent.ladder.at(attempt));
+        let mut authors = (1..=node.max_attempts).map(|attempt| agent.escalation.at(attempt));
         if authors
             .any(|author| author.model == reviewer.model && (author.cli == reviewer.cli || author.model.is_some()))
         {

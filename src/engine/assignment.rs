@@ -10,7 +10,7 @@ use crate::base::Lease;
 use crate::event::{Attempt, Failure, NodeRecord, Step, StepKind, StepOwner, TreeId};
 use crate::git::Worktree;
 use crate::plan::Node;
-use crate::process::Place;
+use crate::process::ChildSettings;
 use crate::workspace::Exchange;
 
 pub struct Assignment<'a> {
@@ -29,17 +29,17 @@ pub struct Assignment<'a> {
 
 impl Assignment<'_> {
     /// Describes where, and with what, a command of this node runs in a worktree.
-    pub fn place_in(&self, worktree: &Worktree) -> Place {
-        let mut place = worktree.place().granted(self.secrets);
-        place.set("PARAPH_NODE", &self.node.id);
-        place.set("PARAPH_GOAL", self.goal);
-        place.set("PARAPH_ATTEMPT", self.attempt.attempt);
-        place.set("PARAPH_CANDIDATE", self.candidate);
-        place.set("PARAPH_INPUTS", self.exchange.inputs.display());
-        place.set("PARAPH_OUT", self.exchange.out.display());
-        place.readable.push(self.exchange.inputs.clone());
-        place.writable.push(self.exchange.out.clone());
-        place
+    pub fn settings_in(&self, worktree: &Worktree) -> ChildSettings {
+        let mut settings = worktree.child_settings().granted(self.secrets);
+        settings.set("PARAPH_NODE", &self.node.id);
+        settings.set("PARAPH_GOAL", self.goal);
+        settings.set("PARAPH_ATTEMPT", self.attempt.attempt);
+        settings.set("PARAPH_CANDIDATE", self.candidate);
+        settings.set("PARAPH_INPUTS", self.exchange.inputs.display());
+        settings.set("PARAPH_OUT", self.exchange.out.display());
+        settings.readable.push(self.exchange.inputs.clone());
+        settings.writable.push(self.exchange.out.clone());
+        settings
     }
 
     pub fn timeout(&self) -> Duration {

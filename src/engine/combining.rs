@@ -6,17 +6,17 @@ use super::Engine;
 use crate::event::{Change, Combination, Failure, Finding, Reason, RoundKind, TreeId};
 use crate::plan::NodeId;
 use crate::report::text::headline;
-use crate::schedule::{Bench, Combined, combine};
+use crate::schedule::{Combined, Combiner, combine};
 
 /// The most conflicting files that a refusal lists.
 const MOST_CONFLICTS: usize = 50;
 
-struct RealBench<'a, 'run> {
+struct GitAndGates<'a, 'run> {
     engine: &'a Engine<'run>,
     node: Option<&'a NodeId>,
 }
 
-impl Bench for RealBench<'_, '_> {
+impl Combiner for GitAndGates<'_, '_> {
     type Error = anyhow::Error;
 
     fn apply(&self, onto: &TreeId, change: &Change) -> Result<Result<TreeId, Failure>> {
@@ -45,7 +45,7 @@ impl Engine<'_> {
     /// Combines changes into a node's input or, with no node, into the result, which it then lands.
     pub(super) fn combine(&self, node: Option<&NodeId>, changes: &[Change], complete: bool) -> Result<Combination> {
         let start = &self.run.start.tree;
-        let Combined { all, gated } = match combine(&RealBench { engine: self, node }, start, changes, complete)? {
+        let Combined { all, gated } = match combine(&GitAndGates { engine: self, node }, start, changes, complete)? {
             Ok(combined) => combined,
             Err(fault) => return Ok(Combination::Fault(fault)),
         };

@@ -6,7 +6,7 @@ use super::Engine;
 use super::assignment::Assignment;
 use crate::event::{Attempt, Exit, Fact, Failure, Reason, StepKind, TreeId};
 use crate::plan::{Node, NodeId};
-use crate::process::{Launcher, Place};
+use crate::process::{ChildSettings, Launcher};
 use crate::workspace::Stop;
 
 impl<'a> Engine<'a> {
@@ -27,27 +27,27 @@ impl<'a> Engine<'a> {
             Attempt { node: node.id.clone(), attempt: number, input: input.clone(), clean: true, inherited: None };
         let job = self.assign(node, &attempt, 1)?;
         let worktree = self.shared_worktree(input)?;
-        let place = job.place_in(&worktree);
-        let ran = self.tools.run_step(job.step(StepKind::When, input), script, &place, job.timeout())?;
+        let settings = job.settings_in(&worktree);
+        let ran = self.tools.run_step(job.step(StepKind::When, input), script, &settings, job.timeout())?;
 
         let reason = match ran.exit {
             Exit::Code(0) => return Ok(true),
             Exit::TimedOut => Reason::Timeout,
             // The shell exits with 2 for a syntax error, but so does `grep` for a missing file, which is an answer.
-            Exit::Code(2) if !self.is_valid_shell(script, &place, &job)? => Reason::CouldNotRun,
+            Exit::Code(2) if !self.is_valid_shell(script, &settings, &job)? => Reason::CouldNotRun,
             // The shell reports a command that a signal killed as 128 plus the signal's number.
             Exit::Code(126 | 127 | 129..=159) | Exit::Signal(_) | Exit::Stopped => Reason::CouldNotRun,
             Exit::Code(_) => return Ok(false),
         };
         Err(Failure::new(reason, format!("`when` {}", ran.exit))
-            .with_detail(ran.last_words())
+            .with_detail(ran.output_tail())
             .with_hint(ran.hint)
             .into())
     }
 
-    fn is_valid_shell(&self, script: &str, place: &Place, job: &Assignment) -> Result<bool> {
+    fn is_valid_shell(&self, script: &str, settings: &ChildSettings, job: &Assignment) -> Result<bool> {
         let mut argv = Launcher::shell_argv(script);
         argv.insert(1, "-n".to_owned());
-        Ok(self.tools.launcher.run(argv, Vec::new(), place, job.timeout(), &|| false)?.exit.is_success())
+        Ok(self.tools.launcher.run(argv, Vec::new(), settings, job.timeout(), &|| false)?.exit.is_success())
     }
 }

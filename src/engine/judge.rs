@@ -6,7 +6,7 @@ use super::Engine;
 use super::assignment::Assignment;
 use super::{ancestry, patches};
 use crate::event::{Diff, Failure, Note, Reason, Recorder, RoundKind, StepKind, TreeId, Work};
-use crate::gate::Rules;
+use crate::gate::ChangeRules;
 use crate::git::{Snapshot, Worktree};
 use crate::plan::Node;
 use crate::workspace::Stop;
@@ -29,13 +29,13 @@ impl Engine<'_> {
             self.journal.record(Note::Warning { message: format!("`{}`: {warning}", job.node.id) })?;
         }
         let (store, secrets, input) = (self.tools.store, &self.tools.launcher.secrets, &job.attempt.input);
-        let in_submodule = Rules::check_submodules(&edited_submodules);
+        let in_submodule = ChangeRules::check_submodules(&edited_submodules);
         if tree == *input {
             return Ok(InspectedChange { diff: None, broken_rule: in_submodule });
         }
         let files = store.changed_files(input, &tree)?;
         let wrong_path = self.rules.check_paths(&files, job.node.files.as_deref())?;
-        let secret = Rules::check_secrets(&files, store, secrets)?;
+        let secret = ChangeRules::check_secrets(&files, store, secrets)?;
         let patch = match secret {
             // This patch is only for reading. Binary files are left out, since a secret in one could not be masked.
             Some(_) => self.journal.keep(&store.patch(input, &tree, false)?)?,
@@ -114,7 +114,7 @@ impl Engine<'_> {
     pub(super) fn check_done_when(&self, job: &Assignment, worktree: &Worktree) -> Result<(), Stop> {
         let Some(script) = &job.node.done_when else { return Ok(()) };
         let step = job.step(StepKind::DoneWhen, &worktree.tree);
-        let ran = self.tools.run_step(step, script, &job.place_in(worktree), job.timeout())?;
+        let ran = self.tools.run_step(step, script, &job.settings_in(worktree), job.timeout())?;
         Ok(ran.check("`done_when`", Reason::NotDone)?)
     }
 }

@@ -8,7 +8,7 @@ use super::{Engine, patches};
 use crate::event::{Change, Landing, Note, Recorder, RunStart, TreeId};
 use crate::gate::Approved;
 use crate::plan::{Digest, NodeId, Task};
-use crate::report::text::{harmless, headline};
+use crate::report::text::{headline, sanitize};
 
 impl Engine<'_> {
     /// Makes one commit for each change, with the tree beside it, and puts them on a new branch.
@@ -54,6 +54,6 @@ pub(super) fn commit_message(run: &RunStart, id: &NodeId) -> String {
         Task::Agent(agent) => &agent.prompt,
         Task::Command(command) => command,
     });
-    let subject = harmless(&headline(&format!("{id}: {}", task.trim()), 71));
+    let subject = sanitize(&headline(&format!("{id}: {}", task.trim()), 71));
     format!("{subject}\n\nParaph-Node: {id}\nParaph-Spec: {}\nParaph-Run: {}\n", run.plan.spec_digest, run.run_id)
 }

@@ -39,7 +39,7 @@ pub use request::{Mode, RunRequest};
 
 use crate::agent::Agents;
 use crate::event::{RunStart, RunState, TreeId};
-use crate::gate::{Gatekeeper, Rules};
+use crate::gate::{ChangeRules, Gatekeeper};
 use crate::plan::{Digest, Node};
 use crate::workspace::{Exchanges, LentWorktree, Stop, Tools};
 
@@ -62,7 +62,7 @@ struct Engine<'a> {
     run: &'a RunStart,
     gates: Gatekeeper<'a>,
     agents: Agents<'a>,
-    rules: Rules,
+    rules: ChangeRules,
     exchanges: Exchanges<'a>,
     outputs: outputs::Outputs<'a>,
     worktrees: node_worktrees::NodeWorktrees<'a>,

@@ -5,37 +5,41 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::Document;
-use crate::agent::{self, Agents, Budget, Request, prompt};
+use crate::agent::{self, AgentRequest, Agents, Budget, prompt};
 use crate::base::{describe, with_hint};
 use crate::event::Purpose;
 use crate::git::Worktree;
-use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Ladder, Manifest, Policy, Produces, WrittenNode};
+use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Escalation, Manifest, Policy, Produces, WrittenNode};
 use crate::workspace::Tools;
 
 const NAME: &str = "the manager's manifest";
 
 pub fn plan(tools: Tools, goal: &str, budget: Budget) -> Result<Document> {
     let policy = tools.policy;
-    let ladder = Ladder::of_role(policy.role("manager"), policy);
-    ladder.cli.iter().try_for_each(|cli| agent::check(policy, cli).map(drop)).context("the goal cannot be planned")?;
+    let escalation = Escalation::of_role(policy.role("manager"), policy);
+    escalation
+        .cli
+        .iter()
+        .try_for_each(|cli| agent::check(policy, cli).map(drop))
+        .context("the goal cannot be planned")?;
     let agents = Agents::new(policy, tools.launcher, tools.recorder, budget);
     let worktree = Worktree::create(tools.store, &tools.store.start.tree)?;
 
     let mut rejected: Option<(String, String)> = None;
     for attempt in 1..=2 {
-        let mut place = worktree.place();
-        place.set("PARAPH_GOAL", goal);
-        place.set("PARAPH_ATTEMPT", attempt);
-        let reply = agents.call(Request {
+        let mut settings = worktree.child_settings();
+        settings.set("PARAPH_GOAL", goal);
+        settings.set("PARAPH_ATTEMPT", attempt);
+        let reply = agents.call(AgentRequest {
             purpose: Purpose::Plan,
             node: None,
-            choice: ladder.at(attempt),
+            choice: escalation.at(attempt),
             prompt: prompt::plan(
                 policy,
                 goal,
                 rejected.as_ref().map(|(answer, problems)| (answer.as_str(), problems.as_str())),
             ),
-            place,
+            settings,
             timeout: Duration::from_secs(DEFAULT_TIMEOUT_SECONDS.into()),
         })?;
         if let Some(failure) = reply.failure {

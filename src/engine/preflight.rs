@@ -15,7 +15,7 @@ use crate::base::with_hint;
 use crate::event::{AdvanceApproval, Carried, Isolation};
 use crate::evidence::{self, Runs};
 use crate::git::Store;
-use crate::plan::{Ladder, Manifest, Plan, Policy, suggest};
+use crate::plan::{Escalation, Manifest, Plan, Policy, suggest};
 use crate::process::{Halt, Launcher, Sandbox, Secrets, fit_jobs_to_descriptor_limit, variable};
 
 /// These are masked wherever they turn up, though no child is given them.
@@ -194,14 +194,14 @@ fn check_approvals(plan: &Plan, approvals: &[AdvanceApproval]) -> Result<()> {
 /// Checks that every agent program that the plan may call is installed and has credentials, and returns warnings.
 fn check_agents(plan: &Plan, policy: &Policy) -> Result<Vec<String>> {
     let reviewer =
-        policy.review.as_ref().filter(|_| plan.can_change()).map(|review| Ladder::of_role(Some(review), policy));
-    let mut users: Vec<(String, &Ladder)> =
-        plan.nodes.iter().filter_map(|node| Some((format!("node `{}`", node.id), &node.agent()?.ladder))).collect();
-    users.extend(reviewer.iter().map(|ladder| ("the review".to_owned(), ladder)));
+        policy.review.as_ref().filter(|_| plan.can_change()).map(|review| Escalation::of_role(Some(review), policy));
+    let mut users: Vec<(String, &Escalation)> =
+        plan.nodes.iter().filter_map(|node| Some((format!("node `{}`", node.id), &node.agent()?.escalation))).collect();
+    users.extend(reviewer.iter().map(|escalation| ("the review".to_owned(), escalation)));
 
     let (mut warnings, mut checked) = (Vec::new(), BTreeSet::new());
-    for (user, ladder) in users {
-        for cli in ladder.cli.iter().filter(|cli| checked.insert(*cli)) {
+    for (user, escalation) in users {
+        for cli in escalation.cli.iter().filter(|cli| checked.insert(*cli)) {
             warnings.extend(agent::check(policy, cli).with_context(|| format!("{user} cannot run"))?);
         }
     }

@@ -16,7 +16,7 @@ use crate::base::with_hint;
 use crate::event::{Identity, Landing};
 use crate::evidence::envelope::Envelope;
 use crate::evidence::{self, BLOBS, Blobs, LOG, RECEIPT};
-use crate::gate::Rules;
+use crate::gate::ChangeRules;
 use crate::git::Store;
 use crate::plan::{Digest, Manifest, Plan};
 use crate::process::{Halt, Secrets};
@@ -98,7 +98,7 @@ fn check_origin(earlier: &EarlierEvidence, plan: &Plan, request: &RunRequest) ->
 fn rebuild(earlier: &EarlierEvidence, landed: &Landing, plan: &Plan, request: &RunRequest, halt: &Halt) -> Result<()> {
     let run = &earlier.state.run;
     let store = Store::create(&request.checkout, &request.start, &evidence::random_hex(6)?, halt)?;
-    let rules = Rules::new(&request.policy.rules, &request.checkout.directory)?;
+    let rules = ChangeRules::new(&request.policy.rules, &request.checkout.directory)?;
     let mut secrets = Secrets::default();
     for (name, value) in &request.secrets {
         secrets.add(name, value);
@@ -115,7 +115,7 @@ fn rebuild(earlier: &EarlierEvidence, landed: &Landing, plan: &Plan, request: &R
         // Combining follows a file that an earlier change has moved, so its scope is judged by its former name.
         let moved = store.renames(&request.start.tree, &tree)?;
         let refusal = rules.check_moved_paths(&files, node.files.as_deref(), &moved)?;
-        if let Some(refusal) = refusal.or(Rules::check_secrets(&files, &store, &secrets)?) {
+        if let Some(refusal) = refusal.or(ChangeRules::check_secrets(&files, &store, &secrets)?) {
             bail!("in the change of `{id}`, {}", refusal.message);
         }
         commit = store.commit(&commit, &next, &commit_message(run, id), landed.committed_at)?;

@@ -8,10 +8,10 @@ use anyhow::Result;
 use super::Engine;
 use super::assignment::Assignment;
 use super::attempt::Accepted;
-use crate::agent::{Reply, Request, prompt};
+use crate::agent::{AgentReply, AgentRequest, prompt};
 use crate::event::{Attempt, Failure, Finding, Level, Note, Purpose, Reason, Recorder, Review, TreeId};
 use crate::gate::Locator;
-use crate::plan::{Ladder, Node, NodeId, Role};
+use crate::plan::{Escalation, Node, NodeId, Role};
 use crate::workspace::Stop;
 
 const MOST_FINDINGS: usize = 50;
@@ -100,21 +100,21 @@ impl Engine<'_> {
         Ok(String::from_utf8_lossy(&self.tools.store.patch(from, to, false)?).into_owned())
     }
 
-    fn ask_reviewer(&self, reviewer: &Role, node: &Node, attempt: &Attempt, question: Question) -> Result<Reply> {
+    fn ask_reviewer(&self, reviewer: &Role, node: &Node, attempt: &Attempt, question: Question) -> Result<AgentReply> {
         let worktree = self.worktrees.pool.checked_out(question.tree)?;
-        let mut place = worktree.place();
-        let patch_file = place.temp.join("change.patch");
+        let mut settings = worktree.child_settings();
+        let patch_file = settings.temp.join("change.patch");
         fs::write(&patch_file, question.patch)?;
-        place.set("PARAPH_PATCH", patch_file.display());
-        place.set("PARAPH_NODE", &node.id);
-        place.set("PARAPH_ATTEMPT", attempt.attempt);
-        let ladder = Ladder::of_role(Some(reviewer), self.tools.policy);
-        self.agents.call(Request {
+        settings.set("PARAPH_PATCH", patch_file.display());
+        settings.set("PARAPH_NODE", &node.id);
+        settings.set("PARAPH_ATTEMPT", attempt.attempt);
+        let escalation = Escalation::of_role(Some(reviewer), self.tools.policy);
+        self.agents.call(AgentRequest {
             purpose: Purpose::Review,
             node: Some(&node.id),
-            choice: ladder.at(attempt.attempt),
+            choice: escalation.at(attempt.attempt),
             prompt: question.prompt,
-            place,
+            settings,
             timeout: Duration::from_secs(node.timeout_seconds.into()),
         })
     }

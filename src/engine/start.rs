@@ -15,7 +15,7 @@ use crate::agent::{self, Agents, Budget};
 use crate::base::with_hint;
 use crate::event::{Carried, Note, Recorder, RunStart, Usage};
 use crate::evidence::{Blobs, Log, Runs};
-use crate::gate::{Gatekeeper, Rules};
+use crate::gate::{ChangeRules, Gatekeeper};
 use crate::git::Store;
 use crate::plan::Plan;
 use crate::process::Launcher;
@@ -120,7 +120,7 @@ impl Preparation {
             run: &run,
             gates: Gatekeeper::new(tools, self.request.merge_base.clone()),
             agents: Agents::new(tools.policy, tools.launcher, journal, self.budget_left()),
-            rules: Rules::new(tools.policy, &run.directory)?,
+            rules: ChangeRules::new(tools.policy, &run.directory)?,
             exchanges: Exchanges::new(tools.store),
             outputs: Outputs::new(tools, &journal.blobs),
             worktrees: NodeWorktrees::new(tools),

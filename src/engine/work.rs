@@ -7,30 +7,30 @@ use anyhow::Result;
 use super::Engine;
 use super::assignment::Assignment;
 use super::outputs::StoredOutputs;
-use crate::agent::Request;
+use crate::agent::AgentRequest;
 use crate::agent::prompt::{self, Feedback};
 use crate::event::{Diff, Failure, Note, Purpose, Reason, Recorder, StepKind, Work};
 use crate::git::Worktree;
 use crate::plan::{Loop, Task};
-use crate::process::{Place, Ran};
+use crate::process::{ChildResult, ChildSettings};
 
 /// One run of a node's command or agent.
 struct Iteration {
-    ran: Ran,
+    ran: ChildResult,
     /// A command's standard output, or an agent's final message. Nothing in it is masked.
     output: Vec<u8>,
     failure: Option<Failure>,
 }
 
 /// A task that has ended, well or not.
-pub struct Done {
-    ran: Ran,
+pub struct TaskResult {
+    ran: ChildResult,
     iterations: u32,
     outputs: StoredOutputs,
     failure: Option<Failure>,
 }
 
-impl Done {
+impl TaskResult {
     /// Refuses a task that did not run to its end and claim success.
     pub fn check(&self) -> Result<(), Failure> {
         self.failure.clone().map_or(Ok(()), Err)
@@ -38,21 +38,21 @@ impl Done {
 }
 
 impl Engine<'_> {
-    pub(super) fn work(&self, job: &Assignment, worktree: &Worktree, feedback: Option<Feedback>) -> Result<Done> {
-        let place = job.place_in(worktree);
+    pub(super) fn work(&self, job: &Assignment, worktree: &Worktree, feedback: Option<Feedback>) -> Result<TaskResult> {
+        let settings = job.settings_in(worktree);
         let when_took = self.journal.state().node(&job.node.id).map(|node| node.when_took).unwrap_or_default();
         let mut timeout = job.timeout().saturating_sub(when_took);
-        let mut last = self.run_task(job, &place, feedback, timeout)?;
+        let mut last = self.run_task(job, &settings, feedback, timeout)?;
         let mut iterations = 1;
         while let Some(repeat) = &job.node.repeat {
             // In a loop, a task that exits with an error is only not done yet. Any other failure ends the loop.
             if last.failure.as_ref().is_some_and(|failure| failure.reason != Reason::Exit) {
                 break;
             }
-            last.failure = self.ask_until(job, repeat, &place, timeout.saturating_sub(last.ran.elapsed))?;
+            last.failure = self.ask_until(job, repeat, &settings, timeout.saturating_sub(last.ran.elapsed))?;
             let Some(not_yet) = last.failure.take_if(|failure| failure.reason == Reason::Exit) else { break };
             if iterations >= repeat.max_iterations {
-                let detail = if not_yet.detail.is_empty() { last.ran.last_words() } else { not_yet.detail };
+                let detail = if not_yet.detail.is_empty() { last.ran.output_tail() } else { not_yet.detail };
                 let message = format!("`until` still fails after {iterations} iterations");
                 last.failure = Some(
                     Failure::new(Reason::NotDone, message)
@@ -62,40 +62,46 @@ impl Engine<'_> {
                 break;
             }
             timeout = job.timeout();
-            last = self.run_task(job, &place, Some(Feedback { failure: &not_yet, edits_remain: true }), timeout)?;
+            last = self.run_task(job, &settings, Some(Feedback { failure: &not_yet, edits_remain: true }), timeout)?;
             iterations += 1;
         }
         let outputs = self.outputs.store(job, &last.output)?;
         let failure = last.failure.or_else(|| outputs.refusal.clone());
-        Ok(Done { ran: last.ran, iterations, outputs, failure })
+        Ok(TaskResult { ran: last.ran, iterations, outputs, failure })
     }
 
     /// Runs a loop's test, and says why it did not pass.
-    fn ask_until(&self, job: &Assignment, repeat: &Loop, place: &Place, timeout: Duration) -> Result<Option<Failure>> {
+    fn ask_until(
+        &self,
+        job: &Assignment,
+        repeat: &Loop,
+        settings: &ChildSettings,
+        timeout: Duration,
+    ) -> Result<Option<Failure>> {
         let step = job.step(StepKind::Until, &job.attempt.input);
-        Ok(self.tools.run_step(step, &repeat.until, place, timeout)?.failure("`until`", Reason::Exit))
+        Ok(self.tools.run_step(step, &repeat.until, settings, timeout)?.failure("`until`", Reason::Exit))
     }
 
     fn run_task(
         &self,
         job: &Assignment,
-        place: &Place,
+        settings: &ChildSettings,
         feedback: Option<Feedback>,
         timeout: Duration,
     ) -> Result<Iteration> {
         match &job.node.task {
             Task::Command(script) => {
-                let ran = self.tools.launcher.shell(script, place, timeout)?;
+                let ran = self.tools.launcher.shell(script, settings, timeout)?;
                 let failure = ran.failure("the command", Reason::Exit);
                 Ok(Iteration { output: ran.unmasked_stdout.clone(), failure, ran })
             }
             Task::Agent(task) => {
-                let reply = self.agents.call(Request {
+                let reply = self.agents.call(AgentRequest {
                     purpose: Purpose::Work,
                     node: Some(&job.node.id),
-                    choice: task.ladder.at(job.attempt.attempt),
+                    choice: task.escalation.at(job.attempt.attempt),
                     prompt: prompt::work(self.tools.policy, job.node, task, &job.inputs, feedback),
-                    place: place.clone(),
+                    settings: settings.clone(),
                     timeout,
                 })?;
                 Ok(Iteration { ran: reply.ran, output: reply.unmasked_answer, failure: reply.failure })
@@ -103,7 +109,7 @@ impl Engine<'_> {
         }
     }
 
-    pub(super) fn record_work(&self, job: &Assignment, done: &Done, diff: Option<Diff>) -> Result<Work> {
+    pub(super) fn record_work(&self, job: &Assignment, done: &TaskResult, diff: Option<Diff>) -> Result<Work> {
         let work = Work {
             node: job.node.id.clone(),
             attempt: job.attempt.attempt,

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 
 use super::{BLOBS, remove_partial_files, write_file};
 use crate::event::RecordError;
@@ -45,7 +45,7 @@ impl Blobs {
 
     pub fn put(&self, bytes: &[u8]) -> Result<Digest, RecordError> {
         let digest = Digest::of(bytes);
-        let mut stored = self.stored.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut stored = self.stored.lock();
         if !stored.contains(&digest) {
             write_file(&self.directory.join(digest.as_str()), bytes)?;
             stored.insert(digest.clone());
@@ -61,6 +61,6 @@ impl Blobs {
     }
 
     pub fn list(&self) -> BTreeSet<Digest> {
-        self.stored.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.stored.lock().clone()
     }
 }

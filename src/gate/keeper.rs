@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::assess::{Earlier, assess};
 use super::locate::Locator;
 use super::observe::{Observation, try_once};
-use super::verdict::Verdict;
+use super::verdict::RoundVerdict;
 use crate::base::OnceMap;
 use crate::event::{GateStatus, Note, Round, RoundKind, Step, StepKind, StepOwner, TreeId};
 use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Gate, NodeId};
@@ -82,7 +82,7 @@ impl<'a> Gatekeeper<'a> {
         node: Option<&NodeId>,
         tree: &TreeId,
         ancestors: &[TreeId],
-    ) -> Result<Verdict> {
+    ) -> Result<RoundVerdict> {
         let start = &self.tools.store.start.tree;
         let mut comparison = Comparison::default();
         if let Some(tree) = &self.merge_base {
@@ -178,7 +178,12 @@ impl<'a> Gatekeeper<'a> {
         for earlier in self.tools.policy.gates.values().take(index) {
             let step = Step { kind: StepKind::EarlierGate, owner: owner.clone(), tree: subject.tree.clone() };
             let timeout = Duration::from_secs(earlier.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).into());
-            self.tools.run_step(step, &earlier.command, &worktree.place().granted(&earlier.secrets), timeout)?;
+            self.tools.run_step(
+                step,
+                &earlier.command,
+                &worktree.child_settings().granted(&earlier.secrets),
+                timeout,
+            )?;
             worktree.restore()?;
         }
         Ok(worktree)
@@ -190,7 +195,7 @@ impl<'a> Gatekeeper<'a> {
         try_once(self.tools, gate, worktree, &locator)
     }
 
-    fn conclude(&self, subject: Subject, seen: &[Observation], reused: bool, comparison: &Comparison) -> Verdict {
+    fn conclude(&self, subject: Subject, seen: &[Observation], reused: bool, comparison: &Comparison) -> RoundVerdict {
         let mut gates = Vec::new();
         let mut first_red = None;
         for (index, ((name, gate), seen)) in self.tools.policy.gates.iter().zip(seen).enumerate() {
@@ -202,8 +207,8 @@ impl<'a> Gatekeeper<'a> {
         }
         let node = subject.node.cloned();
         let round = Round { round: subject.kind, node, tree: subject.tree.clone(), reused, clean: true, gates };
-        let last_words = first_red.map(|seen| seen.last_words.clone()).unwrap_or_default();
-        Verdict { round, last_words, hint: first_red.and_then(|seen| seen.hint.clone()) }
+        let output_tail = first_red.map(|seen| seen.output_tail.clone()).unwrap_or_default();
+        RoundVerdict { round, output_tail, hint: first_red.and_then(|seen| seen.hint.clone()) }
     }
 
     fn warn_of_unchecked_tests(&self, round: &Round) -> Result<()> {

@@ -10,7 +10,7 @@ mod verdict;
 
 pub use keeper::Gatekeeper;
 pub use locate::Locator;
-pub use rules::Rules;
+pub use rules::ChangeRules;
 pub use verdict::Approved;
 
 use crate::workspace::Tools;

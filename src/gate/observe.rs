@@ -28,7 +28,7 @@ pub struct Observation {
     pub elapsed: Duration,
     pub logs: Vec<Digest>,
     pub reports: BTreeMap<String, Digest>,
-    pub last_words: String,
+    pub output_tail: String,
     /// What to change in the policy, if the sandbox or `setup` seems to be why the gate failed.
     pub hint: Option<String>,
     pub locator: Option<Locator>,
@@ -47,7 +47,7 @@ impl Observation {
             elapsed: Duration::ZERO,
             logs: Vec::new(),
             reports: BTreeMap::new(),
-            last_words: String::new(),
+            output_tail: String::new(),
             hint: None,
             locator: None,
         }
@@ -58,7 +58,7 @@ impl Observation {
         Ok(Self {
             error: Some(failure.message.clone()),
             logs: vec![recorder.keep(failure.detail.as_bytes())?],
-            last_words: failure.detail.clone(),
+            output_tail: failure.detail.clone(),
             hint: failure.hint.clone(),
             ..Self::of(Exit::Stopped, Contents::default())
         })
@@ -78,13 +78,13 @@ impl Observation {
 
 /// Runs the gate's command once, and reads and stores its output and its reports.
 pub fn try_once(tools: Tools, gate: &Gate, worktree: &Worktree, locator: &Locator) -> Result<Observation> {
-    let place = worktree.place().granted(&gate.secrets);
-    reports::remove_old(gate, &place.directory)?;
+    let settings = worktree.child_settings().granted(&gate.secrets);
+    reports::remove_old(gate, &settings.directory)?;
     let timeout = Duration::from_secs(gate.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).into());
-    let ran = tools.launcher.shell(&gate.command, &place, timeout)?;
+    let ran = tools.launcher.shell(&gate.command, &settings, timeout)?;
     let output = ran.text();
 
-    let context = Context { place: &place, exit: ran.exit, locator, secrets: &tools.launcher.secrets };
+    let context = Context { settings: &settings, exit: ran.exit, locator, secrets: &tools.launcher.secrets };
     let reports = reports::read(gate, &context, tools.recorder)?;
     let error = if ran.exit.never_ran() {
         Some(format!("the command {}: {}", ran.exit, output.trim_end().lines().last().unwrap_or("not found")))
@@ -107,7 +107,7 @@ pub fn try_once(tools: Tools, gate: &Gate, worktree: &Worktree, locator: &Locato
         elapsed: ran.elapsed,
         logs: vec![tools.recorder.keep(output.as_bytes())?],
         reports: reports.stored,
-        last_words: ran.last_words(),
+        output_tail: ran.output_tail(),
         hint: ran.hint,
         locator: Some(locator.clone()),
         ..seen

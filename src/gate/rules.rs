@@ -10,13 +10,13 @@ use crate::process::Secrets;
 /// Wherever they lie in the repository.
 const ALWAYS_PROTECTED: [&str; 2] = [".paraph", ".github"];
 
-pub struct Rules {
+pub struct ChangeRules {
     protected: PathGlobs,
     /// The project's directory with a closing `/`, or nothing.
     prefix: String,
 }
 
-impl Rules {
+impl ChangeRules {
     pub fn new(policy: &Policy, directory: &str) -> Result<Self> {
         let prefix = if directory.is_empty() { String::new() } else { format!("{directory}/") };
         Ok(Self { protected: PathGlobs::ignoring_case(policy.protect.iter())?, prefix })

@@ -16,15 +16,15 @@ impl Approved {
     }
 }
 
-pub struct Verdict {
+pub struct RoundVerdict {
     pub(super) round: Round,
     /// The end of the output of the first gate that did not pass.
-    pub(super) last_words: String,
+    pub(super) output_tail: String,
     /// What may mend that gate.
     pub(super) hint: Option<String>,
 }
 
-impl Verdict {
+impl RoundVerdict {
     pub fn approved(&self) -> Option<Approved> {
         (self.round.passed() && !self.round.gates.is_empty()).then(|| Approved { tree: self.round.tree.clone() })
     }
@@ -35,7 +35,7 @@ impl Verdict {
         let message = format!("gate `{}` cannot run on the start tree: {}", broken.gate, broken.proof);
         Some(
             Failure::new(Reason::CouldNotRun, message)
-                .with_detail(self.last_words.clone())
+                .with_detail(self.output_tail.clone())
                 .with_hint(self.hint.clone()),
         )
     }
@@ -60,7 +60,7 @@ impl Verdict {
         Err(Failure {
             findings: findings.into_iter().take(MOST_FINDINGS).cloned().collect(),
             ..Failure::new(Reason::Gate, messages.join("; "))
-                .with_detail(self.last_words.clone())
+                .with_detail(self.output_tail.clone())
                 .with_hint(self.hint.clone())
         })
     }

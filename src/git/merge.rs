@@ -5,10 +5,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Component, Path};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 use git2::{FileMode, MergeOptions, ObjectType, Oid, Repository, Signature};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::store::{AUTHOR, files_in};
 use super::{Store, id, oid, remove_tree};
@@ -38,7 +38,7 @@ pub(super) struct Merges(Mutex<HashMap<Sides, Outcome>>);
 
 impl Merges {
     fn lock(&self) -> MutexGuard<'_, HashMap<Sides, Outcome>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

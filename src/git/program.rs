@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use super::borrowed::Borrowed;
 use crate::base::with_hint;
 use crate::event::Exit;
-use crate::process::{Command, Finished, Halt, find_program, variable};
+use crate::process::{Command, Halt, ProcessResult, find_program, variable};
 
 /// A git command under construction.
 #[derive(Clone)]
@@ -99,13 +99,13 @@ impl Git {
         }
     }
 
-    fn finish(&self, arguments: &[&str]) -> Result<Finished> {
+    fn finish(&self, arguments: &[&str]) -> Result<ProcessResult> {
         let mut command = self.command.clone();
         command.argv.extend(arguments.iter().map(|argument| (*argument).to_owned()));
         command.run(&self.halt, &|| false)
     }
 
-    fn failure(&self, arguments: &[&str], finished: &Finished) -> anyhow::Error {
+    fn failure(&self, arguments: &[&str], finished: &ProcessResult) -> anyhow::Error {
         let said = String::from_utf8_lossy(&finished.stderr.head);
         let error = anyhow!("git {} {}: {}", arguments.first().unwrap_or(&""), finished.exit, said.trim());
         match &self.borrowed {

@@ -4,9 +4,9 @@ use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
+use parking_lot::Mutex;
 
 use crate::base::with_hint;
 
@@ -69,7 +69,7 @@ pub(super) fn remove_large_tree(root: &Path, last: &Path) {
     let files: Vec<PathBuf> = files.filter(|file| file != last).collect();
     // Neighbours stay together, since a directory takes one removal at a time.
     let batches = Mutex::new(files.chunks(FILES_FOR_A_REMOVER));
-    let next = || batches.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || batches.lock().next();
     std::thread::scope(|threads| {
         for _ in 0..(files.len() / FILES_FOR_A_REMOVER).min(REMOVERS) {
             let remove = || std::iter::from_fn(next).flatten().for_each(|file| drop(fs::remove_file(file)));

@@ -5,11 +5,12 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
 use git2::{FileMode, ObjectType, Odb, Oid, Repository, Signature};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::borrowed::Borrowed;
 use super::inventory::Inventory;
@@ -135,7 +136,7 @@ impl Store {
     }
 
     fn repository(&self) -> MutexGuard<'_, Repository> {
-        self.repository.lock().unwrap_or_else(PoisonError::into_inner)
+        self.repository.lock()
     }
 
     /// Works with libgit2 on our repository. A failure says so if borrowed objects have vanished.
@@ -196,7 +197,7 @@ impl Store {
 
     /// A commit with this tree, for a worktree's HEAD.
     pub(super) fn head_for(&self, tree: &TreeId) -> Result<CommitId> {
-        let mut heads = self.heads.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut heads = self.heads.lock();
         if let Some(commit) = heads.get(tree) {
             return Ok(commit.clone());
         }

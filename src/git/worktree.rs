@@ -17,7 +17,7 @@ use super::untracked::Untracked;
 use super::working_copy::WorkingCopy;
 use super::{Snapshot, Store};
 use crate::event::TreeId;
-use crate::process::{Halted, Place};
+use crate::process::{ChildSettings, Halted};
 
 /// What tools drop into a project without being asked. It never counts as a change.
 const LITTER: &str = "__pycache__/\n.aider*\n";
@@ -30,7 +30,7 @@ pub struct Worktree<'a> {
     store: &'a Store,
     /// Holds `home`, `tmp`, and `work` with the root in it.
     base: PathBuf,
-    /// A reset may move the worktree, so this and [`Self::place`] hold only until the next one.
+    /// A reset may move the worktree, so this and [`Self::child_settings`] hold only until the next one.
     pub root: PathBuf,
     /// The tree that was last checked out.
     pub tree: TreeId,
@@ -125,22 +125,22 @@ impl<'a> Worktree<'a> {
         std::iter::once(&self.own).chain(&self.submodules)
     }
 
-    pub fn place(&self) -> Place {
+    pub fn child_settings(&self) -> ChildSettings {
         let (home, temp) = (self.base.join("home"), self.base.join("tmp"));
-        let mut place = Place {
+        let mut settings = ChildSettings {
             directory: self.root.join(&self.store.checkout.directory).components().collect(),
             readable: self.store.object_dirs.clone(),
             writable: vec![self.root.clone(), home.clone(), temp.clone()],
             home,
             temp,
-            ..Place::default()
+            ..ChildSettings::default()
         };
         // The JVM reads neither HOME nor TMPDIR.
-        place.set(
+        settings.set(
             "JAVA_TOOL_OPTIONS",
-            format!("-Duser.home={} -Djava.io.tmpdir={}", place.home.display(), place.temp.display()),
+            format!("-Duser.home={} -Djava.io.tmpdir={}", settings.home.display(), settings.temp.display()),
         );
-        place
+        settings
     }
 
     /// Undoes edits to tracked files, those of submodules too, and leaves the other files.

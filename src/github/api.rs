@@ -10,13 +10,13 @@ use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use super::context::Context;
-use super::retry::{Fault, Retry};
+use super::retry::{ApiError, Retry};
 
 /// GitHub itself gives up on a request after ten seconds.
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MOST_PAGES: u32 = 100;
 
-pub struct Api {
+pub struct GitHubApi {
     octocrab: Octocrab,
     repository: String,
     pub retry: Retry,
@@ -25,7 +25,7 @@ pub struct Api {
     pub runtime: Runtime,
 }
 
-impl Api {
+impl GitHubApi {
     pub fn new(context: &Context) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         // Hours can pass between two calls, and an idle connection does not last that long.
@@ -45,12 +45,12 @@ impl Api {
     }
 
     /// Tries until there is an answer.
-    pub fn get(&self, path: &str) -> Result<Value, Fault> {
+    pub fn get(&self, path: &str) -> Result<Value, ApiError> {
         self.retry.repeat(|| self.send(Method::GET, path, None))
     }
 
     /// One try. A path is within the repository unless it starts with `/`.
-    pub fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, Fault> {
+    pub fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, ApiError> {
         self.exchange(method, path, body).map(|(reply, _)| reply)
     }
 
@@ -61,7 +61,7 @@ impl Api {
         query: &[(&str, &str)],
         pointer: &str,
         wanted: impl Fn(&Value) -> bool,
-    ) -> Result<Option<Value>, Fault> {
+    ) -> Result<Option<Value>, ApiError> {
         let query: String = query.iter().map(|(name, value)| format!("{name}={}&", encode(value))).collect();
         for page in 1..=MOST_PAGES {
             let (reply, has_more) =
@@ -76,7 +76,7 @@ impl Api {
     }
 
     /// The reply, and whether another page follows.
-    fn exchange(&self, method: Method, path: &str, body: Option<&Value>) -> Result<(Value, bool), Fault> {
+    fn exchange(&self, method: Method, path: &str, body: Option<&Value>) -> Result<(Value, bool), ApiError> {
         let uri = if path.starts_with('/') { path.to_owned() } else { format!("/repos/{}/{path}", self.repository) };
         let exchange = async {
             let request = self.octocrab.build_request(http::Request::builder().method(method).uri(uri), body)?;
@@ -84,9 +84,9 @@ impl Api {
             Ok((reply.status(), reply.headers().clone(), self.octocrab.body_to_string(reply).await?))
         };
         let (status, headers, text) =
-            self.runtime.block_on(exchange).map_err(|error: octocrab::Error| Fault::no_reply(&error))?;
+            self.runtime.block_on(exchange).map_err(|error: octocrab::Error| ApiError::no_reply(&error))?;
         if !status.is_success() {
-            return Err(Fault::of_reply(status, &headers, &text));
+            return Err(ApiError::of_reply(status, &headers, &text));
         }
         let has_more =
             headers.get(LINK).and_then(|link| link.to_str().ok()).is_some_and(|link| link.contains("\"next\""));

@@ -14,8 +14,8 @@ use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 use zip::write::SimpleFileOptions;
 
-use super::api::Api;
-use super::retry::{Fault, Retry};
+use super::api::GitHubApi;
+use super::retry::{ApiError, Retry};
 use crate::process::variable;
 
 const SERVICE: &str = "/twirp/github.actions.results.api.v1.ArtifactService/";
@@ -25,7 +25,7 @@ const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(900);
 const MOST_NAMES: u32 = 6;
 
 pub struct Artifacts<'a> {
-    api: &'a Api,
+    api: &'a GitHubApi,
     retry: Retry,
     service: Url,
     token: String,
@@ -42,7 +42,7 @@ pub struct Artifact {
 }
 
 impl<'a> Artifacts<'a> {
-    pub fn connect(api: &'a Api) -> Result<Self> {
+    pub fn connect(api: &'a GitHubApi) -> Result<Self> {
         let (url, token) = variable("ACTIONS_RESULTS_URL")
             .zip(variable("ACTIONS_RUNTIME_TOKEN"))
             .context("this job has no artifact service (a `run:` step gets none, nor does GitHub Enterprise Server)")?;
@@ -96,11 +96,11 @@ impl<'a> Artifacts<'a> {
         }
     }
 
-    pub fn list(&self) -> Result<Vec<Artifact>, Fault> {
+    pub fn list(&self) -> Result<Vec<Artifact>, ApiError> {
         self.retry.repeat(|| self.listing())
     }
 
-    fn listing(&self) -> Result<Vec<Artifact>, Fault> {
+    fn listing(&self) -> Result<Vec<Artifact>, ApiError> {
         let describe = |item: &Value| Artifact {
             name: field(item, "name", "name"),
             id: field(item, "database_id", "databaseId"),
@@ -127,35 +127,35 @@ impl<'a> Artifacts<'a> {
                 }
                 anyhow::Ok(())
             };
-            copy().map_err(|error| Fault::no_reply(error.as_ref()))
+            copy().map_err(|error| ApiError::no_reply(error.as_ref()))
         })?)
     }
 
-    fn call(&self, method: &str, mut body: Value) -> Result<Value, Fault> {
+    fn call(&self, method: &str, mut body: Value) -> Result<Value, ApiError> {
         for (name, id) in [("workflow_run_backend_id", &self.run), ("workflow_job_run_backend_id", &self.job)] {
             if body[name].is_null() {
                 body[name] = json!(id);
             }
         }
         let request = self.api.http.post(format!("{}{method}", self.service)).bearer_auth(&self.token).json(&body);
-        self.api.runtime.block_on(self.send(request)?.json()).map_err(|error| Fault::no_reply(&error))
+        self.api.runtime.block_on(self.send(request)?.json()).map_err(|error| ApiError::no_reply(&error))
     }
 
-    fn put(&self, url: &Url, query: &[(&str, &str)], bytes: &[u8]) -> Result<(), Fault> {
+    fn put(&self, url: &Url, query: &[(&str, &str)], bytes: &[u8]) -> Result<(), ApiError> {
         let mut url = url.clone();
         url.query_pairs_mut().extend_pairs(query);
         let request = || self.api.http.put(url.clone()).timeout(BLOCK_TIMEOUT).body(bytes.to_vec());
         self.retry.repeat(|| self.send(request())).map(drop)
     }
 
-    fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
+    fn send(&self, request: RequestBuilder) -> Result<Response, ApiError> {
         self.api.runtime.block_on(async {
-            let reply = request.send().await.map_err(|error| Fault::no_reply(&error.without_url()))?;
+            let reply = request.send().await.map_err(|error| ApiError::no_reply(&error.without_url()))?;
             if reply.status().is_success() {
                 return Ok(reply);
             }
             let (status, headers) = (reply.status(), reply.headers().clone());
-            Err(Fault::of_reply(status, &headers, &reply.text().await.unwrap_or_default()))
+            Err(ApiError::of_reply(status, &headers, &reply.text().await.unwrap_or_default()))
         })
     }
 }

@@ -5,16 +5,16 @@ use std::cell::Cell;
 use http::Method;
 use serde_json::{Value, json};
 
-use super::api::Api;
+use super::api::GitHubApi;
 use super::context::Context;
-use super::ledger::{Ledger, OpenCheck};
-use super::retry::Fault;
+use super::job_record::{JobRecord, OpenCheck};
+use super::retry::ApiError;
 use super::runner;
-use super::verdict::Verdict;
+use super::verdict::CheckVerdict;
 use crate::base::with_hint;
 use crate::event::{CommitId, Finding};
 use crate::report::markdown;
-use crate::report::text::{harmless, headline};
+use crate::report::text::{headline, sanitize};
 
 const ANNOTATIONS_PER_REQUEST: usize = 50;
 /// GitHub's description says characters, but its server counts bytes.
@@ -23,17 +23,17 @@ const TITLE_BYTES: usize = 255;
 /// The runner keeps no more than this many for a job.
 const MOST_COMMANDS: usize = 50;
 
-pub struct Checks<'a> {
-    api: &'a Api,
+pub struct CheckRuns<'a> {
+    api: &'a GitHubApi,
     context: &'a Context,
-    ledger: &'a Ledger,
+    job_record: &'a JobRecord,
     may_write: Cell<bool>,
 }
 
-impl<'a> Checks<'a> {
+impl<'a> CheckRuns<'a> {
     /// Unless `wanted`, nothing is written, and findings go out as commands.
-    pub fn new(api: &'a Api, context: &'a Context, ledger: &'a Ledger, wanted: bool) -> Self {
-        Self { api, context, ledger, may_write: Cell::new(wanted && context.token.is_some()) }
+    pub fn new(api: &'a GitHubApi, context: &'a Context, job_record: &'a JobRecord, wanted: bool) -> Self {
+        Self { api, context, job_record, may_write: Cell::new(wanted && context.token.is_some()) }
     }
 
     /// Shows a check as in progress.
@@ -44,16 +44,16 @@ impl<'a> Checks<'a> {
     }
 
     /// Completes a check, whether or not it was opened.
-    pub fn close(&self, commit: &CommitId, name: &str, verdict: &Verdict) {
+    pub fn close(&self, commit: &CommitId, name: &str, verdict: &CheckVerdict) {
         let located: Vec<&Finding> = verdict.findings.iter().filter(|finding| finding.path.is_some()).collect();
         let mut sent = 0;
         if self.may_write.get() {
             let id = self.id(commit, name);
             self.update(commit, name, |check| {
-                check.verdict = Some(Verdict { findings: Vec::new(), ..verdict.clone() })
+                check.verdict = Some(CheckVerdict { findings: Vec::new(), ..verdict.clone() })
             });
             match id.and_then(|id| self.complete(id, verdict, &located, &mut sent)) {
-                Ok(()) => self.ledger.note(|left| left.checks.retain(|check| !check.is(commit, name))),
+                Ok(()) => self.job_record.note(|left| left.checks.retain(|check| !check.is(commit, name))),
                 Err(fault) => self.complain(name, &fault),
             }
         }
@@ -61,27 +61,27 @@ impl<'a> Checks<'a> {
     }
 
     /// Completes what is still open: with its own verdict if it had one, else with this.
-    pub fn close_the_rest(&self, otherwise: &Verdict) {
-        for check in self.ledger.unfinished().checks {
+    pub fn close_the_rest(&self, otherwise: &CheckVerdict) {
+        for check in self.job_record.unfinished().checks {
             self.close(&check.commit, &check.name, check.verdict.as_ref().unwrap_or(otherwise));
         }
     }
 
     /// Creates the check unless it exists.
-    fn id(&self, commit: &CommitId, name: &str) -> Result<u64, Fault> {
-        let external_id = format!("{}/{name}", self.ledger.name());
+    fn id(&self, commit: &CommitId, name: &str) -> Result<u64, ApiError> {
+        let external_id = format!("{}/{name}", self.job_record.name());
         let look = || {
             let (path, query) = (format!("commits/{commit}/check-runs"), [("check_name", name), ("filter", "all")]);
             self.api.find(&path, &query, "/check_runs", |check| check["external_id"] == external_id)
         };
-        let earlier = match self.ledger.unfinished().checks.into_iter().find(|check| check.is(commit, name)) {
+        let earlier = match self.job_record.unfinished().checks.into_iter().find(|check| check.is(commit, name)) {
             Some(OpenCheck { id: Some(id), .. }) => return Ok(id),
             Some(_) => {
                 self.api.retry.repeat(look).or_else(|fault| if fault.may_pass() { Err(fault) } else { Ok(None) })?
             }
             None => {
                 let check = OpenCheck { commit: commit.clone(), name: name.to_owned(), id: None, verdict: None };
-                self.ledger.note(|left| left.checks.push(check));
+                self.job_record.note(|left| left.checks.push(check));
                 None
             }
         };
@@ -93,10 +93,16 @@ impl<'a> Checks<'a> {
         let create = || self.api.retry.once(|| self.api.send(Method::POST, "check-runs", Some(&body)), look);
         let id = earlier.map_or_else(create, Ok)?["id"].as_u64();
         self.update(commit, name, |check| check.id = id);
-        id.ok_or_else(|| Fault::no_reply(&std::io::Error::other("it names no check run")))
+        id.ok_or_else(|| ApiError::no_reply(&std::io::Error::other("it names no check run")))
     }
 
-    fn complete(&self, id: u64, verdict: &Verdict, findings: &[&Finding], sent: &mut usize) -> Result<(), Fault> {
+    fn complete(
+        &self,
+        id: u64,
+        verdict: &CheckVerdict,
+        findings: &[&Finding],
+        sent: &mut usize,
+    ) -> Result<(), ApiError> {
         let path = format!("check-runs/{id}");
         let output = json!({"title": title(&verdict.title), "summary": markdown::cut(&verdict.summary, TEXT_BYTES)});
         let ending = json!({"status": "completed", "conclusion": verdict.conclusion, "output": output});
@@ -125,15 +131,15 @@ impl<'a> Checks<'a> {
     }
 
     fn update(&self, commit: &CommitId, name: &str, change: impl FnOnce(&mut OpenCheck)) {
-        self.ledger.note(|left| left.checks.iter_mut().find(|check| check.is(commit, name)).map_or((), change));
+        self.job_record.note(|left| left.checks.iter_mut().find(|check| check.is(commit, name)).map_or((), change));
     }
 
-    fn complain(&self, name: &str, fault: &Fault) {
+    fn complain(&self, name: &str, fault: &ApiError) {
         if !fault.is_denial() {
             return runner::warn(&format!("cannot write the check `{name}`: {fault}"));
         }
         self.may_write.set(false);
-        self.ledger.note(|left| left.checks.retain(|check| check.id.is_some()));
+        self.job_record.note(|left| left.checks.retain(|check| check.id.is_some()));
         runner::warn_of(with_hint(
             format!("cannot write checks ({fault}), so the verdict is only this job's"),
             "give the job `checks: write`; for forks and Dependabot, GitHub keeps the token read-only",
@@ -148,13 +154,13 @@ impl OpenCheck {
 }
 
 fn title(text: &str) -> String {
-    let line = harmless(&headline(text, TITLE_BYTES));
+    let line = sanitize(&headline(text, TITLE_BYTES));
     line[..line.floor_char_boundary(TITLE_BYTES)].to_owned()
 }
 
 fn annotation(finding: &Finding) -> Value {
     let line = finding.line.unwrap_or(1).max(1);
-    let message = harmless(if finding.message.trim().is_empty() { "no message" } else { &finding.message });
+    let message = sanitize(if finding.message.trim().is_empty() { "no message" } else { &finding.message });
     let mut annotation = json!({
         "path": finding.path, "start_line": line, "end_line": line, "annotation_level": finding.level,
         "message": message[..message.floor_char_boundary(64_000)],

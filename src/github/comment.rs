@@ -3,8 +3,8 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use super::api::Api;
-use super::retry::Fault;
+use super::api::GitHubApi;
+use super::retry::ApiError;
 use super::runner;
 use crate::report::markdown;
 
@@ -12,7 +12,7 @@ use crate::report::markdown;
 pub const BODY_BYTES: usize = 65_536;
 
 /// `name` keeps the comments of a monorepo's projects apart.
-pub fn update(api: &Api, number: u64, name: &str, text: &str) {
+pub fn update(api: &GitHubApi, number: u64, name: &str, text: &str) {
     let marker = format!("<!-- {} -->\n", super::api::encode(name));
     let body = json!({"body": markdown::cut(&format!("{marker}{text}"), BODY_BYTES)});
     match write(api, number, &marker, &body) {
@@ -22,7 +22,7 @@ pub fn update(api: &Api, number: u64, name: &str, text: &str) {
     }
 }
 
-fn write(api: &Api, number: u64, marker: &str, body: &Value) -> Result<Value, Fault> {
+fn write(api: &GitHubApi, number: u64, marker: &str, body: &Value) -> Result<Value, ApiError> {
     let path = format!("issues/{number}/comments");
     let look = || {
         let is_marked = |comment: &Value| comment["body"].as_str().is_some_and(|body| body.starts_with(marker));
@@ -36,7 +36,7 @@ fn write(api: &Api, number: u64, marker: &str, body: &Value) -> Result<Value, Fa
 }
 
 /// Anyone can paste the marker, and could then edit the report that is put in their comment.
-fn could_be_ours(api: &Api, author: &Value) -> bool {
+fn could_be_ours(api: &GitHubApi, author: &Value) -> bool {
     let is_person = author["type"] != "Bot" && author["login"].as_str().is_some_and(|login| !login.ends_with("[bot]"));
     !is_person || api.send(Method::GET, "/user", None).is_ok_and(|user| user["login"] == author["login"])
 }

@@ -4,16 +4,16 @@ use anyhow::{Context as _, Result, anyhow};
 use http::Method;
 use serde_json::json;
 
-use super::api::Api;
+use super::api::GitHubApi;
 use super::comment::BODY_BYTES;
 use super::context::Context;
 use super::inputs::Deliver;
 use super::remote::Remote;
-use super::retry::Fault;
+use super::retry::ApiError;
 use crate::base::{describe, with_hint};
 use crate::event::{Landing, RunState};
 use crate::report::markdown;
-use crate::report::text::{harmless, headline};
+use crate::report::text::{headline, sanitize};
 
 /// What git or GitHub says, and what to do about it. The first that matches counts.
 const PUSH_REFUSALS: [(&[&str], &str); 5] = [
@@ -54,8 +54,8 @@ pub struct Delivery {
     pub refusal: Option<String>,
 }
 
-pub struct Courier<'a> {
-    pub api: &'a Api,
+pub struct Deliverer<'a> {
+    pub api: &'a GitHubApi,
     pub context: &'a Context,
     pub remote: &'a Remote,
     pub mode: Deliver,
@@ -63,7 +63,7 @@ pub struct Courier<'a> {
     pub onto: Option<&'a str>,
 }
 
-impl Courier<'_> {
+impl Deliverer<'_> {
     /// Checks before the run that a result would have somewhere to go.
     pub fn destination(&self) -> Result<Option<&str>> {
         if matches!(self.mode, Deliver::None | Deliver::Branch) {
@@ -106,7 +106,7 @@ impl Courier<'_> {
     fn open_pull_request(&self, summary: &RunState, head: &str, base: &str, report: &str) -> Result<Option<String>> {
         let plan = &summary.run.plan;
         let subject = plan.goal.as_ref().or(plan.description.as_ref()).unwrap_or(&plan.name);
-        let title = format!("paraph: {}", harmless(&headline(subject, 60)));
+        let title = format!("paraph: {}", sanitize(&headline(subject, 60)));
         let body = json!({"title": title, "head": head, "base": base, "body": markdown::cut(report, BODY_BYTES)});
         let owner = self.context.repository.split('/').next().unwrap_or_default();
         let look = || {
@@ -134,7 +134,7 @@ fn explain_push(error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-fn explain_pull_request(fault: &Fault, branch: &str) -> anyhow::Error {
+fn explain_pull_request(fault: &ApiError, branch: &str) -> anyhow::Error {
     let help = if fault.message.contains("not permitted to create") {
         "turn on \"Allow GitHub Actions to create and approve pull requests\" under Settings > Actions > General"
     } else if fault.is_denial() {

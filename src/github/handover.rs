@@ -7,11 +7,11 @@ use anyhow::{Context as _, Result, ensure};
 use globset::Glob;
 use serde_json::Value;
 
-use super::api::Api;
+use super::api::GitHubApi;
 use super::artifact::{Artifact, Artifacts};
 use super::context::Context;
 use super::inputs::{Inputs, Stage};
-use super::ledger::Ledger;
+use super::job_record::JobRecord;
 use super::runner;
 use crate::base::with_hint;
 use crate::event::Shard;
@@ -29,13 +29,13 @@ pub fn artifact_name(inputs: &Inputs, context: &Context, run_id: &str) -> String
 }
 
 /// Uploads the evidence, if that is still to do. If it fails, the evidence is on the runner alone.
-pub fn upload(api: &Api, ledger: &Ledger) -> Option<Artifact> {
-    let (name, evidence) = (ledger.unfinished().upload?, ledger.evidence());
+pub fn upload(api: &GitHubApi, job_record: &JobRecord) -> Option<Artifact> {
+    let (name, evidence) = (job_record.unfinished().upload?, job_record.evidence());
     let service = Artifacts::connect(api);
     let is_worth_repeating = service.is_ok();
     let uploaded = service.and_then(|service| service.upload(&evidence, &name));
     if uploaded.is_ok() || !is_worth_repeating {
-        ledger.note(|left| left.upload = None);
+        job_record.note(|left| left.upload = None);
     }
     match &uploaded {
         Ok(artifact) => runner::say("artifact", &artifact.name),
@@ -48,7 +48,7 @@ pub fn upload(api: &Api, ledger: &Ledger) -> Option<Artifact> {
 }
 
 /// Each entry is a path, or else a name or pattern of this workflow run's artifacts.
-pub fn gather(entries: &[String], context: &Context, api: &Api, ledger: &Ledger) -> Result<Vec<PathBuf>> {
+pub fn gather(entries: &[String], context: &Context, api: &GitHubApi, job_record: &JobRecord) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in entries {
         let path = context.workspace.join(entry);
@@ -66,7 +66,8 @@ pub fn gather(entries: &[String], context: &Context, api: &Api, ledger: &Ledger)
                 with_hint("this workflow run has no such artifact", "see whether the job that makes it failed")
             );
             for artifact in artifacts {
-                let zip = ledger.directory.join(format!("{}-{}.zip", found.len(), super::api::encode(&artifact.name)));
+                let zip =
+                    job_record.directory.join(format!("{}-{}.zip", found.len(), super::api::encode(&artifact.name)));
                 service.download(&artifact, &zip)?;
                 found.push(zip);
             }
@@ -85,7 +86,7 @@ fn evidence_in(path: PathBuf) -> Vec<PathBuf> {
 }
 
 /// Whoever let this run into a protected environment, or else whoever started the job.
-pub fn approver(context: &Context, api: &Api) -> String {
+pub fn approver(context: &Context, api: &GitHubApi) -> String {
     let reviews = context.workflow_run.as_ref().and_then(|run| api.get(&format!("actions/runs/{run}/approvals")).ok());
     let approved = reviews.iter().filter_map(Value::as_array).flatten().filter(|review| review["state"] == "approved");
     let reviewers: BTreeSet<&str> = approved.filter_map(|review| review["user"]["login"].as_str()).collect();

@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
 
-use super::api::Api;
-use super::checks::Checks;
+use super::api::GitHubApi;
+use super::checks::CheckRuns;
 use super::context::Context;
-use super::delivery::Courier;
+use super::delivery::Deliverer;
 use super::inputs::{self, Inputs, Stage};
-use super::ledger::Ledger;
+use super::job_record::JobRecord;
 use super::remote::Remote;
-use super::task::{Finder, Task};
-use super::trigger::{self, Target, Trigger};
-use super::verdict::{Conclusion, Verdict};
+use super::task::{JobTask, TaskFinder};
+use super::trigger::{self, RunTarget, Trigger};
+use super::verdict::{CheckVerdict, Conclusion};
 use super::{handover, runner};
 use crate::base::{describe, help_line, with_hint};
 use crate::engine::{self, Document, LoadedPolicy, Mode, Rejection, RunRequest, publish};
@@ -23,17 +23,17 @@ use crate::evidence::{Blobs, RECEIPT};
 use crate::git::Checkout;
 use crate::plan::{Backend, Manifest, Plan, Policy, Problems};
 use crate::process::{Halt, Halted, variable};
-use crate::report::text::{harmless, headline};
+use crate::report::text::{headline, sanitize};
 use crate::report::{markdown, terminal};
 use crate::schedule;
 
 pub struct Job<'a> {
     pub context: &'a Context,
     pub inputs: &'a Inputs,
-    pub target: &'a Target,
-    pub api: &'a Api,
-    pub ledger: &'a Ledger,
-    pub checks: Checks<'a>,
+    pub target: &'a RunTarget,
+    pub api: &'a GitHubApi,
+    pub job_record: &'a JobRecord,
+    pub checks: CheckRuns<'a>,
     /// The name of the run's check.
     pub name: String,
     checkout: Checkout,
@@ -48,7 +48,7 @@ pub fn main(halt: &Halt) -> u8 {
 
 fn begin(halt: &Halt) -> Result<u8> {
     let (context, inputs) = (Context::read()?, Inputs::read()?);
-    let api = Api::new(&context)?;
+    let api = GitHubApi::new(&context)?;
     let target = match trigger::read(&context, &api)? {
         Trigger::Run(target) => target,
         Trigger::Ignore(why) => {
@@ -59,7 +59,7 @@ fn begin(halt: &Halt) -> Result<u8> {
     };
     let checkout = Checkout::at(&context.workspace.join(&inputs.working_directory))
         .context("paraph needs the repository: run actions/checkout first, and check `working-directory`")?;
-    let ledger = Ledger::create(&context.temp)?;
+    let job_record = JobRecord::create(&context.temp)?;
     let job = Job {
         head: target.head.clone().map_or_else(|| checkout.head().map(|head| head.commit), Ok)?,
         name: if checkout.directory.is_empty() {
@@ -67,12 +67,12 @@ fn begin(halt: &Halt) -> Result<u8> {
         } else {
             format!("paraph ({})", checkout.directory)
         },
-        checks: Checks::new(&api, &context, &ledger, inputs.concludes()),
+        checks: CheckRuns::new(&api, &context, &job_record, inputs.concludes()),
         context: &context,
         inputs: &inputs,
         target: &target,
         api: &api,
-        ledger: &ledger,
+        job_record: &job_record,
         checkout,
         halt,
     };
@@ -80,10 +80,10 @@ fn begin(halt: &Halt) -> Result<u8> {
     Ok(job.carry_out().unwrap_or_else(|error| {
         let (code, verdict) = give_up(&error);
         job.checks.close(&job.head, &job.name, &verdict);
-        job.checks.close_the_rest(&Verdict { findings: Vec::new(), ..verdict.clone() });
+        job.checks.close_the_rest(&CheckVerdict { findings: Vec::new(), ..verdict.clone() });
         job.comment(&verdict.summary);
         // A run that could not be sealed has begun, so this is not bad input.
-        if ledger.evidence().exists() && !ledger.evidence().join(RECEIPT).exists() { 1 } else { code }
+        if job_record.evidence().exists() && !job_record.evidence().join(RECEIPT).exists() { 1 } else { code }
     }))
 }
 
@@ -96,9 +96,9 @@ impl Job<'_> {
         let (inputs, remote) = (self.inputs, Remote::of(&self.checkout, self.context, self.halt)?);
         let request = self.request(&remote)?;
         let (signer, onto) = (request.signer.clone(), self.target.branch.as_deref());
-        let courier = Courier { api: self.api, context: self.context, remote: &remote, mode: inputs.deliver, onto };
+        let deliverer = Deliverer { api: self.api, context: self.context, remote: &remote, mode: inputs.deliver, onto };
         if inputs.concludes() && (request.manifest.is_some() || request.goal.is_some()) {
-            courier.destination()?;
+            deliverer.destination()?;
         }
         ensure!(
             !(inputs.stage == Stage::Plan || inputs.shard.is_some())
@@ -110,14 +110,14 @@ impl Job<'_> {
             )
         );
         let expect_upload = |run_id: &str| {
-            self.ledger.note(|left| left.upload = Some(handover::artifact_name(inputs, self.context, run_id)));
+            self.job_record.note(|left| left.upload = Some(handover::artifact_name(inputs, self.context, run_id)));
         };
         match inputs.stage {
             Stage::Plan => return self.plan(&request).map(|()| 0),
             Stage::Publish => {
                 let sealed = publish::publish(&request, self.halt)?;
                 expect_upload(&sealed.state.run.run_id);
-                return Ok(self.conclude(&sealed, &signer, &courier, None));
+                return Ok(self.conclude(&sealed, &signer, &deliverer, None));
             }
             Stage::All | Stage::Run | Stage::Recheck => {}
         }
@@ -145,12 +145,12 @@ impl Job<'_> {
         let sealed = checked.run(&|event, summary| {
             runner::log(&(terminal::folded_output(event, &blobs) + &terminal::progress(event, summary, runner::STYLE)));
         })?;
-        Ok(self.conclude(&sealed, &signer, &courier, lost.as_deref()))
+        Ok(self.conclude(&sealed, &signer, &deliverer, lost.as_deref()))
     }
 
     fn request(&self, remote: &Remote) -> Result<RunRequest> {
         let (inputs, target, checkout) = (self.inputs, self.target, &self.checkout);
-        let signer = self.ledger.signer()?;
+        let signer = self.job_record.signer()?;
         let head = remote.revision(&self.head)?;
         let mut policy =
             LoadedPolicy::from_commit(checkout, &remote.revision(target.policy.as_ref().unwrap_or(&self.head))?)?;
@@ -165,8 +165,9 @@ impl Job<'_> {
                 base
             })
         });
-        let finder = Finder { context: self.context, checkout, remote, head: &head, merge_base: merge_base.as_ref() };
-        let Task { manifest, goal, delivered, gates_only } = finder.find(inputs, target)?;
+        let finder =
+            TaskFinder { context: self.context, checkout, remote, head: &head, merge_base: merge_base.as_ref() };
+        let JobTask { manifest, goal, delivered, gates_only } = finder.find(inputs, target)?;
 
         // With no work to take over there is nothing to resume or approve, though still something to publish.
         let has_work = !gates_only && !delivered;
@@ -189,8 +190,13 @@ impl Job<'_> {
             manifest,
             goal,
             mode,
-            out: Some(self.ledger.evidence()),
-            resume: handover::gather(if resumes { &inputs.resume } else { &[] }, self.context, self.api, self.ledger)?,
+            out: Some(self.job_record.evidence()),
+            resume: handover::gather(
+                if resumes { &inputs.resume } else { &[] },
+                self.context,
+                self.api,
+                self.job_record,
+            )?,
             resume_digests: if resumes { inputs.resume_digests.clone() } else { Vec::new() },
             shard: inputs.shard,
             approvals: approve.into_iter().map(|node| AdvanceApproval { node, by: approver.clone() }).collect(),
@@ -242,13 +248,13 @@ impl Job<'_> {
         runner::set_output("matrix", json!({"shard": shards}));
         runner::set_output("status", "planned");
         runner::add_summary(&markdown::plan(&plan, &shards));
-        self.ledger.forget_key();
+        self.job_record.forget_key();
         Ok(())
     }
 }
 
 /// Says why there is no sealed run. Returns the exit code, and what the checks are to say.
-fn give_up(error: &anyhow::Error) -> (u8, Verdict) {
+fn give_up(error: &anyhow::Error) -> (u8, CheckVerdict) {
     let problems = error.downcast_ref::<Problems>().into_iter().flat_map(|problems| &problems.0);
     let findings: Vec<Finding> = problems
         .map(|problem| {
@@ -262,7 +268,7 @@ fn give_up(error: &anyhow::Error) -> (u8, Verdict) {
         runner::say("error", &text);
         runner::tell(Level::Failure, &text);
     } else {
-        runner::log(&format!("{}\n", harmless(&text)));
+        runner::log(&format!("{}\n", sanitize(&text)));
     }
     let title = headline(&findings.first().map_or(text.clone(), Finding::to_string), 200);
     let (code, conclusion, status) = if error.is::<Halted>() {
@@ -273,5 +279,5 @@ fn give_up(error: &anyhow::Error) -> (u8, Verdict) {
     let summary = format!("### paraph could not run\n\n{}", markdown::fenced(&text));
     runner::set_output("status", status);
     runner::add_summary(&summary);
-    (code, Verdict { conclusion, title, summary, findings })
+    (code, CheckVerdict { conclusion, title, summary, findings })
 }

@@ -9,7 +9,7 @@ mod delivery;
 mod handover;
 mod inputs;
 mod job;
-mod ledger;
+mod job_record;
 mod post;
 mod remote;
 mod results;

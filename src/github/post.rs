@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::api::Api;
-use super::checks::Checks;
+use super::api::GitHubApi;
+use super::checks::CheckRuns;
 use super::context::Context;
-use super::ledger::Ledger;
-use super::verdict::{Conclusion, Verdict};
+use super::job_record::JobRecord;
+use super::verdict::{CheckVerdict, Conclusion};
 use super::{handover, results, runner};
 use crate::base::describe;
 use crate::engine;
@@ -16,19 +16,19 @@ use crate::report::markdown;
 const TITLE: &str = "The job was cut short";
 
 pub fn post() -> Result<()> {
-    let Some(ledger) = Ledger::reopen() else { return Ok(()) };
-    let (context, evidence) = (Context::read()?, ledger.evidence());
-    let api = Api::new(&context)?;
+    let Some(job_record) = JobRecord::reopen() else { return Ok(()) };
+    let (context, evidence) = (Context::read()?, job_record.evidence());
+    let api = GitHubApi::new(&context)?;
     let seal = || {
-        let signer = ledger.signer()?;
+        let signer = job_record.signer()?;
         anyhow::Ok((engine::seal_late(&evidence, &signer)?, signer))
     };
     let is_unsealed = evidence.join(LOG).exists() && !evidence.join(RECEIPT).exists();
     let sealed = is_unsealed.then(seal).and_then(|sealed| {
         sealed.inspect_err(|error| runner::warn(&format!("cannot seal the run: {}", describe(error)))).ok()
     });
-    ledger.forget_key();
-    let artifact = evidence.join(LOG).exists().then(|| handover::upload(&api, &ledger)).flatten();
+    job_record.forget_key();
+    let artifact = evidence.join(LOG).exists().then(|| handover::upload(&api, &job_record)).flatten();
 
     let report = sealed.map(|(sealed, signer)| {
         runner::say("sealed", &format!("run {} as interrupted", sealed.state.run.run_id));
@@ -36,7 +36,7 @@ pub fn post() -> Result<()> {
         markdown::report(&format!("paraph: {TITLE}"), &[], &sealed.state, &provenance)
     });
     report.iter().for_each(|report| runner::add_summary(report));
-    Checks::new(&api, &context, &ledger, true).close_the_rest(&Verdict {
+    CheckRuns::new(&api, &context, &job_record, true).close_the_rest(&CheckVerdict {
         conclusion: Conclusion::Cancelled,
         title: TITLE.to_owned(),
         summary: report.unwrap_or_else(|| format!("See [the workflow run]({}).", context.run_url())),

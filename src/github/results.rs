@@ -2,9 +2,9 @@
 
 use super::artifact::Artifact;
 use super::context::Context;
-use super::delivery::{Courier, Delivery};
+use super::delivery::{Deliverer, Delivery};
 use super::job::Job;
-use super::verdict::{self, Conclusion, Verdict};
+use super::verdict::{self, CheckVerdict, Conclusion};
 use super::{comment, handover, runner};
 use crate::engine::Sealed;
 use crate::event::{Level, Revision, RunState, RunStatus};
@@ -14,7 +14,7 @@ use crate::report::{terminal, text};
 
 impl Job<'_> {
     /// Returns the job's exit code. The upload goes first: whatever else fails, the receipt is safe.
-    pub fn conclude(&self, sealed: &Sealed, signer: &Signer, courier: &Courier, objection: Option<&str>) -> u8 {
+    pub fn conclude(&self, sealed: &Sealed, signer: &Signer, deliverer: &Deliverer, objection: Option<&str>) -> u8 {
         let summary = &sealed.state;
         let provenance = self.hand_over(sealed, signer);
 
@@ -25,7 +25,7 @@ impl Job<'_> {
         };
         let landed = summary.landed.as_ref().filter(|_| may_deliver);
         let delivery =
-            landed.map(|landed| courier.deliver(summary, landed, &of_result(&[]).summary)).unwrap_or_default();
+            landed.map(|landed| deliverer.deliver(summary, landed, &of_result(&[]).summary)).unwrap_or_default();
         runner::set_output("pull-request-url", delivery.pull_request_url.as_deref().unwrap_or_default());
         delivery.branch.iter().for_each(|branch| runner::say("delivered", &format!("to the branch {branch}")));
 
@@ -62,10 +62,10 @@ impl Job<'_> {
 
     /// Uploads the evidence of a sealed run, and sets the step's outputs.
     pub fn hand_over(&self, sealed: &Sealed, signer: &Signer) -> Provenance {
-        self.ledger.forget_key();
+        self.job_record.forget_key();
         runner::log(&format!("\n{}", terminal::recap(&sealed.state, &sealed.evidence, runner::STYLE)));
         sealed.warnings.iter().for_each(|warning| runner::warn(warning));
-        let artifact = handover::upload(self.api, self.ledger);
+        let artifact = handover::upload(self.api, self.job_record);
         let provenance = provenance(sealed, signer, artifact.as_ref(), self.context);
         set_outputs(sealed, &provenance);
         provenance
@@ -78,9 +78,9 @@ impl Job<'_> {
         notes: &[String],
         summary: &RunState,
         provenance: &Provenance,
-    ) -> Verdict {
+    ) -> CheckVerdict {
         let heading = format!("{}: {title}", self.name);
-        Verdict {
+        CheckVerdict {
             conclusion,
             title,
             summary: markdown::report(&heading, notes, summary, provenance),
@@ -89,7 +89,7 @@ impl Job<'_> {
     }
 
     /// The run's own check goes last, so that whoever waits for it finds the others complete.
-    fn close_checks(&self, summary: &RunState, revision: &Revision, verdict: &Verdict) {
+    fn close_checks(&self, summary: &RunState, revision: &Revision, verdict: &CheckVerdict) {
         for gate in &summary.run.gates {
             self.checks.close(
                 &revision.commit,

@@ -20,7 +20,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct Fault {
+pub struct ApiError {
     /// `None` when no reply came.
     pub status: Option<StatusCode>,
     pub message: String,
@@ -28,7 +28,7 @@ pub struct Fault {
     wait: Option<Duration>,
 }
 
-impl Fault {
+impl ApiError {
     pub fn no_reply(error: &(dyn std::error::Error + 'static)) -> Self {
         // The outer errors repeat the URL, which may be signed.
         let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
@@ -81,7 +81,7 @@ pub struct Retry {
 
 impl Retry {
     /// For a request that does no harm when it arrives twice.
-    pub fn repeat<T>(&self, mut send: impl FnMut() -> Result<T, Fault>) -> Result<T, Fault> {
+    pub fn repeat<T>(&self, mut send: impl FnMut() -> Result<T, ApiError>) -> Result<T, ApiError> {
         let most = if self.outage.get() { TRIES_IN_AN_OUTAGE } else { TRIES };
         let mut tries = 0;
         loop {
@@ -99,9 +99,9 @@ impl Retry {
     /// For a write. After a reply that leaves its effect in doubt, `look` is asked before it is sent again.
     pub fn once<T>(
         &self,
-        send: impl Fn() -> Result<T, Fault>,
-        look: impl Fn() -> Result<Option<T>, Fault>,
-    ) -> Result<T, Fault> {
+        send: impl Fn() -> Result<T, ApiError>,
+        look: impl Fn() -> Result<Option<T>, ApiError>,
+    ) -> Result<T, ApiError> {
         let mut in_doubt = false;
         self.repeat(|| {
             match in_doubt.then(&look) {
@@ -115,7 +115,7 @@ impl Retry {
 }
 
 /// False if there is no time for it. A cancelled job has only seconds, and `post` takes up what is left.
-fn pause(length: Duration, fault: &Fault) -> bool {
+fn pause(length: Duration, fault: &ApiError) -> bool {
     if length > LONGEST_PAUSE {
         return false;
     }

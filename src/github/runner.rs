@@ -9,7 +9,7 @@ use crate::process::printer::{self, Target};
 use crate::process::variable;
 use crate::report::markdown;
 use crate::report::terminal::{Style, Tone};
-use crate::report::text::harmless;
+use crate::report::text::sanitize;
 
 pub const STYLE: Style = Style { colour: false };
 /// Whoever can write one of these steers the steps that follow.
@@ -46,7 +46,7 @@ pub fn annotate(finding: &Finding) {
 
 fn command(finding: &Finding) -> String {
     let data = |text: &str| {
-        harmless(&text[..text.floor_char_boundary(MESSAGE_BYTES)]).replace('%', "%25").replace('\n', "%0A")
+        sanitize(&text[..text.floor_char_boundary(MESSAGE_BYTES)]).replace('%', "%25").replace('\n', "%0A")
     };
     let name = match finding.level {
         Level::Failure => "error",

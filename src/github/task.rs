@@ -6,7 +6,7 @@ use super::context::Context;
 use super::inputs::Inputs;
 use super::remote::Remote;
 use super::runner;
-use super::trigger::Target;
+use super::trigger::RunTarget;
 use crate::base::with_hint;
 use crate::engine::Document;
 use crate::event::{CommitId, Revision};
@@ -16,7 +16,7 @@ use crate::plan::Manifest;
 const TASKS: &str = ".paraph/tasks";
 
 #[derive(Default)]
-pub struct Task {
+pub struct JobTask {
     pub manifest: Option<Document>,
     pub goal: Option<String>,
     /// Its commits are already in the history of the head.
@@ -25,7 +25,7 @@ pub struct Task {
     pub gates_only: bool,
 }
 
-pub struct Finder<'a> {
+pub struct TaskFinder<'a> {
     pub context: &'a Context,
     pub checkout: &'a Checkout,
     pub remote: &'a Remote,
@@ -33,11 +33,11 @@ pub struct Finder<'a> {
     pub merge_base: Option<&'a Revision>,
 }
 
-impl Finder<'_> {
-    pub fn find(&self, inputs: &Inputs, target: &Target) -> Result<Task> {
+impl TaskFinder<'_> {
+    pub fn find(&self, inputs: &Inputs, target: &RunTarget) -> Result<JobTask> {
         let gates_only = |why: &str| {
             runner::say("gates only", why);
-            Ok(Task { gates_only: true, ..Task::default() })
+            Ok(JobTask { gates_only: true, ..JobTask::default() })
         };
         if let Some(outsider) = target.outsider {
             return gates_only(&format!("no task is taken from {outsider}"));
@@ -52,7 +52,8 @@ impl Finder<'_> {
             (None, _) => None,
         };
         let goal = target.goal.clone().filter(|_| self.context.event == "issue_comment");
-        let task = Task { manifest, goal: goal.or(inputs.goal.clone()).or(target.goal.clone()), ..Task::default() };
+        let task =
+            JobTask { manifest, goal: goal.or(inputs.goal.clone()).or(target.goal.clone()), ..JobTask::default() };
         if !target.follows_a_push {
             return Ok(task);
         }
@@ -64,7 +65,7 @@ impl Finder<'_> {
                     "skipped",
                     &format!("{} has been delivered; only `done_when` and the gates run", document.name),
                 );
-                return Ok(Task { delivered: true, ..task });
+                return Ok(JobTask { delivered: true, ..task });
             }
         }
         // A task file comes only from a person. Anything else would answer each delivery with the next.

@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result, bail};
 use serde_json::Value;
 
-use super::api::{Api, encode};
+use super::api::{GitHubApi, encode};
 use super::context::Context;
 use crate::base::with_hint;
 use crate::event::CommitId;
@@ -13,13 +13,13 @@ const COMMAND: &str = "/paraph";
 const DEPENDABOT: &str = "dependabot[bot]";
 
 pub enum Trigger {
-    Run(Box<Target>),
+    Run(Box<RunTarget>),
     /// With the reason.
     Ignore(String),
 }
 
 #[derive(Default)]
-pub struct Target {
+pub struct RunTarget {
     /// `None` for the checkout's HEAD.
     pub head: Option<CommitId>,
     /// The branch that has the head at its tip.
@@ -40,7 +40,7 @@ pub struct Target {
     pub job_is_on_head: bool,
 }
 
-pub fn read(context: &Context, api: &Api) -> Result<Trigger> {
+pub fn read(context: &Context, api: &GitHubApi) -> Result<Trigger> {
     let payload = payload()?;
     let target = match context.event.as_str() {
         "pull_request_target" => bail!(with_hint(
@@ -51,20 +51,29 @@ pub fn read(context: &Context, api: &Api) -> Result<Trigger> {
         "pull_request" | "pull_request_review" | "pull_request_review_comment" => {
             let mut target = pull_request(&payload["pull_request"], context)?;
             target.pull_request = target.pull_request.or(payload["number"].as_u64());
-            Target { thread: target.pull_request, follows_a_push: true, job_is_on_head: true, ..target }
+            RunTarget { thread: target.pull_request, follows_a_push: true, job_is_on_head: true, ..target }
         }
         "merge_group" => {
             let base = commit(&payload["merge_group"], "/base_sha")?;
             let head = Some(commit(&payload["merge_group"], "/head_sha")?);
-            Target { head, policy: Some(base.clone()), base: Some(base), job_is_on_head: true, ..Target::default() }
+            RunTarget {
+                head,
+                policy: Some(base.clone()),
+                base: Some(base),
+                job_is_on_head: true,
+                ..RunTarget::default()
+            }
         }
         "workflow_run" => workflow_run(&payload, context)?,
         "push" if payload["deleted"] == true => return Ok(Trigger::Ignore("the push deleted its branch".to_owned())),
-        "push" => Target { follows_a_push: true, job_is_on_head: true, ..own_commit()? },
-        _ => Target { goal: text(&payload["inputs"]["goal"]), ..own_commit()? },
+        "push" => RunTarget { follows_a_push: true, job_is_on_head: true, ..own_commit()? },
+        _ => RunTarget { goal: text(&payload["inputs"]["goal"]), ..own_commit()? },
     };
     let by_dependabot = context.actor.as_deref() == Some(DEPENDABOT) && target.follows_a_push;
-    Ok(Trigger::Run(Box::new(Target { outsider: target.outsider.or(by_dependabot.then_some("Dependabot")), ..target })))
+    Ok(Trigger::Run(Box::new(RunTarget {
+        outsider: target.outsider.or(by_dependabot.then_some("Dependabot")),
+        ..target
+    })))
 }
 
 fn payload() -> Result<Value> {
@@ -74,16 +83,16 @@ fn payload() -> Result<Value> {
 }
 
 /// The commit that the workflow itself runs on.
-fn own_commit() -> Result<Target> {
+fn own_commit() -> Result<RunTarget> {
     let head =
         variable("GITHUB_SHA").map(|sha| commit(&sha.into(), "").context("GITHUB_SHA is not usable")).transpose()?;
     let branch = variable("GITHUB_REF").and_then(|name| name.strip_prefix("refs/heads/").map(str::to_owned));
-    Ok(Target { head, branch, ..Target::default() })
+    Ok(RunTarget { head, branch, ..RunTarget::default() })
 }
 
-fn pull_request(pull: &Value, context: &Context) -> Result<Target> {
+fn pull_request(pull: &Value, context: &Context) -> Result<RunTarget> {
     let (head, base) = (commit(pull, "/head/sha")?, commit(pull, "/base/sha")?);
-    Ok(Target {
+    Ok(RunTarget {
         head: Some(head),
         branch: text(&pull["head"]["ref"]),
         policy: Some(base.clone()),
@@ -91,20 +100,20 @@ fn pull_request(pull: &Value, context: &Context) -> Result<Target> {
         pull_request: pull["number"].as_u64(),
         thread: pull["number"].as_u64(),
         outsider: outsider(pull["head"].get("repo"), &pull["user"], context),
-        ..Target::default()
+        ..RunTarget::default()
     })
 }
 
 /// For events that start from the default branch. Anyone who can push can aim a pull request at a branch with a
 /// policy of their own, so only the default branch's is taken.
-fn ruled_by_default_branch(target: Target, pull: &Value, payload: &Value) -> Result<Target> {
+fn ruled_by_default_branch(target: RunTarget, pull: &Value, payload: &Value) -> Result<RunTarget> {
     let default = payload["repository"]["default_branch"].as_str();
     let aims_elsewhere = default.zip(pull["base"]["ref"].as_str()).is_some_and(|(default, base)| default != base);
     let policy = target.policy.clone().filter(|_| !aims_elsewhere).or(own_commit()?.head);
-    Ok(Target { policy: Some(policy.context("GITHUB_SHA is not set")?), ..target })
+    Ok(RunTarget { policy: Some(policy.context("GITHUB_SHA is not set")?), ..target })
 }
 
-fn workflow_run(payload: &Value, context: &Context) -> Result<Target> {
+fn workflow_run(payload: &Value, context: &Context) -> Result<RunTarget> {
     let run = &payload["workflow_run"];
     let outsider = outsider(run.get("head_repository"), &run["actor"], context);
     // The list also holds pull requests in forks that take this branch as their head.
@@ -114,7 +123,7 @@ fn workflow_run(payload: &Value, context: &Context) -> Result<Target> {
     };
     let pull = run["pull_requests"].as_array().into_iter().flatten().find(is_here).unwrap_or(&Value::Null);
     let base = commit(pull, "/base/sha").ok();
-    let target = Target {
+    let target = RunTarget {
         head: Some(commit(run, "/head_sha")?),
         branch: text(&run["head_branch"]),
         policy: base.clone(),
@@ -124,12 +133,12 @@ fn workflow_run(payload: &Value, context: &Context) -> Result<Target> {
         thread: pull["number"].as_u64(),
         outsider,
         follows_a_push: true,
-        ..Target::default()
+        ..RunTarget::default()
     };
     ruled_by_default_branch(target, pull, payload)
 }
 
-fn comment(payload: &Value, context: &Context, api: &Api) -> Result<Trigger> {
+fn comment(payload: &Value, context: &Context, api: &GitHubApi) -> Result<Trigger> {
     let (author, body) = (&payload["comment"]["user"], payload["comment"]["body"].as_str().unwrap_or_default().trim());
     let (first_word, goal) = body.split_once(char::is_whitespace).unwrap_or((body, ""));
     let is_new = payload["action"].as_str().is_none_or(|action| action == "created");
@@ -155,10 +164,13 @@ fn comment(payload: &Value, context: &Context, api: &Api) -> Result<Trigger> {
         if pull["state"] == "closed" {
             return Ok(Trigger::Ignore(format!("pull request {number} is closed")));
         }
-        Target { pull_request: Some(number), ..ruled_by_default_branch(pull_request(&pull, context)?, &pull, payload)? }
+        RunTarget {
+            pull_request: Some(number),
+            ..ruled_by_default_branch(pull_request(&pull, context)?, &pull, payload)?
+        }
     };
     let goal = text(&goal.replace("\r\n", "\n").into());
-    Ok(Trigger::Run(Box::new(Target { thread: Some(number), goal, ..target })))
+    Ok(Trigger::Run(Box::new(RunTarget { thread: Some(number), goal, ..target })))
 }
 
 /// `repository` is where the head lives. It is null once a fork has been deleted.

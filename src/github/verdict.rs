@@ -8,7 +8,7 @@ use crate::report::markdown;
 use crate::report::text::{self, NOTHING_CHECKED};
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Verdict {
+pub struct CheckVerdict {
     pub conclusion: Conclusion,
     pub title: String,
     /// In Markdown.
@@ -69,16 +69,16 @@ pub fn of_result(summary: &RunState) -> (Conclusion, String) {
     (Conclusion::Success, format!("Passed {}: {}", text::count(summary.run.gates.len(), "gate"), text::tally(summary)))
 }
 
-pub fn of_gate(summary: &RunState, tree: &TreeId, name: &str) -> Verdict {
+pub fn of_gate(summary: &RunState, tree: &TreeId, name: &str) -> CheckVerdict {
     match summary.round_on(tree).and_then(|round| round.gates.iter().find(|gate| gate.gate == name)) {
-        Some(gate) => Verdict {
+        Some(gate) => CheckVerdict {
             conclusion: if gate.lets_through() { Conclusion::Success } else { Conclusion::Failure },
             title: format!("{}: {}", text::gate_word(gate), gate.proof),
             summary: markdown::gate(gate, tree),
             findings: gate.findings.clone(),
         },
         // Not `skipped`, which GitHub counts as a pass.
-        None => Verdict {
+        None => CheckVerdict {
             conclusion: if summary.status == RunStatus::Waiting {
                 Conclusion::ActionRequired
             } else {

@@ -74,20 +74,20 @@ pub struct AgentTask {
     pub role: String,
     pub prompt: String,
     #[serde(flatten)]
-    pub ladder: Ladder,
+    pub escalation: Escalation,
 }
 
 /// Which program and model take each attempt. The last entry of a list repeats.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Ladder {
+pub struct Escalation {
     pub cli: Vec<String>,
     pub model: Vec<String>,
     pub effort: Option<String>,
 }
 
-/// One rung of a [`Ladder`].
+/// One rung of a [`Escalation`].
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Choice<'a> {
+pub struct AgentChoice<'a> {
     pub cli: &'a str,
     pub model: Option<&'a str>,
     pub effort: Option<&'a str>,
@@ -168,7 +168,7 @@ impl Node {
             Some(role) => Task::Agent(AgentTask {
                 role: role.to_lowercase(),
                 prompt: written.prompt.as_deref().unwrap_or_default().replace("{goal}", goal.unwrap_or_default()),
-                ladder: Ladder::of_role(policy.role(role), policy).overridden_by(written),
+                escalation: Escalation::of_role(policy.role(role), policy).overridden_by(written),
             }),
         };
         let is_agent = matches!(task, Task::Agent(_));
@@ -238,7 +238,7 @@ impl Node {
     }
 }
 
-impl Ladder {
+impl Escalation {
     pub fn of_role(role: Option<&Role>, policy: &Policy) -> Self {
         let role = role.cloned().unwrap_or_default();
         let cli = if role.cli.is_empty() { vec![policy.default_cli().to_owned()] } else { role.cli.to_vec() };
@@ -256,11 +256,11 @@ impl Ladder {
         Self { effort: node.effort.clone().or(self.effort), ..self }
     }
 
-    pub fn at(&self, attempt: u32) -> Choice<'_> {
+    pub fn at(&self, attempt: u32) -> AgentChoice<'_> {
         fn rung(list: &[String], attempt: u32) -> Option<&str> {
             list.get(attempt.saturating_sub(1) as usize).or(list.last()).map(String::as_str)
         }
         let cli = rung(&self.cli, attempt).unwrap_or_default();
-        Choice { cli, model: rung(&self.model, attempt), effort: self.effort.as_deref() }
+        AgentChoice { cli, model: rung(&self.model, attempt), effort: self.effort.as_deref() }
     }
 }

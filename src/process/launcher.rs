@@ -24,24 +24,24 @@ pub struct Launcher {
 
 /// Where a child runs, and all that it is given.
 #[derive(Debug, Clone, Default)]
-pub struct Place {
+pub struct ChildSettings {
     pub directory: PathBuf,
     pub home: PathBuf,
     pub temp: PathBuf,
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
     pub env: BTreeMap<String, String>,
-    pub door: Option<Door>,
+    pub proxy_socket: Option<ProxySocket>,
 }
 
 /// The one way out of a sandbox that has no network: a loopback port inside, which leads to a Unix socket outside.
 #[derive(Debug, Clone)]
-pub struct Door {
+pub struct ProxySocket {
     pub port: u16,
     pub socket: PathBuf,
 }
 
-impl Place {
+impl ChildSettings {
     pub fn set(&mut self, name: &str, value: impl ToString) {
         self.env.insert(name.to_owned(), value.to_string());
     }
@@ -55,7 +55,7 @@ impl Place {
 
 /// A finished child. Its output is masked.
 #[derive(Debug, Clone)]
-pub struct Ran {
+pub struct ChildResult {
     pub exit: Exit,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
@@ -72,8 +72,8 @@ impl Launcher {
         Self { sandbox, secrets, halt, inherited: environment::inherited(policy_env) }
     }
 
-    pub fn shell(&self, script: &str, place: &Place, timeout: Duration) -> Result<Ran> {
-        self.run(Self::shell_argv(script), Vec::new(), place, timeout, &|| false)
+    pub fn shell(&self, script: &str, settings: &ChildSettings, timeout: Duration) -> Result<ChildResult> {
+        self.run(Self::shell_argv(script), Vec::new(), settings, timeout, &|| false)
     }
 
     pub fn shell_argv(script: &str) -> Vec<String> {
@@ -84,29 +84,29 @@ impl Launcher {
         &self,
         argv: Vec<String>,
         stdin: Vec<u8>,
-        place: &Place,
+        settings: &ChildSettings,
         timeout: Duration,
         stop: &dyn Fn() -> bool,
-    ) -> Result<Ran> {
-        let mut command = Command::new(argv, &place.directory);
+    ) -> Result<ChildResult> {
+        let mut command = Command::new(argv, &settings.directory);
         command.env = self.inherited.clone();
-        let own = [("HOME", &place.home), ("TMPDIR", &place.temp), ("PWD", &place.directory)];
+        let own = [("HOME", &settings.home), ("TMPDIR", &settings.temp), ("PWD", &settings.directory)];
         command.env.extend(own.map(|(name, path)| (name.to_owned(), path.display().to_string())));
-        command.env.extend(place.env.clone());
+        command.env.extend(settings.env.clone());
         let command = Command { stdin, timeout: Some(timeout), keep_ends: Some(KEEP_ENDS), ..command };
-        let finished = self.sandbox.confine(command, place).run(&self.halt, stop)?;
+        let finished = self.sandbox.confine(command, settings).run(&self.halt, stop)?;
         let (stdout, stderr) = (self.secrets.mask_stream(&finished.stdout), self.secrets.mask_stream(&finished.stderr));
         let unmasked_stdout = if finished.stdout.dropped == 0 { finished.stdout.head } else { stdout.clone() };
         let mut ran =
-            Ran { exit: finished.exit, stdout, stderr, unmasked_stdout, elapsed: finished.elapsed, hint: None };
+            ChildResult { exit: finished.exit, stdout, stderr, unmasked_stdout, elapsed: finished.elapsed, hint: None };
         if !ran.exit.is_success() {
-            ran.hint = self.sandbox.explain_denial(&ran.last_words(), place);
+            ran.hint = self.sandbox.explain_denial(&ran.output_tail(), settings);
         }
         Ok(ran)
     }
 }
 
-impl Ran {
+impl ChildResult {
     /// For a child that was not let start, or whose output is lost.
     pub fn stopped() -> Self {
         Self {
@@ -126,7 +126,7 @@ impl Ran {
     }
 
     /// The end of each stream, where the cause of a failure usually is.
-    pub fn last_words(&self) -> String {
+    pub fn output_tail(&self) -> String {
         let ending = |stream: &[u8]| {
             let text = plain_text(&stream[stream.len().saturating_sub(4000)..]);
             let lines: Vec<&str> = text.trim_end().lines().collect();
@@ -146,7 +146,7 @@ impl Ran {
         let reason = if self.exit == Exit::TimedOut && reason == Reason::Exit { Reason::Timeout } else { reason };
         (!self.exit.is_success()).then(|| {
             Failure::new(reason, format!("{what} {}", self.exit))
-                .with_detail(self.last_words())
+                .with_detail(self.output_tail())
                 .with_hint(self.hint.clone())
         })
     }

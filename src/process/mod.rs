@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use descriptors::{fit_jobs_to_descriptor_limit, raise_descriptor_limit};
 pub use environment::{find_program, in_ci, variable};
 pub use halt::{Halt, Halted};
-pub use launcher::{Door, Launcher, Place, Ran, without_colour};
+pub use launcher::{ChildResult, ChildSettings, Launcher, ProxySocket, without_colour};
 pub use sandbox::Sandbox;
 pub use secrets::{Secrets, is_placeholder_key};
 pub use warden::{WARDEN_ARGUMENT, serve_as_warden};
@@ -38,11 +38,11 @@ pub struct Command {
     pub timeout: Option<Duration>,
     /// Keep only this many bytes from each end of each stream.
     keep_ends: Option<usize>,
-    landlock: Option<sandbox::Rules>,
+    landlock: Option<sandbox::LandlockRules>,
 }
 
 #[derive(Debug)]
-pub struct Finished {
+pub struct ProcessResult {
     pub exit: Exit,
     pub stdout: capture::Stream,
     pub stderr: capture::Stream,
@@ -57,7 +57,7 @@ impl Command {
     /// Runs to the end. When it returns, the process and everything that it started are gone.
     ///
     /// `stop` is asked now and then, and ends the process early. A [`Halt`] does too, and gives [`Halted`].
-    pub fn run(&self, halt: &Halt, stop: &dyn Fn() -> bool) -> Result<Finished> {
+    pub fn run(&self, halt: &Halt, stop: &dyn Fn() -> bool) -> Result<ProcessResult> {
         halt.check()?;
         let finished = warden::run(self, &|| halt.is_set() || stop());
         halt.check()?;

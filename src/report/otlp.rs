@@ -76,7 +76,8 @@ impl Trace {
         for spans::Span { start, end, activity } in spans::spans(entries) {
             let (node, name, facts, error) = match activity {
                 Activity::Attempt { node, number, outcome } => {
-                    let agent = state.planned(node).and_then(|node| node.agent()).map(|agent| agent.ladder.at(number));
+                    let agent =
+                        state.planned(node).and_then(|node| node.agent()).map(|agent| agent.escalation.at(number));
                     let facts = json!({
                         "paraph.node": node, "paraph.attempt": number, "paraph.cli": agent.map(|agent| agent.cli),
                         "gen_ai.request.model": agent.and_then(|agent| agent.model),

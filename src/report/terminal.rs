@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use super::text::{self, count, harmless, headline};
+use super::text::{self, count, headline, sanitize};
 use crate::base::help_line;
 use crate::event::{
     Event, Fact, Failure, Finding, Level, NodeStatus, Note, Order, Reason, Review, Round, RoundKind, RunState,
@@ -47,7 +47,7 @@ impl Style {
 
     /// A word in the margin, then text.
     pub fn line(self, tone: Tone, word: &str, text: &str) -> String {
-        format!("{} {}\n", self.paint(tone, &format!("{word:>11}")), harmless(text).replace('\n', "\n            "))
+        format!("{} {}\n", self.paint(tone, &format!("{word:>11}")), sanitize(text).replace('\n', "\n            "))
     }
 
     fn quote<'a>(self, lines: impl Iterator<Item = &'a str>) -> String {
@@ -57,7 +57,7 @@ impl Style {
                     "{:>12}{} {}\n",
                     "",
                     self.paint(Tone::Plain, "│"),
-                    harmless(&line[..line.floor_char_boundary(300)])
+                    sanitize(&line[..line.floor_char_boundary(300)])
                 )
             })
             .collect()
@@ -83,7 +83,7 @@ pub fn progress(event: &Event, state: &RunState, style: Style) -> String {
             let node = state.planned(&attempt.node);
             let mut notes: Vec<String> = node
                 .and_then(|node| node.agent())
-                .map(|agent| agent.ladder.at(attempt.attempt).cli.to_owned())
+                .map(|agent| agent.escalation.at(attempt.attempt).cli.to_owned())
                 .into_iter()
                 .collect();
             notes.extend((attempt.attempt > 1).then(|| format!("attempt {}", attempt.attempt)));

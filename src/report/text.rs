@@ -31,7 +31,7 @@ pub fn step_total(state: &RunState, kind: StepKind) -> Option<String> {
 }
 
 /// Safe for a terminal and for a runner's log, which takes `::` at the start of a line and `##[` anywhere as a command.
-pub fn harmless(text: &str) -> String {
+pub fn sanitize(text: &str) -> String {
     let visible = |letter: char| match letter {
         '\n' | '\t' => letter,
         '\r' | '\u{85}' | '\u{2028}' | '\u{2029}' => ' ',

@@ -6,7 +6,7 @@ use crate::event::{Change, Failure, Fault, TreeId};
 use crate::plan::NodeId;
 
 /// What combining needs from git and from the gates.
-pub trait Bench {
+pub trait Combiner {
     type Error;
 
     fn apply(&self, onto: &TreeId, change: &Change) -> Result<Result<TreeId, Failure>, Self::Error>;
@@ -26,13 +26,13 @@ pub struct Combined<'a> {
 }
 
 /// Unless `complete`, a deferred change with no gated one on top is applied but not judged: its time is yet to come.
-pub fn combine<'a, B: Bench>(
-    bench: &B,
+pub fn combine<'a, B: Combiner>(
+    combiner: &B,
     start: &TreeId,
     changes: &'a [Change],
     complete: bool,
 ) -> Result<Result<Combined<'a>, Fault>, B::Error> {
-    let (applied, conflict) = apply(bench, start, changes.iter())?;
+    let (applied, conflict) = apply(combiner, start, changes.iter())?;
     // A change before the conflict may be at fault too, and it comes first.
     let units = units(&changes[..applied.len()], complete && conflict.is_none());
     let judge = |count: usize| -> Result<Result<Steps<'a>, Failure>, B::Error> {
@@ -40,14 +40,14 @@ pub fn combine<'a, B: Bench>(
             applied.clone()
         } else {
             let chosen: HashSet<&NodeId> = members(&units[..count]).collect();
-            match apply(bench, start, changes.iter().filter(|change| chosen.contains(&change.node)))? {
+            match apply(combiner, start, changes.iter().filter(|change| chosen.contains(&change.node)))? {
                 (_, Some(conflict)) => return Ok(Err(conflict)),
                 (steps, None) => steps,
             }
         };
         let Some((_, tree)) = steps.last() else { return Ok(Ok(steps)) };
         let members: Vec<&Change> = steps.iter().map(|(change, _)| *change).collect();
-        let refusal = bench.refusal(tree, &members)?;
+        let refusal = combiner.refusal(tree, &members)?;
         Ok(refusal.map_or(Ok(steps), Err))
     };
 
@@ -76,14 +76,14 @@ pub fn combine<'a, B: Bench>(
 type Applied<'a> = (Steps<'a>, Option<Failure>);
 
 /// Stops at the first conflict.
-fn apply<'a, B: Bench>(
-    bench: &B,
+fn apply<'a, B: Combiner>(
+    combiner: &B,
     start: &TreeId,
     changes: impl Iterator<Item = &'a Change>,
 ) -> Result<Applied<'a>, B::Error> {
     let mut steps: Steps = Vec::new();
     for change in changes {
-        match bench.apply(steps.last().map_or(start, |(_, tree)| tree), change)? {
+        match combiner.apply(steps.last().map_or(start, |(_, tree)| tree), change)? {
             Ok(tree) => steps.push((change, tree)),
             Err(conflict) => return Ok((steps, Some(conflict))),
         }

@@ -15,10 +15,10 @@ mod tests;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-pub use combine::{Bench, Combined, combine};
+pub use combine::{Combined, Combiner, combine};
 pub use resume::carry_over;
 pub use shard::shards;
-use state::{Lineage, NodeState, NodeStep, Phase};
+use state::{Lineage, NodePhase, NodeState, NodeStep};
 
 use crate::event::{
     Attempt, Change, Combination, Fact, Failure, Fault, NodeStatus, Offer, Order, Reason, RunStart, RunStatus, TreeId,
@@ -33,7 +33,7 @@ pub struct Scheduler {
     graph: Graph,
     offers: HashMap<(usize, TreeId), Offer>,
     nodes: Vec<NodeState>,
-    stage: Stage,
+    phase: RunPhase,
     /// Nodes whose dependencies have all ended, not yet looked at.
     released: Vec<usize>,
     /// What waits for a slot, in plan order.
@@ -49,7 +49,7 @@ pub struct Scheduler {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Stage {
+enum RunPhase {
     Baseline,
     Nodes,
     Result,
@@ -73,7 +73,7 @@ impl Scheduler {
         let mut scheduler = Self {
             offers: offers.collect(),
             released: (0..nodes.len()).rev().filter(|node| nodes[*node].unmet == 0).collect(),
-            stage: if needs_baseline { Stage::Baseline } else { Stage::Nodes },
+            phase: if needs_baseline { RunPhase::Baseline } else { RunPhase::Nodes },
             orders: needs_baseline.then_some(Order::BaselineStarted).into_iter().collect(),
             queue: BTreeMap::new(),
             busy_slots: 0,
@@ -97,12 +97,12 @@ impl Scheduler {
     /// Takes in one fact, and returns what is to happen next.
     pub fn apply(&mut self, fact: &Fact) -> Vec<Order> {
         match fact {
-            _ if self.stage == Stage::Finished => {}
-            Fact::BaselineTaken { error } if self.stage == Stage::Baseline => {
+            _ if self.phase == RunPhase::Finished => {}
+            Fact::BaselineTaken { error } if self.phase == RunPhase::Baseline => {
                 self.broken_baseline.clone_from(error);
-                self.stage = Stage::Nodes;
+                self.phase = RunPhase::Nodes;
             }
-            Fact::Combined { node: None, outcome } if self.stage == Stage::Result => match outcome {
+            Fact::Combined { node: None, outcome } if self.phase == RunPhase::Result => match outcome {
                 Combination::Fault(fault) => self.send_back(fault.clone()),
                 Combination::Tree(_) => self.finish(true),
                 Combination::Red => self.finish(false),
@@ -112,7 +112,7 @@ impl Scheduler {
             | Fact::ApprovalAnswered { node, .. }
             | Fact::AttemptFinished { node, .. } => self.take_answer(node, fact),
             Fact::BudgetSpent => self.budget_spent = true,
-            Fact::Stopping { .. } => self.stage = Stage::Stopping,
+            Fact::Stopping { .. } => self.phase = RunPhase::Stopping,
             Fact::Stopped => {
                 self.end_the_rest(NodeStatus::Cancelled);
                 self.close(RunStatus::Interrupted);
@@ -123,7 +123,7 @@ impl Scheduler {
     }
 
     fn advance(&mut self) -> Vec<Order> {
-        while self.stage == Stage::Nodes {
+        while self.phase == RunPhase::Nodes {
             if let Some(node) = self.released.pop() {
                 self.consider(node);
             } else if let Some((node, step)) = self.next_that_fits() {
@@ -133,7 +133,7 @@ impl Scheduler {
             } else if let Some((_, fault)) = self.stalled.first_key_value() {
                 self.send_back(fault.clone());
             } else {
-                self.stage = Stage::Result;
+                self.phase = RunPhase::Result;
                 let changes = self.changes(0..self.nodes.len());
                 self.orders.push(Order::CombineStarted { node: None, changes, complete: !self.awaits_approval() });
             }
@@ -145,12 +145,13 @@ impl Scheduler {
     fn consider(&mut self, index: usize) {
         let run = Arc::clone(&self.run);
         let node = &run.plan.nodes[index];
-        let went_wrong =
-            |need: &&usize| matches!(self.nodes[**need].phase, Phase::Ended(NodeStatus::Failed | NodeStatus::Blocked));
+        let went_wrong = |need: &&usize| {
+            matches!(self.nodes[**need].phase, NodePhase::Ended(NodeStatus::Failed | NodeStatus::Blocked))
+        };
         let wrong: Vec<usize> = self.graph.dependencies[index].iter().filter(went_wrong).copied().collect();
         let blocked = wrong
             .iter()
-            .any(|need| self.nodes[*need].phase == Phase::Ended(NodeStatus::Blocked) || self.fails_the_run(*need));
+            .any(|need| self.nodes[*need].phase == NodePhase::Ended(NodeStatus::Blocked) || self.fails_the_run(*need));
 
         if !self.nodes[index].in_shard {
             self.end(index, NodeStatus::Skipped, None);
@@ -178,7 +179,7 @@ impl Scheduler {
             (NodeStep::Approval, node.interactive && self.nodes[index].approved != self.nodes[index].input.tree),
         ];
         let next = needed.into_iter().find(|(step, needed)| *needed && Some(*step) > done);
-        self.nodes[index].phase = Phase::Queued;
+        self.nodes[index].phase = NodePhase::Queued;
         self.queue.insert(index, next.map_or(NodeStep::Attempt, |(step, _)| step));
     }
 
@@ -212,7 +213,7 @@ impl Scheduler {
                 None => Order::AttemptStarted(self.next_attempt(index, input)),
             },
         };
-        self.nodes[index].phase = Phase::Asked(step);
+        self.nodes[index].phase = NodePhase::Asked(step);
         self.busy_slots += self.slots_for(index, step);
         self.unanswered += 1;
         self.orders.push(order);
@@ -250,10 +251,10 @@ impl Scheduler {
 
     fn take_answer(&mut self, node: &str, answer: &Fact) {
         let Some(index) = self.graph.index_of(node) else { return };
-        let Phase::Asked(step) = self.nodes[index].phase else { return };
+        let NodePhase::Asked(step) = self.nodes[index].phase else { return };
         self.busy_slots -= self.slots_for(index, step);
         self.unanswered -= 1;
-        self.nodes[index].phase = Phase::Parked;
+        self.nodes[index].phase = NodePhase::Parked;
         match answer {
             Fact::Combined { outcome: Combination::Tree(tree), .. } => {
                 self.nodes[index].input.tree = Some(tree.clone());
@@ -305,7 +306,7 @@ impl Scheduler {
             }
             None => self.lineage_of(self.graph.dependencies[index].iter()),
         };
-        self.nodes[index].phase = Phase::Ended(status);
+        self.nodes[index].phase = NodePhase::Ended(status);
         self.nodes[index].last_failure.clone_from(&failure);
         self.orders.push(Order::NodeEnded { node: self.run.plan.nodes[index].id.clone(), status, failure });
         for &follower in self.graph.dependents[index].iter().rev() {
@@ -339,7 +340,7 @@ impl Scheduler {
     }
 
     fn close(&mut self, status: RunStatus) {
-        self.stage = Stage::Finished;
+        self.phase = RunPhase::Finished;
         self.orders.push(Order::RunFinished { status });
     }
 
@@ -349,7 +350,7 @@ impl Scheduler {
     }
 
     fn fails_the_run(&self, index: usize) -> bool {
-        self.nodes[index].phase == Phase::Ended(NodeStatus::Failed) && !self.node(index).allow_failure
+        self.nodes[index].phase == NodePhase::Ended(NodeStatus::Failed) && !self.node(index).allow_failure
     }
 
     fn node(&self, index: usize) -> &Node {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::state::{Lineage, Phase};
-use super::{Scheduler, Stage};
+use super::state::{Lineage, NodePhase};
+use super::{RunPhase, Scheduler};
 use crate::event::{Failure, Fault, NodeStatus, Order, Reason};
 
 impl Scheduler {
@@ -13,7 +13,7 @@ impl Scheduler {
         else {
             return self.finish(false);
         };
-        self.stage = Stage::Nodes;
+        self.phase = RunPhase::Nodes;
         let affected = self.built_on(culprit);
         let retry = self.nodes[culprit].attempts < self.nodes[culprit].allowed
             && !self.lost_its_sequel(culprit, &fault, &affected);
@@ -66,8 +66,9 @@ impl Scheduler {
 
     /// Tests written first are red because the code that was to follow failed. Writing them again cannot help.
     fn lost_its_sequel(&self, culprit: usize, fault: &Fault, followers: &BTreeSet<usize>) -> bool {
-        let failed_change =
-            |index: &usize| self.node(*index).changes() && self.nodes[*index].phase == Phase::Ended(NodeStatus::Failed);
+        let failed_change = |index: &usize| {
+            self.node(*index).changes() && self.nodes[*index].phase == NodePhase::Ended(NodeStatus::Failed)
+        };
         self.node(culprit).defer_gates
             && fault.failure.reason != Reason::Conflict
             && followers.iter().any(failed_change)
@@ -88,7 +89,7 @@ impl Scheduler {
                 state.grant_another_attempt();
             }
         }
-        state.phase = Phase::Pending;
+        state.phase = NodePhase::Pending;
         state.input = Lineage::default();
         state.accepted = None;
         let has_run = !std::mem::replace(&mut state.clean, true);

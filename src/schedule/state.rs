@@ -7,7 +7,7 @@ use crate::event::{Failure, NodeStatus, TreeId};
 use crate::plan::Node;
 
 pub struct NodeState {
-    pub phase: Phase,
+    pub phase: NodePhase,
     pub in_shard: bool,
     /// Dependencies, and members of `onto`, that have not ended.
     pub unmet: usize,
@@ -33,7 +33,7 @@ pub struct NodeState {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Phase {
+pub enum NodePhase {
     /// Waits for its dependencies.
     Pending,
     /// Waits for a slot.
@@ -57,7 +57,7 @@ pub enum NodeStep {
 impl NodeState {
     pub fn new(node: &Node, dependencies: usize, in_shard: bool) -> Self {
         Self {
-            phase: Phase::Pending,
+            phase: NodePhase::Pending,
             in_shard,
             unmet: dependencies,
             onto: BTreeSet::new(),
@@ -77,7 +77,7 @@ impl NodeState {
     }
 
     pub fn has_ended(&self) -> bool {
-        matches!(self.phase, Phase::Ended(_))
+        matches!(self.phase, NodePhase::Ended(_))
     }
 
     /// For when the last attempt was lost through no fault of its own.

@@ -78,7 +78,7 @@ impl World {
     }
 }
 
-impl Bench for World {
+impl Combiner for World {
     type Error = Infallible;
 
     fn apply(&self, onto: &TreeId, change: &Change) -> Result<Result<TreeId, Failure>, Infallible> {

@@ -16,7 +16,7 @@ pub use worktrees::{LentWorktree, Worktrees};
 use crate::event::{Note, Recorder, Step, StepResult};
 use crate::git::Store;
 use crate::plan::Policy;
-use crate::process::{Launcher, Place, Ran};
+use crate::process::{ChildResult, ChildSettings, Launcher};
 
 /// What everything that runs a child needs.
 #[derive(Clone, Copy)]
@@ -29,9 +29,15 @@ pub struct Tools<'a> {
 
 impl Tools<'_> {
     /// Runs a step's script, and records its start, its end and its output.
-    pub fn run_step(&self, step: Step, script: &str, place: &Place, timeout: Duration) -> Result<Ran> {
+    pub fn run_step(
+        &self,
+        step: Step,
+        script: &str,
+        settings: &ChildSettings,
+        timeout: Duration,
+    ) -> Result<ChildResult> {
         self.recorder.record(Note::StepStarted(step.clone()))?;
-        let ran = self.launcher.shell(script, place, timeout)?;
+        let ran = self.launcher.shell(script, settings, timeout)?;
         let log = self.recorder.keep(ran.text().as_bytes())?;
         let millis = ran.elapsed.as_millis() as u64;
         self.recorder.record(Note::StepFinished(StepResult { step, exit: ran.exit, millis, log }))?;

@@ -13,9 +13,9 @@ use crate::plan::DEFAULT_TIMEOUT_SECONDS;
 pub fn set_up(tools: Tools, worktree: &mut Worktree, owner: &StepOwner) -> Result<(), Stop> {
     let Some(script) = &tools.policy.setup else { return Ok(()) };
     let step = Step { kind: StepKind::Setup, owner: owner.clone(), tree: worktree.tree.clone() };
-    let place = worktree.place().granted(&tools.policy.secrets);
+    let settings = worktree.child_settings().granted(&tools.policy.secrets);
     let timeout = Duration::from_secs(DEFAULT_TIMEOUT_SECONDS.into());
-    tools.run_step(step, script, &place, timeout)?.check("setup", Reason::CouldNotRun)?;
+    tools.run_step(step, script, &settings, timeout)?.check("setup", Reason::CouldNotRun)?;
 
     if let Some(path) = worktree.modified()?.first() {
         let advice =

@@ -1,6 +1,6 @@
 //! aider. It prints prose, and exits 0 whatever happened.
 
-use crate::agent::adapter::{Adapter, Report, Route, Setup, Transcript};
+use crate::agent::adapter::{Adapter, ProgramReport, Route, Setup, Transcript};
 use crate::event::Usage;
 
 pub const ADAPTER: Adapter = Adapter {
@@ -47,7 +47,7 @@ pub const ADAPTER: Adapter = Adapter {
 
 /// Each reply of the model ends with a line such as
 /// `Tokens: 1.2k sent, 50 received. Cost: $0.0032 message, $0.0032 session.`
-fn read(transcript: &Transcript) -> Report {
+fn read(transcript: &Transcript) -> ProgramReport {
     let lines: Vec<&str> = transcript.text.lines().map(str::trim_end).collect();
     let is_bill = |line: &&str| line.starts_with("Tokens: ") && line.contains(" received.");
     let banner = lines.iter().position(|line| line.starts_with("Aider v"));
@@ -62,7 +62,7 @@ fn read(transcript: &Transcript) -> Report {
         Usage::of_whole_input([count(" sent"), count(" received"), count(" cache hit"), count(" cache write")])
     });
     let model = head.iter().find_map(|line| line.strip_prefix("Main model: ").or(line.strip_prefix("Model: ")));
-    Report {
+    ProgramReport {
         answer: last_reply(&transcript.record).unwrap_or(printed).join("\n").trim().to_owned(),
         model: model.and_then(|rest| rest.split(' ').next()).map(str::to_owned),
         tokens: tokens.reduce(|a, b| a + b),
@@ -70,7 +70,7 @@ fn read(transcript: &Transcript) -> Report {
             .iter()
             .filter(|line| is_bill(line) || line.starts_with("Cost: "))
             .find_map(|line| figure(line, " session")),
-        error: after.iter().rfind(|line| line.starts_with("litellm.")).and_then(|line| Report::error(line)),
+        error: after.iter().rfind(|line| line.starts_with("litellm.")).and_then(|line| ProgramReport::error(line)),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Claude Code.
 
 use super::{counts, text};
-use crate::agent::adapter::{Adapter, Report, Route, Setup, Transcript};
+use crate::agent::adapter::{Adapter, ProgramReport, Route, Setup, Transcript};
 use crate::event::{Reason, Usage};
 
 pub const ADAPTER: Adapter = Adapter {
@@ -40,7 +40,7 @@ pub const ADAPTER: Adapter = Adapter {
     read,
 };
 
-fn read(transcript: &Transcript) -> Report {
+fn read(transcript: &Transcript) -> ProgramReport {
     let result = transcript.last("result");
     // The top-level usage misses the last request of a call that was cut short.
     let models = || result["modelUsage"].as_object().into_iter().flatten();
@@ -49,14 +49,14 @@ fn read(transcript: &Transcript) -> Report {
     let by_model = models().filter_map(|(_, usage)| counts(usage, names)).map(Usage::of_tokens).reduce(|a, b| a + b);
     let is_guess = models().any(|(_, usage)| usage["costBasis"] == "unknown");
     let message = text(result.get("result").unwrap_or(&result["errors"][0]));
-    Report {
+    ProgramReport {
         answer: text(&result["result"]),
         model: models().next().map(|(model, _)| model.clone()),
         tokens: by_model.or_else(|| counts(&result["usage"], total).map(Usage::of_tokens)),
         cost_usd: result["total_cost_usd"].as_f64().filter(|_| !is_guess),
         error: match result["subtype"].as_str() {
             Some("error_max_budget_usd") => Some((Reason::Budget, message)),
-            _ => Report::error(&message).filter(|_| result["is_error"] == true),
+            _ => ProgramReport::error(&message).filter(|_| result["is_error"] == true),
         },
     }
 }

@@ -1,7 +1,7 @@
 //! OpenAI's Codex.
 
 use super::{counts, text};
-use crate::agent::adapter::{Adapter, Report, Route, Setup, Transcript};
+use crate::agent::adapter::{Adapter, ProgramReport, Route, Setup, Transcript};
 use crate::event::Usage;
 
 pub const ADAPTER: Adapter = Adapter {
@@ -36,14 +36,14 @@ pub const ADAPTER: Adapter = Adapter {
     read,
 };
 
-fn read(transcript: &Transcript) -> Report {
+fn read(transcript: &Transcript) -> ProgramReport {
     let message = transcript.all("item.completed").rfind(|event| event["item"]["type"] == "agent_message");
     let names = ["input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"];
-    Report {
+    ProgramReport {
         answer: message.map(|event| text(&event["item"]["text"])).unwrap_or_default(),
         tokens: counts(&transcript.last("turn.completed")["usage"], names).map(Usage::of_whole_input),
         // Its other errors are retries and warnings.
-        error: transcript.last("turn.failed")["error"]["message"].as_str().and_then(Report::error),
-        ..Report::default()
+        error: transcript.last("turn.failed")["error"]["message"].as_str().and_then(ProgramReport::error),
+        ..ProgramReport::default()
     }
 }

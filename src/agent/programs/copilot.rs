@@ -1,7 +1,7 @@
 //! GitHub Copilot CLI.
 
 use super::{counts, text};
-use crate::agent::adapter::{Adapter, Report, Route, Setup, Transcript};
+use crate::agent::adapter::{Adapter, ProgramReport, Route, Setup, Transcript};
 use crate::agent::proxy::Api;
 use crate::event::Usage;
 
@@ -33,18 +33,18 @@ pub const ADAPTER: Adapter = Adapter {
     read,
 };
 
-fn read(transcript: &Transcript) -> Report {
+fn read(transcript: &Transcript) -> ProgramReport {
     let message = &transcript.last("assistant.message")["data"];
     let usage: serde_json::Value = serde_json::from_str(&transcript.record).unwrap_or_default();
     let models = usage["modelMetrics"].as_object().into_iter().flatten();
     let names = ["inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens"];
     let tokens = models.filter_map(|(_, model)| counts(&model["usage"], names)).map(Usage::of_whole_input);
     let error = transcript.last("session.error")["data"]["message"].as_str();
-    Report {
+    ProgramReport {
         answer: text(&message["content"]),
         model: message["model"].as_str().map(str::to_owned),
         tokens: tokens.reduce(|a, b| a + b),
         cost_usd: None,
-        error: error.filter(|_| transcript.last("result")["exitCode"] != 0).and_then(Report::error),
+        error: error.filter(|_| transcript.last("result")["exitCode"] != 0).and_then(ProgramReport::error),
     }
 }

@@ -1,7 +1,7 @@
 //! Gemini CLI.
 
 use super::{counts, text};
-use crate::agent::adapter::{Adapter, Report, Route, Setup, Transcript};
+use crate::agent::adapter::{Adapter, ProgramReport, Route, Setup, Transcript};
 use crate::event::Usage;
 
 /// Its settings, with one way to authenticate.
@@ -37,16 +37,16 @@ pub const ADAPTER: Adapter = Adapter {
     read,
 };
 
-fn read(transcript: &Transcript) -> Report {
+fn read(transcript: &Transcript) -> ProgramReport {
     let result = transcript.last("result");
     let last_turn = transcript.events.rsplit(|event| event["type"] == "tool_result").next().unwrap_or_default();
     let pieces = last_turn.iter().filter(|event| event["type"] == "message" && event["role"] == "assistant");
     let models = result["stats"]["models"].as_object().filter(|models| models.len() == 1);
-    Report {
+    ProgramReport {
         answer: pieces.map(|event| text(&event["content"])).collect(),
         model: models.and_then(|models| models.keys().next().cloned()),
         tokens: counts(&result["stats"], ["input_tokens", "output_tokens", "cached", ""]).map(Usage::of_whole_input),
         cost_usd: None,
-        error: Report::error(&text(&result["error"]["message"])).filter(|_| result["status"] == "error"),
+        error: ProgramReport::error(&text(&result["error"]["message"])).filter(|_| result["status"] == "error"),
     }
 }

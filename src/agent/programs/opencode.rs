@@ -1,7 +1,7 @@
 //! opencode. Its models are named `provider/model`.
 
 use super::{counts, text};
-use crate::agent::adapter::{Adapter, Report, Route, Setup, Transcript};
+use crate::agent::adapter::{Adapter, ProgramReport, Route, Setup, Transcript};
 use crate::event::Usage;
 
 pub const ADAPTER: Adapter = Adapter {
@@ -54,7 +54,7 @@ pub const ADAPTER: Adapter = Adapter {
     read,
 };
 
-fn read(transcript: &Transcript) -> Report {
+fn read(transcript: &Transcript) -> ProgramReport {
     let steps = || transcript.all("step_finish").map(|event| &event["part"]);
     let tokens = steps().filter_map(|step| {
         let reasoning = Usage::of_tokens([0, step["tokens"]["reasoning"].as_u64().unwrap_or(0), 0, 0]);
@@ -63,12 +63,12 @@ fn read(transcript: &Transcript) -> Report {
     let error = &transcript.last("error")["error"];
     let status = error["data"]["statusCode"].as_u64().map(|status| format!("{status} ")).unwrap_or_default();
     let message = format!("{status}{}", text(error["data"].get("message").unwrap_or(&error["name"])));
-    Report {
+    ProgramReport {
         answer: text(&transcript.last("text")["part"]["text"]),
         model: None,
         tokens: tokens.reduce(|a, b| a + b),
         // It reports 0 for a model whose price it does not know.
         cost_usd: Some(steps().filter_map(|step| step["cost"].as_f64()).sum()).filter(|cost| *cost > 0.0),
-        error: Report::error(&message).filter(|_| !error.is_null()),
+        error: ProgramReport::error(&message).filter(|_| !error.is_null()),
     }
 }

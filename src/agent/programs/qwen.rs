@@ -1,7 +1,7 @@
 //! Qwen Code.
 
 use super::{counts, text};
-use crate::agent::adapter::{Adapter, Report, Route, Setup, Transcript};
+use crate::agent::adapter::{Adapter, ProgramReport, Route, Setup, Transcript};
 use crate::event::Usage;
 
 pub const ADAPTER: Adapter = Adapter {
@@ -26,14 +26,14 @@ pub const ADAPTER: Adapter = Adapter {
     read,
 };
 
-fn read(transcript: &Transcript) -> Report {
+fn read(transcript: &Transcript) -> ProgramReport {
     let result = transcript.last("result");
     let names = ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
-    Report {
+    ProgramReport {
         answer: text(&result["result"]),
         model: transcript.last("assistant")["message"]["model"].as_str().map(str::to_owned),
         tokens: counts(&result["usage"], names).map(Usage::of_whole_input),
         cost_usd: None,
-        error: Report::error(&text(&result["error"]["message"])).filter(|_| result["is_error"] == true),
+        error: ProgramReport::error(&text(&result["error"]["message"])).filter(|_| result["is_error"] == true),
     }
 }

@@ -52,8 +52,8 @@ pub async fn handle(
     {
         let mut traffic = line.traffic();
         traffic.requests += 1;
-        if line.ledger.is_spent() {
-            traffic.failure.get_or_insert_with(|| line.ledger.failure());
+        if line.spending.is_spent() {
+            traffic.failure.get_or_insert_with(|| line.spending.failure());
         }
         if let Some(failure) = &traffic.failure {
             return refusal(StatusCode::PAYMENT_REQUIRED, &failure.message);

@@ -78,8 +78,8 @@ impl Meter {
             totals.cache_write_tokens.saturating_sub(counted.cache_write_tokens),
         ]);
         self.counted = Some(counted + more);
-        let more = self.line.ledger.prices.apply(&self.model, more);
-        self.line.ledger.charge(&self.model, more);
+        let more = self.line.spending.prices.apply(&self.model, more);
+        self.line.spending.charge(&self.model, more);
         let mut traffic = self.line.traffic();
         traffic.usage = traffic.usage + more;
         traffic.model = Some(self.model.clone());
@@ -96,7 +96,7 @@ impl Drop for Meter {
         }
         if self.counted.is_none() {
             let guess = Usage::of_tokens([(self.bytes / BYTES_PER_TOKEN) as u64, 0, 0, 0]);
-            self.line.ledger.charge(&self.model, self.line.ledger.prices.apply(&self.model, guess));
+            self.line.spending.charge(&self.model, self.line.spending.prices.apply(&self.model, guess));
         }
         self.line.traffic().usage.unpriced |= self.counted.is_none() || !self.ended;
     }

@@ -8,21 +8,22 @@ mod meter;
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::extract::DefaultBodyLimit;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
 pub use api::Api;
 
-use super::budget::Ledger;
+use super::budget::Spending;
 use crate::base::with_hint;
 use crate::event::{Failure, Usage};
-use crate::process::Door;
+use crate::process::ProxySocket;
 
 const MOST_REQUEST_BYTES: usize = 64 << 20;
 /// How long a response may still run after its agent has gone, so that its usage is learnt.
@@ -71,7 +72,7 @@ struct Line {
     upstream: Upstream,
     token: String,
     client: reqwest::Client,
-    ledger: Arc<Ledger>,
+    spending: Arc<Spending>,
     traffic: Mutex<Traffic>,
     /// The requests under way. `None` once the session is closed.
     exchanges: Mutex<Option<JoinSet<()>>>,
@@ -85,7 +86,7 @@ impl Proxy {
         Ok(Self { runtime, client: client.connect_timeout(Duration::from_secs(20)).build()? })
     }
 
-    pub fn open(&self, upstream: Upstream, ledger: Arc<Ledger>, with_socket: bool) -> Result<Session<'_>> {
+    pub fn open(&self, upstream: Upstream, spending: Arc<Spending>, with_socket: bool) -> Result<Session<'_>> {
         let mut random = [0; 24];
         getrandom::fill(&mut random).map_err(|error| anyhow::anyhow!("no random numbers: {error}"))?;
         let token = format!("paraph-{}", hex::encode(random));
@@ -93,7 +94,7 @@ impl Proxy {
             upstream,
             token: token.clone(),
             client: self.client.clone(),
-            ledger,
+            spending,
             traffic: Mutex::default(),
             exchanges: Mutex::new(Some(JoinSet::new())),
         });
@@ -109,7 +110,7 @@ impl Proxy {
         let socket_directory = with_socket.then(tempfile::tempdir).transpose()?;
         let (origin, port, runtime) = (format!("http://{address}"), address.port(), &self.runtime);
         let mut session = Session { origin, token, port, socket_directory, line, listeners, runtime };
-        if let Some(Door { socket, .. }) = session.door() {
+        if let Some(ProxySocket { socket, .. }) = session.proxy_socket() {
             let listener = UnixListener::bind(&socket).with_context(|| {
                 with_hint(
                     format!("the model proxy cannot listen on {}", socket.display()),
@@ -123,8 +124,8 @@ impl Proxy {
 }
 
 impl Session<'_> {
-    pub fn door(&self) -> Option<Door> {
-        Some(Door { port: self.port, socket: self.socket_directory.as_ref()?.path().join("proxy") })
+    pub fn proxy_socket(&self) -> Option<ProxySocket> {
+        Some(ProxySocket { port: self.port, socket: self.socket_directory.as_ref()?.path().join("proxy") })
     }
 
     pub fn has_failed(&self) -> bool {
@@ -144,10 +145,10 @@ impl Session<'_> {
 
 impl Line {
     fn traffic(&self) -> MutexGuard<'_, Traffic> {
-        self.traffic.lock().unwrap_or_else(PoisonError::into_inner)
+        self.traffic.lock()
     }
 
     fn exchanges(&self) -> MutexGuard<'_, Option<JoinSet<()>>> {
-        self.exchanges.lock().unwrap_or_else(PoisonError::into_inner)
+        self.exchanges.lock()
     }
 }

@@ -30,7 +30,7 @@ const PROJECT: [(&str, &str); 8] = [
 
 /// See the whole job on a small built-in project
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DemoArgs {
     /// Use this real agent program, with your key and at your cost, in place of the scripted one
     #[arg(long, value_name = "NAME")]
     cli: Option<String>,
@@ -39,7 +39,7 @@ pub struct Args {
     out: Option<PathBuf>,
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: DemoArgs) -> Result<u8> {
     let halt = Halt::on_signals();
     let temporary = tempfile::Builder::new().prefix("paraph-demo-").tempdir()?;
     let home = args.out.clone().unwrap_or_else(|| temporary.path().to_owned());

@@ -18,7 +18,7 @@ use recipes::Recipe;
 
 /// Write a policy, a first manifest and a workflow for this project, and trust it
 #[derive(clap::Args)]
-pub struct Args {
+pub struct InitArgs {
     /// Also write this manifest to .paraph/tasks
     #[arg(long, short)]
     template: Option<Template>,
@@ -50,7 +50,7 @@ impl Template {
     }
 }
 
-pub fn execute(args: Args) -> Result<u8> {
+pub fn execute(args: InitArgs) -> Result<u8> {
     let checkout = project()?;
     let say = |tone, word: &str, text: &str| console::out(&console::out_style().line(tone, word, text));
     let recipes = recipes::detect(&checkout.project());

@@ -184,7 +184,7 @@ fn portable(name: &str, context: &Context) -> String {
         return name.to_owned();
     }
     let mut name = context.locator.without_root(name);
-    for (directory, short) in [(&context.place.temp, "/tmp"), (&context.place.home, "~")] {
+    for (directory, short) in [(&context.settings.temp, "/tmp"), (&context.settings.home, "~")] {
         name = name.replace(directory.to_string_lossy().as_ref(), short);
     }
     name

@@ -24,7 +24,7 @@ pub use stand_in::{Scope, StandIn, Unlisted};
 use super::locate::Locator;
 use crate::event::{Exit, Finding, Level, Recorder};
 use crate::plan::{Digest, Gate};
-use crate::process::{Place, Secrets};
+use crate::process::{ChildSettings, Secrets};
 
 /// What the reports of one try say.
 #[derive(Debug, Clone, Default)]
@@ -73,7 +73,7 @@ impl Contents {
 
 /// What reading needs to know about the try that wrote the reports.
 pub struct Context<'a> {
-    pub place: &'a Place,
+    pub settings: &'a ChildSettings,
     pub exit: Exit,
     pub locator: &'a Locator,
     pub secrets: &'a Secrets,
@@ -98,7 +98,7 @@ enum Format {
 
 /// Reads and stores every report that the gate declares.
 pub fn read(gate: &Gate, context: &Context, recorder: &dyn Recorder) -> Result<Reports> {
-    let directory = &context.place.directory;
+    let directory = &context.settings.directory;
     let (mut contents, mut tests, mut stored) = (Contents::default(), Vec::new(), BTreeMap::new());
     let mut room = files::MAX_BYTES;
     for (globs, format) in [(&gate.junit, Format::Junit), (&gate.sarif, Format::Sarif)] {

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 
+use parking_lot::Mutex;
 use regex::Regex;
 
 /// The parts of a name that differ between two runs of the same test.
@@ -46,7 +47,7 @@ struct Stored {
 
 impl Name {
     pub fn new(text: &str) -> Self {
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = KNOWN.lock();
         if let Some(name) = known.get(text) {
             return *name;
         }

@@ -7,10 +7,10 @@ mod backlog;
 
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustix::io::Errno;
 
 use self::backlog::{Backlog, Piece};
@@ -104,12 +104,12 @@ fn flush_until_stalled() {
 fn flush_unless(mut stop: impl FnMut() -> bool) {
     let mut state = state();
     while !state.is_idle() && !stop() {
-        (state, _) = CHANGED.wait_timeout(state, TICK).unwrap_or_else(PoisonError::into_inner);
+        CHANGED.wait_for(&mut state, TICK);
     }
 }
 
 fn state() -> MutexGuard<'static, State> {
-    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+    STATE.lock()
 }
 
 impl State {
@@ -140,7 +140,7 @@ fn write_backlog(skipped: Option<Target>) {
             }
             None => {
                 CHANGED.notify_all();
-                guard = CHANGED.wait(guard).unwrap_or_else(PoisonError::into_inner);
+                CHANGED.wait(&mut guard);
             }
         }
     }

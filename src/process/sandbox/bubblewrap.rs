@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::relay;
 use super::view::View;
-use crate::process::{Place, find_program};
+use crate::process::{ChildSettings, find_program};
 
 pub struct Profile {
     /// The arguments that are the same for every child.
@@ -41,21 +41,21 @@ impl Profile {
         Ok(Self { argv, relay: cut_network.then(std::env::current_exe).transpose()? })
     }
 
-    pub fn wrap(&self, child: Vec<String>, place: &Place) -> Vec<String> {
+    pub fn wrap(&self, child: Vec<String>, settings: &ChildSettings) -> Vec<String> {
         let mut argv = self.argv.clone();
-        argv.extend(place.readable.iter().flat_map(|path| bind("--ro-bind-try", path)));
-        argv.extend(place.writable.iter().filter(|path| !path.is_symlink()).flat_map(|path| bind("--bind", path)));
-        argv.extend(["--chdir".to_owned(), text(&place.directory)]);
-        let door = self.relay.as_ref().zip(place.door.as_ref());
-        if let Some((binary, door)) = door {
+        argv.extend(settings.readable.iter().flat_map(|path| bind("--ro-bind-try", path)));
+        argv.extend(settings.writable.iter().filter(|path| !path.is_symlink()).flat_map(|path| bind("--bind", path)));
+        argv.extend(["--chdir".to_owned(), text(&settings.directory)]);
+        let proxy_socket = self.relay.as_ref().zip(settings.proxy_socket.as_ref());
+        if let Some((binary, proxy_socket)) = proxy_socket {
             argv.extend(
-                ["--ro-bind", &text(binary), relay::BINARY, "--ro-bind", &text(&door.socket), relay::SOCKET]
+                ["--ro-bind", &text(binary), relay::BINARY, "--ro-bind", &text(&proxy_socket.socket), relay::SOCKET]
                     .map(str::to_owned),
             );
         }
         // A write that would vanish with the sandbox is to fail, and draw a hint.
         argv.extend(["--remount-ro", "/", "--"].map(str::to_owned));
-        argv.extend(door.into_iter().flat_map(|(_, door)| relay::argv(door.port)));
+        argv.extend(proxy_socket.into_iter().flat_map(|(_, proxy_socket)| relay::argv(proxy_socket.port)));
         argv.extend(child);
         argv
     }

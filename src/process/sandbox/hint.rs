@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::view::View;
-use crate::process::Place;
+use crate::process::ChildSettings;
 
 /// Landlock refuses; under bubblewrap the path is read-only or simply not there.
 const DENIALS: [&str; 8] = [
@@ -43,17 +43,17 @@ pub fn about_sockets(output: &str) -> Option<String> {
 }
 
 /// `hides` says that what is closed looks absent.
-pub fn about_paths(output: &str, view: &View, place: &Place, hides: bool) -> Option<String> {
+pub fn about_paths(output: &str, view: &View, settings: &ChildSettings, hides: bool) -> Option<String> {
     output.lines().rev().find_map(|line| {
         let lower = line.to_lowercase();
         let denial = DENIALS.iter().position(|words| lower.contains(words))?;
         let was_refused = denial < 4;
         let words = line.split(|letter: char| letter.is_whitespace() || "'\"`:,()‘’".contains(letter));
-        let ours = |path: &Path| place.writable.iter().chain(&view.policy.write).any(|own| path.starts_with(own));
+        let ours = |path: &Path| settings.writable.iter().chain(&view.policy.write).any(|own| path.starts_with(own));
         let paths = words.filter(|word| word.starts_with('/') && word.len() > 1).map(PathBuf::from);
         let outside = paths.filter(|path| !ours(path) && !path.starts_with("/proc") && !path.starts_with("/bin"));
         let setting = |path: &PathBuf| {
-            let readable = view.can_read(path) || place.readable.iter().any(|own| path.starts_with(own));
+            let readable = view.can_read(path) || settings.readable.iter().any(|own| path.starts_with(own));
             if path.exists() && !readable {
                 Some("`sandbox.read` (or `sandbox.write`, to change it)")
             } else {

@@ -15,7 +15,7 @@ use landlock::{
 };
 
 use super::view::Grants;
-use super::{Rules, seccomp};
+use super::{LandlockRules, seccomp};
 use crate::process::variable;
 
 /// Below this, files cannot move between directories, which compilers rely on.
@@ -50,7 +50,7 @@ pub fn abi() -> Result<i32> {
     Ok(abi)
 }
 
-pub fn enforced(rules: &Rules) -> Vec<&'static str> {
+pub fn enforced(rules: &LandlockRules) -> Vec<&'static str> {
     let protections = [
         ("files", true),
         ("truncation", rules.abi >= GUARDS_TRUNCATION),
@@ -79,7 +79,7 @@ pub struct Jail {
 }
 
 impl Jailer {
-    pub fn prepare(&mut self, rules: &Rules) -> Result<Arc<Jail>> {
+    pub fn prepare(&mut self, rules: &LandlockRules) -> Result<Arc<Jail>> {
         let identify = |path: &PathBuf| path.symlink_metadata().ok().map(|found| (found.dev(), found.ino()));
         let own = [&rules.own.read, &rules.own.write].map(|paths| paths.iter().map(identify).collect());
         if self.built.len() >= MOST_KEPT {
@@ -87,13 +87,13 @@ impl Jailer {
         }
         Ok(Arc::clone(match self.built.entry((rules.abi, rules.unix_sockets, rules.system.get().to_owned(), own)) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => place.insert(Arc::new(Jail::build(rules)?)),
+            Entry::Vacant(settings) => settings.insert(Arc::new(Jail::build(rules)?)),
         }))
     }
 }
 
 impl Jail {
-    fn build(rules: &Rules) -> Result<Self> {
+    fn build(rules: &LandlockRules) -> Result<Self> {
         let abi = ABI::from(rules.abi);
         let mut all = AccessFs::from_all(abi);
         if rules.unix_sockets {

@@ -22,7 +22,7 @@ use serde_json::value::{RawValue, to_raw_value};
 pub(super) use landlock::Jailer;
 use view::View;
 
-use super::{Command, Halt, Place, environment};
+use super::{ChildSettings, Command, Halt, environment};
 use crate::base::with_hint;
 use crate::event::Isolation;
 use crate::plan::{Backend, SandboxSettings};
@@ -36,14 +36,14 @@ pub struct Sandbox {
 }
 
 enum Method {
-    Landlock(Rules),
+    Landlock(LandlockRules),
     Bubblewrap(bubblewrap::Profile),
     None,
 }
 
 /// A Landlock jail, as it is sent to a warden.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Rules {
+pub struct LandlockRules {
     /// The version of the kernel's interface to use.
     abi: i32,
     unix_sockets: bool,
@@ -91,7 +91,7 @@ impl Sandbox {
 
     fn try_backend(&mut self, backend: Backend, halt: &Halt) -> Result<()> {
         self.method = match backend {
-            Backend::Landlock => Method::Landlock(Rules {
+            Backend::Landlock => Method::Landlock(LandlockRules {
                 abi: landlock::abi()?,
                 unix_sockets: self.settings.unix_sockets,
                 system: to_raw_value(&self.view.grants())?,
@@ -99,12 +99,12 @@ impl Sandbox {
             }),
             _ => Method::Bubblewrap(bubblewrap::Profile::new(&self.view, self.cuts_network())?),
         };
-        let place = Place { directory: "/".into(), ..Place::default() };
+        let settings = ChildSettings { directory: "/".into(), ..ChildSettings::default() };
         let command = Command {
             timeout: Some(Duration::from_secs(10)),
-            ..Command::new(["/bin/sh", "-c", ":"], &place.directory)
+            ..Command::new(["/bin/sh", "-c", ":"], &settings.directory)
         };
-        let trial = self.confine(command, &place).run(halt, &|| false)?;
+        let trial = self.confine(command, &settings).run(halt, &|| false)?;
         if !trial.exit.is_success() {
             bail!("a trial {}: {}", trial.exit, String::from_utf8_lossy(&trial.stderr.head).trim());
         }
@@ -115,20 +115,23 @@ impl Sandbox {
         self.settings.cuts_network()
     }
 
-    pub(super) fn confine(&self, mut command: Command, place: &Place) -> Command {
+    pub(super) fn confine(&self, mut command: Command, settings: &ChildSettings) -> Command {
         match &self.method {
             Method::None => {}
-            Method::Bubblewrap(profile) => command.argv = profile.wrap(command.argv, place),
+            Method::Bubblewrap(profile) => command.argv = profile.wrap(command.argv, settings),
             Method::Landlock(rules) => {
-                let own =
-                    view::Grants { read: place.readable.clone(), write: place.writable.clone(), list: Vec::new() };
-                command.landlock = Some(Rules { own, ..rules.clone() });
+                let own = view::Grants {
+                    read: settings.readable.clone(),
+                    write: settings.writable.clone(),
+                    list: Vec::new(),
+                };
+                command.landlock = Some(LandlockRules { own, ..rules.clone() });
             }
         }
         command
     }
 
-    pub(super) fn explain_denial(&self, output: &str, place: &Place) -> Option<String> {
+    pub(super) fn explain_denial(&self, output: &str, settings: &ChildSettings) -> Option<String> {
         let closes_sockets = match &self.method {
             Method::None => return None,
             Method::Landlock(rules) => !rules.unix_sockets,
@@ -136,7 +139,7 @@ impl Sandbox {
         };
         (self.cuts_network().then(|| hint::about_network(output)).flatten())
             .or_else(|| closes_sockets.then(|| hint::about_sockets(output)).flatten())
-            .or_else(|| hint::about_paths(output, &self.view, place, matches!(self.method, Method::Bubblewrap(_))))
+            .or_else(|| hint::about_paths(output, &self.view, settings, matches!(self.method, Method::Bubblewrap(_))))
     }
 
     pub fn isolation(&self) -> Isolation {

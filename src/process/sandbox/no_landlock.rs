@@ -2,13 +2,13 @@
 
 use anyhow::{Result, bail};
 
-use super::Rules;
+use super::LandlockRules;
 
 pub fn abi() -> Result<i32> {
     bail!("it exists only on Linux")
 }
 
-pub fn enforced(_: &Rules) -> Vec<&'static str> {
+pub fn enforced(_: &LandlockRules) -> Vec<&'static str> {
     Vec::new()
 }
 
@@ -18,7 +18,7 @@ pub struct Jailer {}
 pub enum Jail {}
 
 impl Jailer {
-    pub fn prepare(&mut self, _: &Rules) -> Result<Jail> {
+    pub fn prepare(&mut self, _: &LandlockRules) -> Result<Jail> {
         bail!("Landlock exists only on Linux")
     }
 }

@@ -89,8 +89,8 @@ fn a_secret_is_masked_across_each_invisible_part_at_each_place() {
     let secrets = secrets();
     for secret in [VALUE, &token()] {
         for part in INVISIBLE {
-            for place in 1..secret.len() {
-                let text = format!("é {}{part}{} é", &secret[..place], &secret[place..]);
+            for settings in 1..secret.len() {
+                let text = format!("é {}{part}{} é", &secret[..settings], &secret[settings..]);
                 assert_eq!(secrets.mask_text(&text), "é *** é", "{text:?}");
                 assert!(secrets.occur_in(&serde_json::to_vec(&text).unwrap()), "{text:?} in JSON");
             }

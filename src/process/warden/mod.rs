@@ -17,14 +17,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use parking_lot::{Mutex, MutexGuard};
 use rustix::process::{Pid, Signal, kill_process};
 
 use self::protocol::Outcome;
 use super::sandbox::relay;
-use super::{Command, Finished, Halt, descriptors};
+use super::{Command, Halt, ProcessResult, descriptors};
 
 /// The first argument that makes the binary a warden.
 pub const WARDEN_ARGUMENT: &str = "__warden";
@@ -43,7 +43,7 @@ struct Warden {
 }
 
 /// Has a warden run the command, and ends the command early once `stop` returns true.
-pub(super) fn run(command: &Command, stop: &dyn Fn() -> bool) -> io::Result<Finished> {
+pub(super) fn run(command: &Command, stop: &dyn Fn() -> bool) -> io::Result<ProcessResult> {
     let idle = idle_wardens().pop();
     let mut warden = match idle {
         Some(warden) => warden,
@@ -57,11 +57,11 @@ pub(super) fn run(command: &Command, stop: &dyn Fn() -> bool) -> io::Result<Fini
     if !reader.is_cancelled {
         idle_wardens().push(warden);
     }
-    Ok(Finished { exit: exit.map_err(io::Error::other)?, stdout, stderr, elapsed: began.elapsed() })
+    Ok(ProcessResult { exit: exit.map_err(io::Error::other)?, stdout, stderr, elapsed: began.elapsed() })
 }
 
 fn idle_wardens() -> MutexGuard<'static, Vec<Warden>> {
-    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
+    IDLE.lock()
 }
 
 impl Warden {

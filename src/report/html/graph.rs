@@ -66,7 +66,7 @@ fn boxes(state: &RunState, graph: &Graph, columns: &[Vec<usize>]) -> String {
             height = height.max(y1 + bow);
             arrows += &format!(r#"<path d="M{x0} {y0}C{first} {} {second} {} {x} {y1}"/>"#, y0 + bow, y1 + bow);
         }
-        let who = planned.agent().map_or("command", |agent| agent.ladder.at(node.attempts()).cli);
+        let who = planned.agent().map_or("command", |agent| agent.escalation.at(node.attempts()).cli);
         let note = match node.seconds().filter(|_| node.failure.is_none() && tone(node.status) == "good") {
             Some(seconds) => format!("{} · {}", headline(who, 14), text::duration(seconds)),
             None => format!("{} · {}", headline(who, 12), node.status),

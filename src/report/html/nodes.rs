@@ -22,7 +22,7 @@ pub fn render(state: &RunState, shown: &HashSet<&str>, blobs: &Blobs) -> String 
     for (index, (node, planned)) in nodes.iter().enumerate() {
         let notes = [
             node.failure.as_ref().map(|failure| failure.reason.to_string()),
-            planned.agent().map(|agent| format!("{} on {}", agent.role, agent.ladder.at(node.attempts()).cli)),
+            planned.agent().map(|agent| format!("{} on {}", agent.role, agent.escalation.at(node.attempts()).cli)),
             (node.attempts() > 1).then(|| count(node.attempts() as usize, "attempt")),
             node.inherited().map(|run| format!("inherited from {run}")),
             state.is_brief(node).then(|| "no change (brief)".to_owned()),

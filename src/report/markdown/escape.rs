@@ -1,12 +1,12 @@
 //! Keeps other people's text from becoming markup, a link or a mention on GitHub.
 
-use crate::report::text::harmless;
+use crate::report::text::sanitize;
 
 const CUT: &str = "\n\n… (cut short; the evidence has it all)";
 
 /// As plain words on one line, which may be in a table.
 pub fn plain(text: &str) -> String {
-    let letters: Vec<char> = harmless(text).chars().collect();
+    let letters: Vec<char> = sanitize(text).chars().collect();
     let is_word = |at: Option<usize>| at.and_then(|at| letters.get(at)).is_some_and(|letter| letter.is_alphanumeric());
     let escape = |(at, letter): (usize, &char)| match letter {
         '\n' | '\t' => " ".to_owned(),
@@ -39,7 +39,7 @@ pub fn code(text: &str) -> String {
 pub fn fenced(text: &str) -> String {
     let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}text\n{}\n{fence}", harmless(text.trim_end()))
+    format!("{fence}text\n{}\n{fence}", sanitize(text.trim_end()))
 }
 
 /// At most this many bytes, ending with a whole line where there is one.

@@ -81,7 +81,8 @@ fn each_gate_sees_the_tracked_files_as_a_fresh_clone_has_them() {
     }
     commit_policy(&project, &policy);
 
-    let run = project.run(&[], &[], 0);
+    // These gates wreck the tree on purpose, so they cannot also be run one after another in a plain clone.
+    let document = crate::support::Output::of(&mut project.run_command(&[], &[]).0).exits(0).json();
 
-    assert_eq!(run.summary["status"], "passed");
+    assert_eq!(document["status"], "passed");
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::verdict::Verdict;
+use super::verdict::CheckVerdict;
 use super::{inputs, runner};
 use crate::event::CommitId;
 use crate::evidence::{self, KeyOrigin, Signer};
@@ -22,7 +22,7 @@ const LOCK: &str = "lock";
 /// The runner kills only the shim, so the paraph that it started may still be sealing and uploading.
 const PATIENCE: Duration = Duration::from_secs(90);
 
-pub struct Ledger {
+pub struct JobRecord {
     pub directory: PathBuf,
     unfinished: RefCell<Unfinished>,
     /// Held for as long as this process lives.
@@ -42,10 +42,10 @@ pub struct OpenCheck {
     pub commit: CommitId,
     pub name: String,
     pub id: Option<u64>,
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<CheckVerdict>,
 }
 
-impl Ledger {
+impl JobRecord {
     pub fn create(temp: &Path) -> Result<Self> {
         let directory = temp.join(format!("paraph-job-{}", evidence::random_hex(8)?));
         let lock = fs::DirBuilder::new()
