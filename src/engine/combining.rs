@@ -6,7 +6,7 @@ use super::Engine;
 use crate::event::{Change, Combination, Failure, Finding, Reason, RoundKind, TreeId};
 use crate::plan::NodeId;
 use crate::report::text::headline;
-use crate::schedule::{Combined, Combiner, combine};
+use crate::schedule::{AppliedChange, Combined, Combiner, Judgement, Merged, combine};
 
 /// The most conflicting files that a refusal lists.
 const MOST_CONFLICTS: usize = 50;
@@ -19,17 +19,24 @@ struct GitAndGates<'a, 'run> {
 impl Combiner for GitAndGates<'_, '_> {
     type Error = anyhow::Error;
 
-    fn apply(&self, onto: &TreeId, change: &Change) -> Result<Result<TreeId, Failure>> {
-        Ok(self.engine.tools.store.merge(&change.base, onto, &change.tree)?.map_err(|paths| conflict(&paths)))
+    fn merge(&self, onto: &TreeId, change: &Change) -> Result<Merged> {
+        Ok(match self.engine.tools.store.merge(&change.base, onto, &change.tree)? {
+            Ok(tree) => Merged::Tree(tree),
+            Err(paths) => Merged::Conflict(conflict(&paths)),
+        })
     }
 
-    fn refusal(&self, tree: &TreeId, changes: &[&Change]) -> Result<Option<Failure>> {
-        let ancestors: Vec<TreeId> = changes.iter().map(|change| change.tree.clone()).collect();
-        let Err(failure) = self.engine.gates.round(RoundKind::Combined, self.node, tree, &ancestors)?.check() else {
-            return Ok(None);
-        };
-        Ok(Some(Failure { message: format!("together with the changes before it, {}", failure.message), ..failure }))
+    fn judge(&self, tree: &TreeId, changes: &[AppliedChange]) -> Result<Judgement> {
+        let verdict = self.engine.gates.round(RoundKind::Combined, self.node, tree, &own_trees(changes))?;
+        let Err(failure) = verdict.check() else { return Ok(Judgement::Passed) };
+        let message = format!("together with the changes before it, {}", failure.message);
+        Ok(Judgement::Refused(Failure { message, ..failure }))
     }
+}
+
+/// Lists the tree that each change made by itself. A combination must keep the tests of every one.
+fn own_trees(changes: &[AppliedChange]) -> Vec<TreeId> {
+    changes.iter().map(|applied| applied.change.tree.clone()).collect()
 }
 
 fn conflict(paths: &[String]) -> Failure {
@@ -45,21 +52,29 @@ impl Engine<'_> {
     /// Combines changes into a node's input or, with no node, into the result, which it then lands.
     pub(super) fn combine(&self, node: Option<&NodeId>, changes: &[Change], complete: bool) -> Result<Combination> {
         let start = &self.run.start.tree;
-        let Combined { all, gated } = match combine(&GitAndGates { engine: self, node }, start, changes, complete)? {
-            Ok(combined) => combined,
-            Err(fault) => return Ok(Combination::Fault(fault)),
-        };
-        let commits = if node.is_some() { all } else { gated };
-        let tree = commits.last().map_or(start, |(_, tree)| tree).clone();
-        if node.is_none() && !self.run.gates.is_empty() {
-            let ancestors: Vec<TreeId> = commits.iter().map(|(change, _)| change.tree.clone()).collect();
-            let Some(approved) = self.gates.round(RoundKind::Result, None, &tree, &ancestors)?.approved() else {
-                return Ok(Combination::Red);
-            };
-            if !commits.is_empty() {
-                self.land(&approved, &commits)?;
-            }
+        let combined = combine(&GitAndGates { engine: self, node }, start, changes, complete)?;
+        match (combined, node) {
+            (Combined::Fault(fault), _) => Ok(Combination::Fault(fault)),
+            (Combined::Passed { all, .. }, Some(_)) => Ok(Combination::Tree(self.last_tree(&all))),
+            (Combined::Passed { judged, .. }, None) => self.judge_and_land(&judged),
+        }
+    }
+
+    /// Records the result's own round, which the receipt cites, and lands the result if it passed.
+    fn judge_and_land(&self, changes: &[AppliedChange]) -> Result<Combination> {
+        let tree = self.last_tree(changes);
+        if self.run.gates.is_empty() {
+            return Ok(Combination::Tree(tree));
+        }
+        let verdict = self.gates.round(RoundKind::Result, None, &tree, &own_trees(changes))?;
+        let Some(approved) = verdict.approved() else { return Ok(Combination::Red) };
+        if !changes.is_empty() {
+            self.land(&approved, changes)?;
         }
         Ok(Combination::Tree(tree))
+    }
+
+    fn last_tree(&self, changes: &[AppliedChange]) -> TreeId {
+        changes.last().map_or(&self.run.start.tree, |last| &last.tree).clone()
     }
 }

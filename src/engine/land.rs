@@ -5,24 +5,25 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::{Engine, patches};
-use crate::event::{Change, Landing, Note, Recorder, RunStart, TreeId};
+use crate::event::{Landing, Note, Recorder, RunStart, TreeId};
 use crate::gate::Approved;
 use crate::plan::{Digest, NodeId, Task};
 use crate::report::text::{headline, sanitize};
+use crate::schedule::AppliedChange;
 
 impl Engine<'_> {
-    /// Makes one commit for each change, with the tree beside it, and puts them on a new branch.
-    pub(super) fn land(&self, approved: &Approved, commits: &[(&Change, TreeId)]) -> Result<()> {
+    /// Makes one commit for each change, and puts them on a new branch.
+    pub(super) fn land(&self, approved: &Approved, changes: &[AppliedChange]) -> Result<()> {
         let (store, start) = (self.tools.store, &self.run.start);
         ensure!(
-            commits.last().is_some_and(|(_, tree)| tree == approved.tree()),
+            changes.last().is_some_and(|last| last.tree == *approved.tree()),
             "the last commit is not the tree that passed"
         );
         // The logged plan is masked, and a job that rebuilds these commits has only that one.
         let logged = Arc::clone(&self.journal.state().run);
         let committed_at = jiff::Timestamp::now().as_second();
         let (mut commit, mut before, mut patches) = (start.commit.clone(), &start.tree, Vec::new());
-        for (change, tree) in commits {
+        for AppliedChange { change, tree } in changes {
             commit = store.commit(&commit, tree, &commit_message(&logged, &change.node), committed_at)?;
             patches.push(self.store_patch(before, tree)?);
             before = tree;
@@ -36,7 +37,7 @@ impl Engine<'_> {
         );
         // The branch is made first, so that the log never names one that does not exist.
         let branch = store.export_result(&commit, &self.run.run_id)?;
-        let nodes = commits.iter().map(|(change, _)| change.node.clone()).collect();
+        let nodes = changes.iter().map(|applied| applied.change.node.clone()).collect();
         let landing = Landing { commit, tree: approved.tree().clone(), branch, nodes, patches, committed_at, patch };
         Ok(self.journal.record(Note::Landed(landing))?)
     }

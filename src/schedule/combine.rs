@@ -1,111 +1,150 @@
-//! Applies changes in plan order and finds the first one at fault. It serves a node's input and the result alike.
+//! Applies changes in plan order and finds the first one at fault. This serves a node's input and the result alike.
+//!
+//! A deferred change, such as tests written first, may be red by itself. So changes are judged in groups: each change
+//! that is not deferred, together with the deferred ones that it is the first to build on.
 
 use std::collections::HashSet;
 
 use crate::event::{Change, Failure, Fault, TreeId};
 use crate::plan::NodeId;
 
-/// What combining needs from git and from the gates.
+/// What combining needs from git and from the gates. The scheduler's tests put a model in their place.
 pub trait Combiner {
     type Error;
 
-    fn apply(&self, onto: &TreeId, change: &Change) -> Result<Result<TreeId, Failure>, Self::Error>;
+    /// Merges one change into a tree.
+    fn merge(&self, onto: &TreeId, change: &Change) -> Result<Merged, Self::Error>;
 
-    /// Says why the tree that these changes make does not pass the gates, if it does not.
-    fn refusal(&self, tree: &TreeId, changes: &[&Change]) -> Result<Option<Failure>, Self::Error>;
+    /// Runs the gates on a tree that was made from these changes.
+    fn judge(&self, tree: &TreeId, changes: &[AppliedChange]) -> Result<Judgement, Self::Error>;
 }
 
-/// Changes, each with the tree after it.
-type Steps<'a> = Vec<(&'a Change, TreeId)>;
-
-pub struct Combined<'a> {
-    /// Every change.
-    pub all: Steps<'a>,
-    /// The same, less the deferred changes that were not judged. Its last tree passed the gates.
-    pub gated: Steps<'a>,
+pub enum Merged {
+    Tree(TreeId),
+    Conflict(Failure),
 }
 
-/// Unless `complete`, a deferred change with no gated one on top is applied but not judged: its time is yet to come.
-pub fn combine<'a, B: Combiner>(
-    combiner: &B,
+pub enum Judgement {
+    Passed,
+    Refused(Failure),
+}
+
+#[derive(Clone)]
+pub struct AppliedChange<'a> {
+    pub change: &'a Change,
+    /// The tree that it makes on top of the changes before it.
+    pub tree: TreeId,
+}
+
+pub enum Combined<'a> {
+    Passed {
+        /// Every change.
+        all: Vec<AppliedChange<'a>>,
+        /// The changes that were judged, which leaves out deferred ones that nothing builds on yet. The last tree here
+        /// passed the gates.
+        judged: Vec<AppliedChange<'a>>,
+    },
+    Fault(Fault),
+}
+
+/// Some changes, applied up to the first that was refused.
+struct Trial<'a> {
+    applied: Vec<AppliedChange<'a>>,
+    failure: Option<Failure>,
+}
+
+/// The nodes whose changes are judged as one. The last is the one that gets the blame.
+type Group<'a> = Vec<&'a NodeId>;
+
+/// Merges and judges `changes`, which are in plan order.
+///
+/// `complete` says that no further change will come. Until then, a deferred change that no other builds on is merged
+/// but not judged, since a later change may still make it pass.
+pub fn combine<'a, C: Combiner>(
+    combiner: &C,
     start: &TreeId,
     changes: &'a [Change],
     complete: bool,
-) -> Result<Result<Combined<'a>, Fault>, B::Error> {
-    let (applied, conflict) = apply(combiner, start, changes.iter())?;
-    // A change before the conflict may be at fault too, and it comes first.
-    let units = units(&changes[..applied.len()], complete && conflict.is_none());
-    let judge = |count: usize| -> Result<Result<Steps<'a>, Failure>, B::Error> {
-        let steps = if count == units.len() && members(&units).count() == applied.len() {
-            applied.clone()
-        } else {
-            let chosen: HashSet<&NodeId> = members(&units[..count]).collect();
-            match apply(combiner, start, changes.iter().filter(|change| chosen.contains(&change.node)))? {
-                (_, Some(conflict)) => return Ok(Err(conflict)),
-                (steps, None) => steps,
-            }
-        };
-        let Some((_, tree)) = steps.last() else { return Ok(Ok(steps)) };
-        let members: Vec<&Change> = steps.iter().map(|(change, _)| *change).collect();
-        let refusal = combiner.refusal(tree, &members)?;
-        Ok(refusal.map_or(Ok(steps), Err))
+) -> Result<Combined<'a>, C::Error> {
+    let Trial { applied: all, failure: conflict } = merge_all(combiner, start, changes.iter())?;
+    // A change before the conflict may fail the gates, and then it is the first at fault.
+    let groups = groups(&changes[..all.len()], complete && conflict.is_none());
+    let try_first = |count: usize| judge_groups(combiner, start, &all, &groups[..count]);
+
+    let whole = try_first(groups.len())?;
+    let Some(mut failure) = whole.failure else {
+        let Some(failure) = conflict else { return Ok(Combined::Passed { all, judged: whole.applied }) };
+        let onto = all.iter().map(|applied| applied.change.node.clone()).collect();
+        return Ok(Combined::Fault(Fault { node: changes[all.len()].node.clone(), failure, onto }));
     };
 
-    Ok(match (judge(units.len())?, conflict) {
-        (Ok(gated), None) => Ok(Combined { all: applied, gated }),
-        (Ok(_), Some(failure)) => {
-            let onto = applied.iter().map(|(change, _)| change.node.clone()).collect();
-            Err(Fault { node: changes[applied.len()].node.clone(), failure, onto })
-        }
-        (Err(mut failure), _) => {
-            // The first `good` units pass and the first `bad` do not.
-            let (mut good, mut bad) = (0, units.len());
-            while bad - good > 1 {
-                let middle = good.midpoint(bad);
-                match judge(middle)? {
-                    Ok(_) => good = middle,
-                    Err(earlier) => (bad, failure) = (middle, earlier),
-                }
+    // This is a binary search, in which the first `good` groups are known to pass and the first `bad` to fail.
+    let (mut good, mut bad) = (0, groups.len());
+    while bad - good > 1 {
+        let middle = good.midpoint(bad);
+        match try_first(middle)?.failure {
+            None => good = middle,
+            Some(earlier) => {
+                bad = middle;
+                failure = earlier;
             }
-            let mut onto: Vec<NodeId> = members(&units[..bad]).cloned().collect();
-            Err(Fault { node: onto.pop().unwrap_or_else(|| changes[0].node.clone()), failure, onto })
-        }
-    })
-}
-
-type Applied<'a> = (Steps<'a>, Option<Failure>);
-
-/// Stops at the first conflict.
-fn apply<'a, B: Combiner>(
-    combiner: &B,
-    start: &TreeId,
-    changes: impl Iterator<Item = &'a Change>,
-) -> Result<Applied<'a>, B::Error> {
-    let mut steps: Steps = Vec::new();
-    for change in changes {
-        match combiner.apply(steps.last().map_or(start, |(_, tree)| tree), change)? {
-            Ok(tree) => steps.push((change, tree)),
-            Err(conflict) => return Ok((steps, Some(conflict))),
         }
     }
-    Ok((steps, None))
+    let mut onto: Vec<NodeId> = groups[..bad].iter().flatten().copied().cloned().collect();
+    // A failure needs at least one change, so the list is never empty.
+    let node = onto.pop().unwrap_or_else(|| changes[0].node.clone());
+    Ok(Combined::Fault(Fault { node, failure, onto }))
 }
 
-/// What is judged as one: a change, last, with the deferred changes that it is the first to build on.
-fn units(changes: &[Change], with_leftovers: bool) -> Vec<Vec<&NodeId>> {
+/// Merges changes one after another, and stops at the first conflict.
+fn merge_all<'a, C: Combiner>(
+    combiner: &C,
+    start: &TreeId,
+    changes: impl Iterator<Item = &'a Change>,
+) -> Result<Trial<'a>, C::Error> {
+    let mut applied: Vec<AppliedChange> = Vec::new();
+    for change in changes {
+        match combiner.merge(applied.last().map_or(start, |last| &last.tree), change)? {
+            Merged::Tree(tree) => applied.push(AppliedChange { change, tree }),
+            Merged::Conflict(failure) => return Ok(Trial { applied, failure: Some(failure) }),
+        }
+    }
+    Ok(Trial { applied, failure: None })
+}
+
+/// Merges only those of `all` that are in these groups, and runs the gates on the tree that they make.
+fn judge_groups<'a, C: Combiner>(
+    combiner: &C,
+    start: &TreeId,
+    all: &[AppliedChange<'a>],
+    groups: &[Group],
+) -> Result<Trial<'a>, C::Error> {
+    let chosen: HashSet<&NodeId> = groups.iter().flatten().copied().collect();
+    let mut trial = if chosen.len() == all.len() {
+        Trial { applied: all.to_vec(), failure: None }
+    } else {
+        let changes = all.iter().map(|applied| applied.change).filter(|change| chosen.contains(&change.node));
+        merge_all(combiner, start, changes)?
+    };
+    if let (None, Some(last)) = (&trial.failure, trial.applied.last())
+        && let Judgement::Refused(failure) = combiner.judge(&last.tree, &trial.applied)?
+    {
+        trial.failure = Some(failure);
+    }
+    Ok(trial)
+}
+
+/// Sorts changes into groups. With `with_leftovers`, the deferred changes that nothing builds on come last.
+fn groups(changes: &[Change], with_leftovers: bool) -> Vec<Group<'_>> {
     let built_on: HashSet<&NodeId> = changes.iter().flat_map(|change| &change.carries).collect();
     let gated = changes.iter().filter(|change| !change.deferred);
     let leftovers =
         changes.iter().filter(|change| with_leftovers && change.deferred && !built_on.contains(&change.node));
     let mut taken = HashSet::new();
-    let unit = |change| with_carried(change).filter(|node| taken.insert(*node)).collect();
-    gated.chain(leftovers).map(unit).collect()
-}
-
-fn with_carried(change: &Change) -> impl Iterator<Item = &NodeId> {
-    change.carries.iter().chain([&change.node])
-}
-
-fn members<'a>(units: &[Vec<&'a NodeId>]) -> impl Iterator<Item = &'a NodeId> {
-    units.iter().flatten().copied()
+    let mut groups = Vec::new();
+    for change in gated.chain(leftovers) {
+        let members = change.carries.iter().chain([&change.node]);
+        groups.push(members.filter(|node| taken.insert(*node)).collect());
+    }
+    groups
 }

@@ -3,40 +3,43 @@
 use crate::event::Shard;
 use crate::plan::{Graph, Plan};
 
-/// Each agent and change with its ancestors, overlapping groups merged, in plan order.
+/// Sorts nodes into the groups that must stay on one machine: each agent or change with its ancestors, where groups
+/// that overlap are one. Plain commands that nothing of that kind depends on are in no group.
 fn groups(plan: &Plan, graph: &Graph) -> Vec<Vec<usize>> {
-    let mut wanted: Vec<bool> = plan.nodes.iter().map(|node| !node.is_plain()).collect();
-    for index in (0..wanted.len()).rev() {
-        wanted[index] |= graph.dependents[index].iter().any(|dependent| wanted[*dependent]);
+    let mut needs_a_group: Vec<bool> = plan.nodes.iter().map(|node| !node.is_plain()).collect();
+    for index in (0..plan.nodes.len()).rev() {
+        needs_a_group[index] |= graph.dependents[index].iter().any(|dependent| needs_a_group[*dependent]);
     }
     let mut groups = Vec::new();
-    for first in 0..wanted.len() {
-        let (mut group, mut frontier) = (Vec::new(), vec![first]);
-        while let Some(index) = frontier.pop() {
-            if std::mem::take(&mut wanted[index]) {
+    for first in 0..plan.nodes.len() {
+        let mut group = Vec::new();
+        let mut unvisited = vec![first];
+        while let Some(index) = unvisited.pop() {
+            if needs_a_group[index] {
+                needs_a_group[index] = false;
                 group.push(index);
-                frontier.extend(graph.dependencies[index].iter().chain(&graph.dependents[index]));
+                unvisited.extend(graph.dependencies[index].iter().chain(&graph.dependents[index]));
             }
         }
         if !group.is_empty() {
-            group.sort_unstable();
             groups.push(group);
         }
     }
     groups
 }
 
-/// For each node, whether this run takes it.
+/// Tells for each node whether this shard takes it. The groups are dealt out in plan order.
 pub(super) fn membership(plan: &Plan, graph: &Graph, shard: Option<Shard>) -> Vec<bool> {
-    let mut here = vec![shard.is_none(); plan.nodes.len()];
-    if let Some(Shard { number, of }) = shard {
-        let dealt = groups(plan, graph).into_iter().skip(number.saturating_sub(1) as usize).step_by(of.max(1) as usize);
-        dealt.flatten().for_each(|index| here[index] = true);
+    let Some(Shard { number, of }) = shard else { return vec![true; plan.nodes.len()] };
+    let mut is_taken = vec![false; plan.nodes.len()];
+    let dealt = groups(plan, graph).into_iter().skip(number.saturating_sub(1) as usize).step_by(of.max(1) as usize);
+    for index in dealt.flatten() {
+        is_taken[index] = true;
     }
-    here
+    is_taken
 }
 
-/// The shards of a matrix of at most `most` jobs, as `K/N`. None of them is without work, unless all are.
+/// Lists the shards of a matrix of at most `most` jobs, as `K/N`. None of them is without work, unless all are.
 pub fn shards(plan: &Plan, most: u32) -> Vec<String> {
     let count = groups(plan, &plan.graph()).len().clamp(1, most.max(1) as usize);
     (1..=count).map(|number| format!("{number}/{count}")).collect()

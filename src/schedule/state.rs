@@ -1,54 +1,57 @@
 //! What the scheduler remembers of each node.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
 
+use super::lineage::Lineage;
 use crate::event::{Failure, NodeStatus, TreeId};
 use crate::plan::Node;
 
 pub struct NodeState {
     pub phase: NodePhase,
+    /// The node belongs to this run's shard, as every node does in a run that is not sharded.
     pub in_shard: bool,
-    /// Dependencies, and members of `onto`, that have not ended.
-    pub unmet: usize,
-    /// Earlier changes, other than its dependencies, that it builds on since it was sent back.
+    /// How many of its dependencies, and of the nodes in `onto`, have not ended.
+    pub open_dependencies: usize,
+    /// The nodes, besides its dependencies, whose changes it builds on since it was sent back.
     pub onto: BTreeSet<usize>,
+    /// The changes that it builds on.
     pub input: Lineage,
-    /// What its dependents build on. Meaningful once it has ended.
+    /// The changes that its dependents build on. This is set when it ends.
     pub output: Lineage,
+    /// The tree of its accepted change.
     pub accepted: Option<TreeId>,
-    /// The tree on which it may start.
+    /// The tree on which a person has let it start.
     pub approved: Option<TreeId>,
     pub was_asked_for_approval: bool,
     pub used_advance_approval: bool,
+    /// The number of its latest attempt.
     pub attempts: u32,
-    pub allowed: u32,
-    /// The current attempt takes over an earlier run's work.
-    pub inherited: bool,
-    /// The next attempt starts from the input tree.
-    pub clean: bool,
+    pub allowed_attempts: u32,
+    /// Its latest attempt takes over an earlier run's work.
+    pub is_inherited: bool,
+    /// An attempt has started since it was last opened, so the next one can go on from that attempt's files.
+    pub has_run_on_input: bool,
     pub last_failure: Option<Failure>,
-    /// It had run before it was reopened, so "blocked" would hide what happened.
-    pub if_blocked: Option<Failure>,
+    /// The failure to report if a dependency blocks it. A node that had ended before it was reopened has one, because
+    /// calling it `blocked` would say that it never ran.
+    pub failure_if_blocked: Option<Failure>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum NodePhase {
-    /// Waits for its dependencies.
-    Pending,
-    /// Waits for a slot.
-    Queued,
-    /// An order is out.
+    /// The node waits: for its dependencies, a slot, an approval, or a change in its input to be sent back.
+    Waiting,
+    /// The order for this step has been given and not yet answered.
     Asked(NodeStep),
-    /// Waits for an approval, or for a change in its input to be sent back.
-    Parked,
     Ended(NodeStatus),
 }
 
-/// What a node goes through, in order. All but the last are left out when there is nothing to do.
+/// What a node goes through, in this order. All but the last are left out when there is nothing to do.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub enum NodeStep {
+    /// The changes of its ancestors are merged into its input tree.
     Combine,
+    /// Its `when` test runs.
     Condition,
     Approval,
     Attempt,
@@ -57,9 +60,9 @@ pub enum NodeStep {
 impl NodeState {
     pub fn new(node: &Node, dependencies: usize, in_shard: bool) -> Self {
         Self {
-            phase: NodePhase::Pending,
+            phase: NodePhase::Waiting,
             in_shard,
-            unmet: dependencies,
+            open_dependencies: dependencies,
             onto: BTreeSet::new(),
             input: Lineage::default(),
             output: Lineage::default(),
@@ -68,11 +71,11 @@ impl NodeState {
             was_asked_for_approval: false,
             used_advance_approval: false,
             attempts: 0,
-            allowed: node.max_attempts,
-            inherited: false,
-            clean: true,
+            allowed_attempts: node.max_attempts,
+            is_inherited: false,
+            has_run_on_input: false,
             last_failure: None,
-            if_blocked: None,
+            failure_if_blocked: None,
         }
     }
 
@@ -80,38 +83,8 @@ impl NodeState {
         matches!(self.phase, NodePhase::Ended(_))
     }
 
-    /// For when the last attempt was lost through no fault of its own.
+    /// Makes up for an attempt that the node lost through no fault of its own.
     pub fn grant_another_attempt(&mut self) {
-        self.allowed = self.allowed.max(self.attempts).saturating_add(1);
-    }
-}
-
-/// A set of accepted changes, and the tree that they make if it is known.
-#[derive(Debug, Clone, Default)]
-pub struct Lineage {
-    pub changes: Rc<BTreeSet<usize>>,
-    pub tree: Option<TreeId>,
-}
-
-impl Lineage {
-    /// The union. Its tree is known without combining when one part already holds every change.
-    pub fn join<'a>(parts: impl Iterator<Item = &'a Self>, start: &TreeId) -> Self {
-        parts.fold(Self { changes: Rc::default(), tree: Some(start.clone()) }, |whole, part| {
-            if part.changes == whole.changes {
-                Self { tree: whole.tree.or_else(|| part.tree.clone()), ..whole }
-            } else if part.changes.is_subset(&whole.changes) {
-                whole
-            } else if whole.changes.is_subset(&part.changes) {
-                part.clone()
-            } else {
-                let mut changes = Rc::unwrap_or_clone(whole.changes);
-                changes.extend(part.changes.iter());
-                Self { changes: Rc::new(changes), tree: None }
-            }
-        })
-    }
-
-    pub fn with(&self, change: usize, tree: TreeId) -> Self {
-        Self { changes: Rc::new(self.changes.iter().copied().chain([change]).collect()), tree: Some(tree) }
+        self.allowed_attempts = self.allowed_attempts.max(self.attempts).saturating_add(1);
     }
 }

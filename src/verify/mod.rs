@@ -212,3 +212,8 @@ fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), String
 fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
+
+#[cfg(test)]
+pub fn audit_lines(lines: &[String]) -> Result<(), String> {
+    story::audit_lines(lines)
+}

@@ -322,3 +322,9 @@ fn text(value: &Value) -> &str {
 fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
+
+#[cfg(test)]
+pub fn audit_lines(lines: &[String]) -> Result<(), String> {
+    let mut story = Story::default();
+    lines.iter().try_for_each(|line| story.take(serde_json::from_str(line).unwrap()))
+}
