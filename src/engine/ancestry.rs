@@ -51,14 +51,13 @@ pub fn trees_still_shared(state: &RunState) -> HashSet<TreeId> {
     // For each node, the trees that its dependents may get from it. They are listed in plan order.
     let mut handed_on: Vec<BTreeSet<&TreeId>> = Vec::new();
     for (record, node) in state.nodes.iter().zip(&state.run.plan.nodes) {
-        let mut inputs = BTreeSet::new();
-        match record.history.last() {
-            Some(attempt) => drop(inputs.insert(&attempt.input)),
+        let inputs = match record.history.last() {
+            Some(attempt) => BTreeSet::from([&attempt.input]),
             None => {
                 let parents = node.depends_on.iter().filter_map(|id| handed_on.get(state.position(id)?));
-                inputs.extend(parents.flatten());
+                parents.flatten().copied().collect()
             }
-        }
+        };
         if !record.has_ended() && (node.is_plain() || node.when.is_some()) {
             needed.extend(inputs.iter().copied().cloned());
         }

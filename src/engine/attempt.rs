@@ -89,20 +89,25 @@ impl<'a> Engine<'a> {
 
     /// Works and judges one candidate, and returns the tree of its change. A refusal is recorded at once.
     fn run_candidate(&self, node: &'a Node, attempt: &Attempt, candidate: u32) -> Result<Option<TreeId>, Stop> {
-        let judged = self.assign(node, attempt, candidate).map_err(Stop::from).and_then(|job| {
-            if attempt.inherited.is_some() {
-                self.take_over(&job)
-            } else if node.is_plain() {
-                self.run_in_shared_worktree(&job).map(|()| None)
-            } else {
-                self.run_in_own_worktree(&job)
-            }
-        });
-        judged.or_else(|stop| {
-            let failure = stop.into_failure()?;
-            self.record_refusal(attempt, candidate, &failure)?;
-            Err(failure.into())
-        })
+        let stop = match self.judge_candidate(node, attempt, candidate) {
+            Ok(tree) => return Ok(tree),
+            Err(stop) => stop,
+        };
+        let failure = stop.into_failure()?;
+        self.record_refusal(attempt, candidate, &failure)?;
+        Err(failure.into())
+    }
+
+    fn judge_candidate(&self, node: &'a Node, attempt: &Attempt, candidate: u32) -> Result<Option<TreeId>, Stop> {
+        let assignment = self.assign(node, attempt, candidate)?;
+        if attempt.inherited.is_some() {
+            self.take_over(&assignment)
+        } else if node.is_plain() {
+            self.run_in_shared_worktree(&assignment)?;
+            Ok(None)
+        } else {
+            self.run_in_own_worktree(&assignment)
+        }
     }
 
     fn record_refusal(&self, attempt: &Attempt, candidate: u32, failure: &Failure) -> Result<()> {
@@ -110,44 +115,45 @@ impl<'a> Engine<'a> {
         Ok(self.journal.record(Note::Refused { node, attempt, candidate, failure: failure.clone() })?)
     }
 
-    fn run_in_shared_worktree(&self, job: &Assignment) -> Result<(), Stop> {
-        let worktree = self.shared_worktree(&job.attempt.input)?;
-        let done = self.work(job, &worktree, None)?;
-        self.record_work(job, &done, None)?;
-        done.check()?;
-        self.check_done_when(job, &worktree)
+    fn run_in_shared_worktree(&self, assignment: &Assignment) -> Result<(), Stop> {
+        let worktree = self.shared_worktree(&assignment.attempt.input)?;
+        let result = self.work(assignment, &worktree, None)?;
+        self.record_work(assignment, &result, None)?;
+        result.check()?;
+        self.check_done_when(assignment, &worktree)
     }
 
-    fn run_in_own_worktree(&self, job: &Assignment) -> Result<Option<TreeId>, Stop> {
-        let kept = self.worktrees.take_kept(&job.node.id, job.candidate).filter(|_| !job.attempt.clean);
+    fn run_in_own_worktree(&self, assignment: &Assignment) -> Result<Option<TreeId>, Stop> {
+        let kept =
+            self.worktrees.take_kept(&assignment.node.id, assignment.candidate).filter(|_| !assignment.attempt.clean);
         let edits_remain = kept.is_some();
         let worktree = match kept {
             Some(worktree) => worktree,
-            None => self.worktrees.pool.set_up(&job.attempt.input, &job.step_owner())?,
+            None => self.worktrees.pool.set_up(&assignment.attempt.input, &assignment.step_owner())?,
         };
-        let feedback = job.last_failure.as_ref().map(|failure| Feedback { failure, edits_remain });
-        let judged = self.work_and_judge(job, &worktree, feedback);
-        self.worktrees.keep(&job.node.id, job.candidate, worktree);
+        let feedback = assignment.last_failure.as_ref().map(|failure| Feedback { failure, edits_remain });
+        let judged = self.work_and_judge(assignment, &worktree, feedback);
+        self.worktrees.keep(&assignment.node.id, assignment.candidate, worktree);
         judged
     }
 
     fn work_and_judge(
         &self,
-        job: &Assignment,
+        assignment: &Assignment,
         worktree: &Worktree,
         feedback: Option<Feedback>,
     ) -> Result<Option<TreeId>, Stop> {
-        let done = self.work(job, worktree, feedback)?;
-        if !job.node.changes() {
-            let work = self.record_work(job, &done, None)?;
-            done.check()?;
-            self.check_report(job, &work)?;
-            self.check_done_when(job, worktree)?;
+        let result = self.work(assignment, worktree, feedback)?;
+        if !assignment.node.changes() {
+            let work = self.record_work(assignment, &result, None)?;
+            result.check()?;
+            self.check_report(assignment, &work)?;
+            self.check_done_when(assignment, worktree)?;
             return Ok(None);
         }
-        let change = self.inspect(job, worktree.snapshot()?)?;
-        let work = self.record_work(job, &done, change.diff.clone())?;
-        done.check()?;
-        self.judge(job, change, &work)
+        let change = self.inspect(assignment, worktree.snapshot()?)?;
+        let work = self.record_work(assignment, &result, change.diff.clone())?;
+        result.check()?;
+        self.judge(assignment, change, &work)
     }
 }

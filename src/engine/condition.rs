@@ -25,16 +25,17 @@ impl<'a> Engine<'a> {
         let number = self.journal.state().node(&node.id).map_or(0, |record| record.attempts()).saturating_add(1);
         let attempt =
             Attempt { node: node.id.clone(), attempt: number, input: input.clone(), clean: true, inherited: None };
-        let job = self.assign(node, &attempt, 1)?;
+        let assignment = self.assign(node, &attempt, 1)?;
         let worktree = self.shared_worktree(input)?;
-        let settings = job.settings_in(&worktree);
-        let ran = self.tools.run_step(job.step(StepKind::When, input), script, &settings, job.timeout())?;
+        let settings = assignment.settings_in(&worktree);
+        let ran =
+            self.tools.run_step(assignment.step(StepKind::When, input), script, &settings, assignment.timeout())?;
 
         let reason = match ran.exit {
             Exit::Code(0) => return Ok(true),
             Exit::TimedOut => Reason::Timeout,
             // The shell exits with 2 for a syntax error, but so does `grep` for a missing file, which is an answer.
-            Exit::Code(2) if !self.is_valid_shell(script, &settings, &job)? => Reason::CouldNotRun,
+            Exit::Code(2) if !self.is_valid_shell(script, &settings, &assignment)? => Reason::CouldNotRun,
             // The shell reports a command that a signal killed as 128 plus the signal's number.
             Exit::Code(126 | 127 | 129..=159) | Exit::Signal(_) | Exit::Stopped => Reason::CouldNotRun,
             Exit::Code(_) => return Ok(false),
@@ -45,9 +46,9 @@ impl<'a> Engine<'a> {
             .into())
     }
 
-    fn is_valid_shell(&self, script: &str, settings: &ChildSettings, job: &Assignment) -> Result<bool> {
+    fn is_valid_shell(&self, script: &str, settings: &ChildSettings, assignment: &Assignment) -> Result<bool> {
         let mut argv = Launcher::shell_argv(script);
         argv.insert(1, "-n".to_owned());
-        Ok(self.tools.launcher.run(argv, Vec::new(), settings, job.timeout(), &|| false)?.exit.is_success())
+        Ok(self.tools.launcher.run(argv, Vec::new(), settings, assignment.timeout(), &|| false)?.exit.is_success())
     }
 }

@@ -23,18 +23,18 @@ pub struct InspectedChange {
 
 impl Engine<'_> {
     /// Stores a snapshot's patch, and holds it to the rules on paths and secrets.
-    pub(super) fn inspect(&self, job: &Assignment, snapshot: Snapshot) -> Result<InspectedChange> {
+    pub(super) fn inspect(&self, assignment: &Assignment, snapshot: Snapshot) -> Result<InspectedChange> {
         let Snapshot { tree, edited_submodules, warnings } = snapshot;
         for warning in warnings {
-            self.journal.record(Note::Warning { message: format!("`{}`: {warning}", job.node.id) })?;
+            self.journal.record(Note::Warning { message: format!("`{}`: {warning}", assignment.node.id) })?;
         }
-        let (store, secrets, input) = (self.tools.store, &self.tools.launcher.secrets, &job.attempt.input);
+        let (store, secrets, input) = (self.tools.store, &self.tools.launcher.secrets, &assignment.attempt.input);
         let in_submodule = ChangeRules::check_submodules(&edited_submodules);
         if tree == *input {
             return Ok(InspectedChange { diff: None, broken_rule: in_submodule });
         }
         let files = store.changed_files(input, &tree)?;
-        let wrong_path = self.rules.check_paths(&files, job.node.files.as_deref())?;
+        let wrong_path = self.rules.check_paths(&files, assignment.node.files.as_deref())?;
         let secret = ChangeRules::check_secrets(&files, store, secrets)?;
         let patch = match secret {
             // This patch is only for reading. Binary files are left out, since a secret in one could not be masked.
@@ -45,26 +45,32 @@ impl Engine<'_> {
     }
 
     /// Judges the work of a node that may make a change, and returns the tree of that change.
-    pub(super) fn judge(&self, job: &Assignment, change: InspectedChange, work: &Work) -> Result<Option<TreeId>, Stop> {
+    pub(super) fn judge(
+        &self,
+        assignment: &Assignment,
+        change: InspectedChange,
+        work: &Work,
+    ) -> Result<Option<TreeId>, Stop> {
         if let Some(failure) = change.broken_rule {
             return Err(failure.into());
         }
         let Some(Diff { tree, .. }) = change.diff else {
-            self.check_no_change_is_enough(job, work)?;
-            self.check_done_when_on(job, &job.attempt.input)?;
+            self.check_no_change_is_enough(assignment, work)?;
+            self.check_done_when_on(assignment, &assignment.attempt.input)?;
             return Ok(None);
         };
-        self.check_gates(job, &tree)?;
-        self.check_done_when_on(job, &tree)?;
-        self.check_review(job, &tree)?;
+        self.check_gates(assignment, &tree)?;
+        self.check_done_when_on(assignment, &tree)?;
+        self.check_review(assignment, &tree)?;
         Ok(Some(tree))
     }
 
     /// A command may find nothing to change. An agent may only if its answer is a brief for the agents that follow.
-    fn check_no_change_is_enough(&self, job: &Assignment, work: &Work) -> Result<(), Stop> {
+    fn check_no_change_is_enough(&self, assignment: &Assignment, work: &Work) -> Result<(), Stop> {
         let answer = self.journal.blobs.get(&work.output)?;
-        let is_brief = job.node.may_brief && !answer.trim_ascii().is_empty();
-        if job.node.agent().is_none() || (is_brief && self.why_a_brief_is_not_enough(job.node).is_none()) {
+        let is_brief = assignment.node.may_brief && !answer.trim_ascii().is_empty();
+        if assignment.node.agent().is_none() || (is_brief && self.why_a_brief_is_not_enough(assignment.node).is_none())
+        {
             return Ok(());
         }
         let ending = String::from_utf8_lossy(&answer[answer.len().saturating_sub(QUOTED_BYTES)..]).trim().to_owned();
@@ -83,38 +89,39 @@ impl Engine<'_> {
     }
 
     /// Refuses an agent's report that has neither a word nor a file.
-    pub(super) fn check_report(&self, job: &Assignment, work: &Work) -> Result<(), Stop> {
+    pub(super) fn check_report(&self, assignment: &Assignment, work: &Work) -> Result<(), Stop> {
         let is_empty = work.files.is_empty() && self.journal.blobs.get(&work.output)?.trim_ascii().is_empty();
-        if job.node.agent().is_some() && is_empty {
+        if assignment.node.agent().is_some() && is_empty {
             return Err(Failure::new(Reason::NoReport, "the agent's report is empty").into());
         }
         Ok(())
     }
 
-    fn check_gates(&self, job: &Assignment, tree: &TreeId) -> Result<(), Stop> {
+    fn check_gates(&self, assignment: &Assignment, tree: &TreeId) -> Result<(), Stop> {
         if self.run.gates.is_empty() {
             return Err(Failure::new(Reason::Ungated, "the policy has no gate, so no change can land").into());
         }
-        if job.node.defer_gates {
+        if assignment.node.defer_gates {
             return Ok(());
         }
-        let ancestors = ancestry::trees_to_compare_with(&self.journal.state(), &job.node.id, &job.attempt.input);
-        Ok(self.gates.round(RoundKind::Candidate, Some(&job.node.id), tree, &ancestors)?.check()?)
+        let ancestors =
+            ancestry::trees_to_compare_with(&self.journal.state(), &assignment.node.id, &assignment.attempt.input);
+        Ok(self.gates.round(RoundKind::Candidate, Some(&assignment.node.id), tree, &ancestors)?.check()?)
     }
 
     /// Tests a change on its tree alone, away from the ignored files in its author's worktree.
-    fn check_done_when_on(&self, job: &Assignment, tree: &TreeId) -> Result<(), Stop> {
-        if job.node.done_when.is_none() {
+    fn check_done_when_on(&self, assignment: &Assignment, tree: &TreeId) -> Result<(), Stop> {
+        if assignment.node.done_when.is_none() {
             return Ok(());
         }
-        let worktree = self.gates.worktrees.set_up(tree, &job.step_owner())?;
-        self.check_done_when(job, &worktree)
+        let worktree = self.gates.worktrees.set_up(tree, &assignment.step_owner())?;
+        self.check_done_when(assignment, &worktree)
     }
 
-    pub(super) fn check_done_when(&self, job: &Assignment, worktree: &Worktree) -> Result<(), Stop> {
-        let Some(script) = &job.node.done_when else { return Ok(()) };
-        let step = job.step(StepKind::DoneWhen, &worktree.tree);
-        let ran = self.tools.run_step(step, script, &job.settings_in(worktree), job.timeout())?;
+    pub(super) fn check_done_when(&self, assignment: &Assignment, worktree: &Worktree) -> Result<(), Stop> {
+        let Some(script) = &assignment.node.done_when else { return Ok(()) };
+        let step = assignment.step(StepKind::DoneWhen, &worktree.tree);
+        let ran = self.tools.run_step(step, script, &assignment.settings_in(worktree), assignment.timeout())?;
         Ok(ran.check("`done_when`", Reason::NotDone)?)
     }
 }

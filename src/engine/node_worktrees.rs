@@ -13,8 +13,15 @@ pub struct NodeWorktrees<'a> {
     pub pool: Worktrees<'a>,
     /// By node and candidate, the worktrees that are kept from one attempt to the next.
     kept: Mutex<HashMap<String, HashMap<u32, LentWorktree<'a>>>>,
-    /// By input tree, the worktree in which plain commands and `when` tests run, or why its `setup` failed.
-    shared: OnceMap<TreeId, Result<Arc<LentWorktree<'a>>, Failure>>,
+    /// By input tree, the worktree in which plain commands and `when` tests run.
+    shared: OnceMap<TreeId, SharedWorktree<'a>>,
+}
+
+#[derive(Clone)]
+enum SharedWorktree<'a> {
+    Ready(Arc<LentWorktree<'a>>),
+    /// This is remembered, so that a broken `setup` runs once and not once for every node.
+    SetupFailed(Failure),
 }
 
 impl<'a> NodeWorktrees<'a> {
@@ -30,16 +37,19 @@ impl<'a> NodeWorktrees<'a> {
         tree: &TreeId,
         still_needed: impl FnOnce() -> HashSet<TreeId>,
     ) -> Result<Arc<LentWorktree<'a>>, Stop> {
-        let set_up = self.shared.get_or_make(tree, || {
+        let shared = self.shared.get_or_make(tree, || {
             let needed = still_needed();
             self.shared.retain(|other| other == tree || needed.contains(other));
             match self.pool.set_up(tree, &StepOwner::default()) {
-                Ok(worktree) => Ok(Ok(Arc::new(worktree))),
-                Err(Stop::Refused(failure)) => Ok(Err(failure)),
+                Ok(worktree) => Ok(SharedWorktree::Ready(Arc::new(worktree))),
+                Err(Stop::Refused(failure)) => Ok(SharedWorktree::SetupFailed(failure)),
                 Err(Stop::Error(error)) => Err(error),
             }
         })?;
-        Ok(set_up?)
+        match shared {
+            SharedWorktree::Ready(worktree) => Ok(worktree),
+            SharedWorktree::SetupFailed(failure) => Err(failure.into()),
+        }
     }
 
     /// Takes the worktree that a candidate's last attempt left, with its edits.

@@ -30,7 +30,7 @@ pub struct Outputs<'a> {
     tools: Tools<'a>,
     blobs: &'a Blobs,
     /// Whatever masking has altered, as it was before. It lasts only as long as the run.
-    originals: Mutex<HashMap<OutputId, Original>>,
+    originals: Mutex<HashMap<OutputId, UnmaskedOutput>>,
 }
 
 /// Names the output of a piece of work, or one of its files.
@@ -44,7 +44,7 @@ struct OutputId {
 }
 
 #[derive(Clone)]
-struct Original {
+struct UnmaskedOutput {
     name: PathBuf,
     /// A file in the run's scratch directory, which no child can read.
     content: PathBuf,
@@ -66,11 +66,11 @@ impl<'a> Outputs<'a> {
     }
 
     /// Stores a candidate's output, and the files that it wrote under `$PARAPH_OUT`.
-    pub fn store(&self, job: &Assignment, output: &[u8]) -> Result<StoredOutputs> {
-        let (output, masked) = self.store_one(job, None, Path::new(OUTPUT_FILE), output)?;
+    pub fn store(&self, assignment: &Assignment, output: &[u8]) -> Result<StoredOutputs> {
+        let (output, masked) = self.store_one(assignment, None, Path::new(OUTPUT_FILE), output)?;
         let mut stored =
             StoredOutputs { output, masked, files: BTreeMap::new(), file_details: BTreeMap::new(), refusal: None };
-        let out = &job.exchange.out;
+        let out = &assignment.exchange.out;
         let mut total_bytes = 0;
         // No link is followed, since it could lead to a file that its maker may not read.
         for entry in WalkDir::new(out).follow_root_links(false).min_depth(1).sort_by_file_name() {
@@ -96,7 +96,7 @@ impl<'a> Outputs<'a> {
                 continue;
             };
 
-            let (digest, masked) = self.store_one(job, Some(&shown), name, &bytes)?;
+            let (digest, masked) = self.store_one(assignment, Some(&shown), name, &bytes)?;
             let raw_name = name.as_os_str().as_bytes();
             let needs_raw_name = name.to_str().is_none() && !self.tools.launcher.secrets.occur_in(raw_name);
             let details = FileDetails {
@@ -113,19 +113,25 @@ impl<'a> Outputs<'a> {
     }
 
     /// Stores a masked copy, keeps the original if masking alters its name or its bytes, and tells whether it did.
-    fn store_one(&self, job: &Assignment, file: Option<&str>, name: &Path, bytes: &[u8]) -> Result<(Digest, bool)> {
+    fn store_one(
+        &self,
+        assignment: &Assignment,
+        file: Option<&str>,
+        name: &Path,
+        bytes: &[u8],
+    ) -> Result<(Digest, bool)> {
         let secrets = &self.tools.launcher.secrets;
         let is_masked = secrets.occur_in(bytes) || secrets.occur_in(name.as_os_str().as_bytes());
         if is_masked {
             let content = self.tools.store.new_directory()?.join("original");
             fs::write(&content, bytes)?;
             let id = OutputId {
-                node: job.node.id.clone(),
-                attempt: job.attempt.attempt,
-                candidate: job.candidate,
+                node: assignment.node.id.clone(),
+                attempt: assignment.attempt.attempt,
+                candidate: assignment.candidate,
                 file: file.map(str::to_owned),
             };
-            self.originals.lock().insert(id, Original { name: name.to_owned(), content });
+            self.originals.lock().insert(id, UnmaskedOutput { name: name.to_owned(), content });
         }
         Ok((self.tools.recorder.keep(bytes)?, is_masked))
     }
@@ -175,7 +181,7 @@ impl<'a> Outputs<'a> {
         Ok(text)
     }
 
-    fn original(&self, work: &Work, file: Option<&str>) -> Option<Original> {
+    fn original(&self, work: &Work, file: Option<&str>) -> Option<UnmaskedOutput> {
         let (node, file) = (work.node.clone(), file.map(str::to_owned));
         self.originals.lock().get(&OutputId { node, attempt: work.attempt, candidate: work.candidate, file }).cloned()
     }

@@ -27,16 +27,16 @@ struct Question<'a> {
 
 impl Engine<'_> {
     /// Refuses a change that the policy's reviewer does not approve.
-    pub(super) fn check_review(&self, job: &Assignment, tree: &TreeId) -> Result<(), Stop> {
+    pub(super) fn check_review(&self, assignment: &Assignment, tree: &TreeId) -> Result<(), Stop> {
         let Some(reviewer) = &self.tools.policy.review else { return Ok(()) };
-        let answer = match self.carried_review(&job.node.id, tree)? {
+        let answer = match self.carried_review(&assignment.node.id, tree)? {
             Some(answer) => answer,
-            None => self.ask_for_review(reviewer, job, tree)?,
+            None => self.ask_for_review(reviewer, assignment, tree)?,
         };
         let approved = prompt::approves(&answer);
         let findings = self.findings_in(&answer, tree, if approved { Level::Notice } else { Level::Failure })?;
         self.journal.record(Note::Reviewed(Review {
-            node: job.node.id.clone(),
+            node: assignment.node.id.clone(),
             tree: tree.clone(),
             approved,
             comments: self.journal.keep(answer.as_bytes())?,
@@ -57,14 +57,15 @@ impl Engine<'_> {
         Ok(Some(String::from_utf8_lossy(&self.journal.blobs.get(&review.comments)?).into_owned()))
     }
 
-    fn ask_for_review(&self, reviewer: &Role, job: &Assignment, tree: &TreeId) -> Result<String, Stop> {
+    fn ask_for_review(&self, reviewer: &Role, assignment: &Assignment, tree: &TreeId) -> Result<String, Stop> {
         if self.run.no_agents {
             let message = "no earlier run reviewed this change, and agents may not run here";
             return Err(Failure::new(Reason::Review, message).into());
         }
-        let patch = self.readable_patch(&job.attempt.input, tree)?;
-        let question = Question { prompt: prompt::review(self.tools.policy, job.node, &patch), tree, patch: &patch };
-        let reply = self.ask_reviewer(reviewer, job.node, job.attempt, question)?;
+        let patch = self.readable_patch(&assignment.attempt.input, tree)?;
+        let question =
+            Question { prompt: prompt::review(self.tools.policy, assignment.node, &patch), tree, patch: &patch };
+        let reply = self.ask_reviewer(reviewer, assignment.node, assignment.attempt, question)?;
         let Some(failure) = reply.failure else { return Ok(reply.answer) };
         let reason = if failure.reason.is_worth_retrying() { Reason::Review } else { failure.reason };
         Err(Failure { reason, message: format!("the reviewer gave no verdict: {}", failure.message), ..failure }.into())

@@ -10,23 +10,26 @@ use crate::workspace::Stop;
 
 impl Engine<'_> {
     /// Of a change, only the patch is believed: it is applied and judged afresh.
-    pub(super) fn take_over(&self, job: &Assignment) -> Result<Option<TreeId>, Stop> {
-        let carried = self.carried_work(job).context("the inherited work is missing")?;
-        if !job.node.changes() {
-            let work = self.record_carried_work(job, carried, None)?;
-            carried.refusal.clone().map_or(Ok(()), Err)?;
-            self.check_report(job, &work)?;
+    pub(super) fn take_over(&self, assignment: &Assignment) -> Result<Option<TreeId>, Stop> {
+        let carried = self.carried_work(assignment).context("the inherited work is missing")?;
+        if !assignment.node.changes() {
+            let work = self.record_carried_work(assignment, carried, None)?;
+            if let Some(failure) = &carried.refusal {
+                return Err(failure.clone().into());
+            }
+            self.check_report(assignment, &work)?;
             return Ok(None);
         }
         let tree = self.rebuild(carried)?;
-        let change = self.inspect(job, Snapshot { tree, edited_submodules: Vec::new(), warnings: Vec::new() })?;
-        let work = self.record_carried_work(job, carried, change.diff.clone())?;
-        self.judge(job, change, &work)
+        let change =
+            self.inspect(assignment, Snapshot { tree, edited_submodules: Vec::new(), warnings: Vec::new() })?;
+        let work = self.record_carried_work(assignment, carried, change.diff.clone())?;
+        self.judge(assignment, change, &work)
     }
 
-    fn carried_work(&self, job: &Assignment) -> Option<&CarriedWork> {
+    fn carried_work(&self, assignment: &Assignment) -> Option<&CarriedWork> {
         let mut all = self.run.carried.work.iter();
-        all.find(|carried| carried.work.node == job.node.id && carried.work.input == job.attempt.input)
+        all.find(|carried| carried.work.node == assignment.node.id && carried.work.input == assignment.attempt.input)
     }
 
     /// Makes the tree of a carried change from its patch.
@@ -42,8 +45,9 @@ impl Engine<'_> {
         Err(carried.refusal.clone().unwrap_or_else(|| Failure::new(Reason::MissingWork, message)).into())
     }
 
-    fn record_carried_work(&self, job: &Assignment, carried: &CarriedWork, diff: Option<Diff>) -> Result<Work> {
-        let work = Work { attempt: job.attempt.attempt, candidate: job.candidate, diff, ..carried.work.clone() };
+    fn record_carried_work(&self, assignment: &Assignment, carried: &CarriedWork, diff: Option<Diff>) -> Result<Work> {
+        let work =
+            Work { attempt: assignment.attempt.attempt, candidate: assignment.candidate, diff, ..carried.work.clone() };
         let is_read = self.run.plan.nodes.iter().any(|node| work.masked && node.depends_on.contains(&work.node));
         if is_read {
             let message = format!(

@@ -33,23 +33,31 @@ pub struct TaskResult {
 impl TaskResult {
     /// Refuses a task that did not run to its end and claim success.
     pub fn check(&self) -> Result<(), Failure> {
-        self.failure.clone().map_or(Ok(()), Err)
+        match &self.failure {
+            Some(failure) => Err(failure.clone()),
+            None => Ok(()),
+        }
     }
 }
 
 impl Engine<'_> {
-    pub(super) fn work(&self, job: &Assignment, worktree: &Worktree, feedback: Option<Feedback>) -> Result<TaskResult> {
-        let settings = job.settings_in(worktree);
-        let when_took = self.journal.state().node(&job.node.id).map(|node| node.when_took).unwrap_or_default();
-        let mut timeout = job.timeout().saturating_sub(when_took);
-        let mut last = self.run_task(job, &settings, feedback, timeout)?;
+    pub(super) fn work(
+        &self,
+        assignment: &Assignment,
+        worktree: &Worktree,
+        feedback: Option<Feedback>,
+    ) -> Result<TaskResult> {
+        let settings = assignment.settings_in(worktree);
+        let when_took = self.journal.state().node(&assignment.node.id).map(|node| node.when_took).unwrap_or_default();
+        let mut timeout = assignment.timeout().saturating_sub(when_took);
+        let mut last = self.run_task(assignment, &settings, feedback, timeout)?;
         let mut iterations = 1;
-        while let Some(repeat) = &job.node.repeat {
+        while let Some(repeat) = &assignment.node.repeat {
             // In a loop, a task that exits with an error is only not done yet. Any other failure ends the loop.
             if last.failure.as_ref().is_some_and(|failure| failure.reason != Reason::Exit) {
                 break;
             }
-            last.failure = self.ask_until(job, repeat, &settings, timeout.saturating_sub(last.ran.elapsed))?;
+            last.failure = self.ask_until(assignment, repeat, &settings, timeout.saturating_sub(last.ran.elapsed))?;
             let Some(not_yet) = last.failure.take_if(|failure| failure.reason == Reason::Exit) else { break };
             if iterations >= repeat.max_iterations {
                 let detail = if not_yet.detail.is_empty() { last.ran.output_tail() } else { not_yet.detail };
@@ -61,11 +69,16 @@ impl Engine<'_> {
                 );
                 break;
             }
-            timeout = job.timeout();
-            last = self.run_task(job, &settings, Some(Feedback { failure: &not_yet, edits_remain: true }), timeout)?;
+            timeout = assignment.timeout();
+            last = self.run_task(
+                assignment,
+                &settings,
+                Some(Feedback { failure: &not_yet, edits_remain: true }),
+                timeout,
+            )?;
             iterations += 1;
         }
-        let outputs = self.outputs.store(job, &last.output)?;
+        let outputs = self.outputs.store(assignment, &last.output)?;
         let failure = last.failure.or_else(|| outputs.refusal.clone());
         Ok(TaskResult { ran: last.ran, iterations, outputs, failure })
     }
@@ -73,23 +86,23 @@ impl Engine<'_> {
     /// Runs a loop's test, and says why it did not pass.
     fn ask_until(
         &self,
-        job: &Assignment,
+        assignment: &Assignment,
         repeat: &Loop,
         settings: &ChildSettings,
         timeout: Duration,
     ) -> Result<Option<Failure>> {
-        let step = job.step(StepKind::Until, &job.attempt.input);
+        let step = assignment.step(StepKind::Until, &assignment.attempt.input);
         Ok(self.tools.run_step(step, &repeat.until, settings, timeout)?.failure("`until`", Reason::Exit))
     }
 
     fn run_task(
         &self,
-        job: &Assignment,
+        assignment: &Assignment,
         settings: &ChildSettings,
         feedback: Option<Feedback>,
         timeout: Duration,
     ) -> Result<Iteration> {
-        match &job.node.task {
+        match &assignment.node.task {
             Task::Command(script) => {
                 let ran = self.tools.launcher.shell(script, settings, timeout)?;
                 let failure = ran.failure("the command", Reason::Exit);
@@ -98,9 +111,9 @@ impl Engine<'_> {
             Task::Agent(task) => {
                 let reply = self.agents.call(AgentRequest {
                     purpose: Purpose::Work,
-                    node: Some(&job.node.id),
-                    choice: task.escalation.at(job.attempt.attempt),
-                    prompt: prompt::work(self.tools.policy, job.node, task, &job.inputs, feedback),
+                    node: Some(&assignment.node.id),
+                    choice: task.escalation.at(assignment.attempt.attempt),
+                    prompt: prompt::work(self.tools.policy, assignment.node, task, &assignment.inputs, feedback),
                     settings: settings.clone(),
                     timeout,
                 })?;
@@ -109,21 +122,21 @@ impl Engine<'_> {
         }
     }
 
-    pub(super) fn record_work(&self, job: &Assignment, done: &TaskResult, diff: Option<Diff>) -> Result<Work> {
+    pub(super) fn record_work(&self, assignment: &Assignment, result: &TaskResult, diff: Option<Diff>) -> Result<Work> {
         let work = Work {
-            node: job.node.id.clone(),
-            attempt: job.attempt.attempt,
-            candidate: job.candidate,
-            input: job.attempt.input.clone(),
-            complete: done.failure.is_none(),
-            exit: done.ran.exit,
-            iterations: done.iterations,
-            stdout: self.journal.keep(&done.ran.stdout)?,
-            stderr: self.journal.keep(&done.ran.stderr)?,
-            output: done.outputs.output.clone(),
-            files: done.outputs.files.clone(),
-            file_details: done.outputs.file_details.clone(),
-            masked: done.outputs.masked,
+            node: assignment.node.id.clone(),
+            attempt: assignment.attempt.attempt,
+            candidate: assignment.candidate,
+            input: assignment.attempt.input.clone(),
+            complete: result.failure.is_none(),
+            exit: result.ran.exit,
+            iterations: result.iterations,
+            stdout: self.journal.keep(&result.ran.stdout)?,
+            stderr: self.journal.keep(&result.ran.stderr)?,
+            output: result.outputs.output.clone(),
+            files: result.outputs.files.clone(),
+            file_details: result.outputs.file_details.clone(),
+            masked: result.outputs.masked,
             diff,
         };
         self.journal.record(Note::WorkFinished(Box::new(work.clone())))?;

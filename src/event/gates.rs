@@ -8,6 +8,9 @@ use strum::Display;
 use super::{Exit, Finding, TreeId};
 use crate::plan::{Digest, NodeId};
 
+const MOST_NAMES: usize = 100;
+
+/// One run of every gate on one tree.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Round {
     pub round: RoundKind,
@@ -32,12 +35,15 @@ impl Round {
 #[strum(serialize_all = "kebab-case")]
 pub enum RoundKind {
     Baseline,
-    /// In a pull request, what `only_new_failures` compares with.
+    /// A pull request's merge base, which `only_new_failures` compares with.
     MergeBase,
     Candidate,
     /// Several changes together: a node's input, or a step in the search for the one at fault.
     Combined,
     Result,
+    /// A kind of round that a later release added.
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
@@ -58,7 +64,7 @@ pub struct GateResult {
     pub proof: String,
     pub exit: Exit,
     pub millis: u64,
-    /// `None` without JUnit.
+    /// This is `None` for a gate without a JUnit report.
     pub tests: Option<TestCounts>,
     /// Tests that run here and did not on the baseline.
     pub added: Names,
@@ -69,15 +75,15 @@ pub struct GateResult {
     /// An earlier tree gave no complete list of its tests, so more may be lost than `lost` names.
     #[serde(default)]
     pub lost_unchecked: bool,
-    /// As `lost`, but allowed by `may_drop`.
+    /// Tests that are gone or skipped, as `may_drop` allows.
     pub dropped: Names,
-    /// Failures that `only_new_failures` let pass.
+    /// How many failures `only_new_failures` let pass.
     pub tolerated: usize,
-    /// It, or one of its tests, failed and then passed.
+    /// The gate, or one of its tests, failed and then passed.
     pub flaky: bool,
     pub flaky_tests: Names,
     pub findings: Vec<Finding>,
-    /// Findings beyond the limit, which are only in the reports.
+    /// How many findings are beyond the limit, and so only in the reports.
     pub more_findings: usize,
     /// The output of each try.
     pub logs: Vec<Digest>,
@@ -85,6 +91,7 @@ pub struct GateResult {
 }
 
 impl GateResult {
+    /// Tells whether this gate lets the tree land: it passed, and no test was lost.
     pub fn lets_through(&self) -> bool {
         self.status == GateStatus::Passed && self.lost.count == 0
     }
@@ -107,7 +114,7 @@ pub struct Names {
 impl<'a> FromIterator<&'a str> for Names {
     fn from_iter<I: IntoIterator<Item = &'a str>>(all: I) -> Self {
         let mut all = all.into_iter();
-        let names: Vec<String> = all.by_ref().take(100).map(str::to_owned).collect();
+        let names: Vec<String> = all.by_ref().take(MOST_NAMES).map(str::to_owned).collect();
         Self { count: names.len() + all.count(), names }
     }
 }

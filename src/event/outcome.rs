@@ -16,7 +16,7 @@ pub enum RunStatus {
     Interrupted,
     Waiting,
     Partial,
-    /// Only in views of a log that has not been closed.
+    /// This occurs only in views of a log that has not been closed.
     Running,
 }
 
@@ -40,9 +40,9 @@ pub enum NodeStatus {
     Blocked,
     Cancelled,
     Waiting,
-    /// Only in views of a log that has not been closed.
+    /// This occurs only in views of a log that has not been closed.
     Pending,
-    /// Only in views of a log that has not been closed.
+    /// This occurs only in views of a log that has not been closed.
     Running,
 }
 
@@ -85,7 +85,7 @@ impl Reason {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub reason: Reason,
-    /// One line.
+    /// What went wrong, in one line.
     pub message: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
@@ -122,7 +122,7 @@ impl Failure {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
-    /// From the repository's root; `None` when unsure.
+    /// The file, from the repository's root, or `None` if it is not certain which one is meant.
     pub path: Option<String>,
     pub line: Option<u32>,
     /// The test or rule.
@@ -175,7 +175,7 @@ impl Exit {
         self == Self::Code(0)
     }
 
-    /// The shell's own codes for a command that is missing or cannot be executed.
+    /// Tells whether this is one of the shell's codes for a command that is missing or cannot be executed.
     pub fn never_ran(self) -> bool {
         matches!(self, Self::Code(126 | 127))
     }

@@ -18,16 +18,17 @@ pub struct RunStart {
     /// The version of paraph.
     pub version: String,
     pub plan: Plan,
-    /// `None` when only the gates run.
+    /// The stored manifest, or `None` when only the gates run.
     pub manifest: Option<Digest>,
     pub policy: PolicyOrigin,
     /// Every gate that a tree must pass, in order.
     pub gates: Vec<String>,
     pub start: Revision,
-    /// The project's directory within the repository; empty at the root.
+    /// The project's directory within the repository, which is empty at the root.
     pub directory: String,
     pub identity: Identity,
     pub isolation: Isolation,
+    /// How many nodes may run at a time.
     pub slots: u32,
     pub shard: Option<Shard>,
     pub no_agents: bool,
@@ -60,6 +61,9 @@ pub enum PolicySource {
     WorkingFile,
     /// There is no policy file.
     Defaults,
+    /// A source that a later release added.
+    #[serde(other)]
+    Other,
 }
 
 /// Where the run took place, as its environment told it.
@@ -88,9 +92,10 @@ pub struct Isolation {
     pub write: Vec<String>,
 }
 
+/// One of the parts into which a plan is split, to run on several machines.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
-    /// From 1.
+    /// Its number, counted from 1.
     pub number: u32,
     pub of: u32,
 }
@@ -106,17 +111,18 @@ impl std::str::FromStr for Shard {
     }
 }
 
+/// The commits that a run has put on its result branch.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Landing {
     pub commit: CommitId,
     pub tree: TreeId,
     pub branch: String,
-    /// One for each commit, in order.
+    /// The node of each commit, in order.
     pub nodes: Vec<NodeId>,
     /// Each commit's own patch. With `committed_at`, they rebuild the commits exactly.
     pub patches: Vec<Digest>,
-    /// In seconds since 1970.
+    /// The time of the commits, in seconds since 1970.
     pub committed_at: i64,
-    /// From the start to the result.
+    /// The patch from the start tree to the result.
     pub patch: Digest,
 }

@@ -12,9 +12,9 @@ pub struct Attempt {
     pub node: NodeId,
     pub attempt: u32,
     pub input: TreeId,
-    /// Start from the input tree, not from the files of the attempt before.
+    /// It starts from the input tree, and not from the files of the attempt before.
     pub clean: bool,
-    /// The run whose work is taken over.
+    /// The id of the run whose work it takes over.
     pub inherited: Option<String>,
 }
 
@@ -25,7 +25,7 @@ pub struct Work {
     pub attempt: u32,
     pub candidate: u32,
     pub input: TreeId,
-    /// It ran to its end and claims success.
+    /// The command or agent ran to its end and claims success.
     pub complete: bool,
     pub exit: Exit,
     pub iterations: u32,
@@ -79,7 +79,7 @@ pub struct Change {
     pub node: NodeId,
     pub base: TreeId,
     pub tree: TreeId,
-    /// It has had no gate round of its own.
+    /// The change has had no gate round of its own.
     pub deferred: bool,
     /// The deferred changes that it was built on.
     pub carries: Vec<NodeId>,
@@ -105,7 +105,7 @@ pub struct Fault {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AgentCall {
     pub purpose: Purpose,
-    /// `None` for planning.
+    /// The node that made the call, or `None` for planning.
     pub node: Option<NodeId>,
     pub cli: String,
     pub version: Option<String>,
@@ -126,11 +126,14 @@ pub enum Purpose {
     Plan,
     Work,
     Review,
+    /// A purpose that a later release added.
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
-    /// Not counting what was read from or written to a cache.
+    /// This leaves out the tokens that were read from or written to a cache.
     pub input_tokens: u64,
     pub output_tokens: u64,
     pub cache_read_tokens: u64,
@@ -160,7 +163,7 @@ impl Usage {
         parts.into_iter().fold(0, u64::saturating_add)
     }
 
-    /// `None` when unknown, which is not the same as free.
+    /// Gives the cost, or `None` when it is unknown, which is not the same as free.
     pub fn cost_usd(&self) -> Option<f64> {
         (!self.unpriced).then(|| (self.priced_usd * 1e6).round() / 1e6)
     }

@@ -14,27 +14,30 @@ impl PathGlobs {
         Self::build(patterns, false)
     }
 
-    /// For rules that forbid: on some file systems `makefile` would replace `Makefile`.
+    /// Makes patterns for a rule that forbids, since on some file systems `makefile` would replace `Makefile`.
     pub fn ignoring_case<'a>(patterns: impl IntoIterator<Item = &'a String>) -> Result<Self, globset::Error> {
         Self::build(patterns, true)
     }
 
     fn build<'a>(patterns: impl IntoIterator<Item = &'a String>, any_case: bool) -> Result<Self, globset::Error> {
-        let glob = |text: String| GlobBuilder::new(&text).literal_separator(true).case_insensitive(any_case).build();
-        let widened = patterns.into_iter().map(|pattern| tidy(pattern)).flat_map(|pattern| match pattern {
-            "" | "." => vec!["**".to_owned()],
-            // `docs/*` means the files in docs, not also those below it.
-            _ if pattern.ends_with('*') => vec![pattern.to_owned()],
-            _ => vec![pattern.to_owned(), format!("{pattern}/**")],
-        });
-        GlobSet::new(widened.map(glob).collect::<Result<Vec<Glob>, _>>()?).map(Self)
+        let glob = |text: &str| GlobBuilder::new(text).literal_separator(true).case_insensitive(any_case).build();
+        let mut globs = Vec::new();
+        for pattern in patterns {
+            match tidy(pattern) {
+                "" | "." => globs.push(glob("**")?),
+                // `docs/*` means the files in docs, and not also those below it.
+                pattern if pattern.ends_with('*') => globs.push(glob(pattern)?),
+                pattern => globs.extend([glob(pattern)?, glob(&format!("{pattern}/**"))?]),
+            }
+        }
+        GlobSet::new(globs).map(Self)
     }
 
     pub fn matches(&self, path: &str) -> bool {
         self.0.is_match(path)
     }
 
-    /// The leading directories of a pattern that hold no wildcard: nothing outside them can match.
+    /// Gives the leading directories of a pattern that hold no wildcard. Nothing outside them can match.
     pub fn fixed_prefix(pattern: &str) -> String {
         let fixed = tidy(pattern).split('/').take_while(|part| !part.contains(['*', '?', '[', '{']) && *part != ".");
         fixed.collect::<Vec<_>>().join("/")

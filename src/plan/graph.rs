@@ -1,4 +1,4 @@
-//! Dependencies as indices, and the plan order.
+//! The dependencies between nodes, each known by its index, and the plan order that follows from them.
 
 use std::borrow::Borrow;
 use std::collections::{BTreeSet, HashMap};
@@ -19,7 +19,9 @@ impl Graph {
             .collect();
         let mut dependents = vec![Vec::new(); dependencies.len()];
         for (node, needs) in dependencies.iter().enumerate() {
-            needs.iter().for_each(|need| dependents[*need].push(node));
+            for need in needs {
+                dependents[*need].push(node);
+            }
         }
         Self { dependencies, dependents, index }
     }
@@ -28,7 +30,8 @@ impl Graph {
         self.index.get(id).copied()
     }
 
-    /// Topological order with ties by position, or else the nodes of one cycle.
+    /// Sorts the nodes so that each comes after its dependencies, with ties in the order written. If that cannot be
+    /// done, the error lists the nodes of one cycle.
     pub fn order(&self) -> Result<Vec<usize>, Vec<usize>> {
         let mut unmet: Vec<usize> = self.dependencies.iter().map(Vec::len).collect();
         let mut ready: BTreeSet<usize> = (0..unmet.len()).filter(|node| unmet[*node] == 0).collect();
@@ -45,7 +48,7 @@ impl Graph {
         if order.len() == unmet.len() {
             return Ok(order);
         }
-        // Every stuck node waits for another stuck node, so walking them must come round.
+        // Every stuck node waits for another stuck node, so following them must lead back to one.
         let (mut path, mut visited) = (Vec::new(), HashMap::new());
         let mut next = (0..unmet.len()).find(|node| unmet[*node] > 0);
         while let Some(node) = next {

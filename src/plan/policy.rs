@@ -4,24 +4,13 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::globs::PathGlobs;
-use super::problem::{Collector, Problems, suggest};
-use super::yaml::{self, Source, Strings};
+use super::problem::Problems;
+use super::values::{self, Strings};
+use super::yaml::YamlFile;
 
 pub const POLICY_PATH: &str = ".paraph/policy.yaml";
-const BUILT_IN_CLIS: [&str; 7] = ["claude", "codex", "gemini", "opencode", "qwen", "copilot", "aider"];
-
-/// Variables that hold paraph's own keys or steer the job around it. No policy can hand them to a child.
-const RESERVED_VARIABLES: [&str; 8] = [
-    "PARAPH_",
-    "ACTIONS_",
-    "INPUT_",
-    "GITHUB_ENV",
-    "GITHUB_OUTPUT",
-    "GITHUB_PATH",
-    "GITHUB_STATE",
-    "GITHUB_STEP_SUMMARY",
-];
+const DEFAULT_SLOTS: u32 = 8;
+pub(super) const BUILT_IN_CLIS: [&str; 7] = ["claude", "codex", "gemini", "opencode", "qwen", "copilot", "aider"];
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -29,16 +18,16 @@ pub struct Policy {
     /// Prepares a worktree before use. It must leave tracked files as they are.
     pub setup: Option<String>,
     /// What every change must pass, in the order written.
-    #[serde(deserialize_with = "yaml::section")]
+    #[serde(deserialize_with = "values::section")]
     pub gates: IndexMap<String, Gate>,
     /// Paths that no change may touch, besides `.paraph` and `.github`.
     pub protect: Strings,
     /// The agent program for roles that name none.
     pub default_cli: Option<String>,
     /// Agent programs of your own, and settings for the built-in ones.
-    #[serde(deserialize_with = "yaml::section")]
+    #[serde(deserialize_with = "values::section")]
     pub clis: IndexMap<String, Cli>,
-    #[serde(deserialize_with = "yaml::section")]
+    #[serde(deserialize_with = "values::section")]
     pub roles: IndexMap<String, Role>,
     /// A second model that must approve every change.
     pub review: Option<Role>,
@@ -46,12 +35,12 @@ pub struct Policy {
     pub env: Strings,
     /// Secret variables for setup and command nodes.
     pub secrets: Strings,
-    #[serde(deserialize_with = "yaml::section")]
+    #[serde(deserialize_with = "values::section")]
     pub limits: Limits,
     /// Prices by model name. They add to the built-in table, and override it.
-    #[serde(deserialize_with = "yaml::section")]
+    #[serde(deserialize_with = "values::section")]
     pub prices: IndexMap<String, Price>,
-    #[serde(deserialize_with = "yaml::section")]
+    #[serde(deserialize_with = "values::section")]
     pub sandbox: SandboxSettings,
     /// The URL of an RFC 3161 authority that is to timestamp each receipt.
     pub timestamp_authority: Option<String>,
@@ -68,12 +57,12 @@ pub struct Gate {
     #[serde(default)]
     pub sarif: Strings,
     /// Tolerate what already failed on the baseline.
-    #[serde(default, deserialize_with = "yaml::switch")]
+    #[serde(default, deserialize_with = "values::switch")]
     pub only_new_failures: bool,
-    #[serde(default, deserialize_with = "yaml::count")]
+    #[serde(default, deserialize_with = "values::count")]
     pub timeout_seconds: Option<u32>,
     /// Further tries after a failure. A pass on one of them is recorded as flaky.
-    #[serde(default, deserialize_with = "yaml::count")]
+    #[serde(default, deserialize_with = "values::count")]
     pub retries: Option<u32>,
     /// Names or files of the tests that a change may remove or skip. `*` matches any text.
     #[serde(default)]
@@ -155,8 +144,9 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// Gives the number of nodes that may run at a time, where `jobs` is what `--jobs` asks for.
     pub fn slots(&self, jobs: Option<u32>) -> u32 {
-        jobs.or(self.parallel).unwrap_or(8).min(self.parallel.unwrap_or(u32::MAX))
+        jobs.or(self.parallel).unwrap_or(DEFAULT_SLOTS).min(self.parallel.unwrap_or(u32::MAX))
     }
 }
 
@@ -169,7 +159,7 @@ pub struct SandboxSettings {
     /// More paths that children may read and write.
     pub write: Strings,
     /// Under Landlock, let children connect to any Unix socket, the host's included.
-    #[serde(deserialize_with = "yaml::switch")]
+    #[serde(deserialize_with = "values::switch")]
     pub unix_sockets: bool,
     pub network: Network,
 }
@@ -204,16 +194,10 @@ pub enum Backend {
 impl Policy {
     /// Reads and checks a policy. `file` is only for messages.
     pub fn read(file: &str, bytes: &[u8]) -> Result<Self, Problems> {
-        let source = Source::new(file, bytes)?;
+        let source = YamlFile::new(file, bytes)?;
         let policy: Self = source.parse()?.unwrap_or_default();
-        let mut found = Collector::default();
-        policy.check_gates(&source, &mut found);
-        policy.check_agents(&source, &mut found);
-        policy.check_variables(&source, &mut found);
-        policy.check_limits(&source, &mut found);
-        policy.check_sandbox(&source, &mut found);
-        PathGlobs::check(&policy.protect, &mut found, |at, message| source.problem(&format!("protect/{at}"), message));
-        found.finish().map(|()| policy)
+        policy.check(&source)?;
+        Ok(policy)
     }
 
     pub fn default_cli(&self) -> &str {
@@ -229,114 +213,10 @@ impl Policy {
         self.clis.keys().map(String::as_str).chain(built_in)
     }
 
-    /// Every list of secret names, with its place in the file.
+    /// Lists each field that grants secrets, with its path in the file.
     pub fn secret_grants(&self) -> impl Iterator<Item = (String, &Strings)> {
         let gates = self.gates.iter().map(|(name, gate)| (format!("gates/{name}/secrets"), &gate.secrets));
         let clis = self.clis.iter().map(|(name, cli)| (format!("clis/{name}/secrets"), &cli.secrets));
         gates.chain(clis).chain([("secrets".to_owned(), &self.secrets)])
-    }
-
-    fn check_gates(&self, source: &Source, found: &mut Collector) {
-        for (name, gate) in &self.gates {
-            let at = |field: &str, message: String| source.problem(&format!("gates/{name}/{field}"), message);
-            let plain = |letter: char| letter.is_alphanumeric() || "-_.: ".contains(letter);
-            found.require((1..=64).contains(&name.len()) && name.chars().all(plain), || {
-                at("", format!("`{name}` is not a valid gate name")).help("use up to 64 letters, digits, `-` and `_`")
-            });
-            found.require(!gate.command.trim().is_empty(), || {
-                at("command", format!("gate `{name}` has an empty command, so it would check nothing"))
-            });
-            found.require(gate.timeout_seconds != Some(0), || {
-                at("timeout_seconds", "the timeout is 0".into()).help("use 1 or more")
-            });
-            found.require(gate.retries <= Some(10), || at("retries", "too many retries".into()).help("use 0 to 10"));
-            for (field, globs) in [("junit", &gate.junit), ("sarif", &gate.sarif)] {
-                PathGlobs::check(globs, found, |position, message| at(&format!("{field}/{position}"), message));
-            }
-        }
-    }
-
-    fn check_agents(&self, source: &Source, found: &mut Collector) {
-        for (name, cli) in &self.clis {
-            let runnable =
-                cli.command.as_ref().map_or(BUILT_IN_CLIS.contains(&name.as_str()), |text| !text.trim().is_empty());
-            found.require(runnable, || {
-                source
-                    .problem(&format!("clis/{name}"), format!("agent program `{name}` has no `command`"))
-                    .help("give the shell text that takes a prompt on stdin")
-            });
-            let at = |field: &str, message: &str| source.problem(&format!("clis/{name}/{field}"), message);
-            found.require(cli.api.is_none() || cli.command.is_some(), || {
-                at("api", "`api` is only for a `command`").help("remove it: a built-in program knows its API")
-            });
-            if let Some(url) = &cli.base_url {
-                found.require(url.starts_with("https://") || url.starts_with("http://"), || {
-                    at("base_url", "this is not a URL").help("start it with https://")
-                });
-                found.require(cli.command.is_none() || cli.api.is_some(), || {
-                    at("base_url", "`base_url` has no effect without `api`")
-                        .help("add `api: anthropic`, `openai` or `gemini`")
-                });
-            }
-        }
-        let roles = self.roles.iter().map(|(name, role)| (format!("roles/{name}/cli"), &role.cli[..]));
-        let review = self.review.iter().map(|review| ("review/cli".to_owned(), &review.cli[..]));
-        for (path, names) in roles.chain(review).chain([("default_cli".to_owned(), self.default_cli.as_slice())]) {
-            for (position, name) in names.iter().enumerate() {
-                found.require(self.cli_names().any(|known| known == name), || {
-                    source
-                        .problem(&format!("{path}/{position}"), format!("unknown agent program `{name}`"))
-                        .help(suggest(name, self.cli_names()))
-                });
-            }
-        }
-    }
-
-    fn check_variables(&self, source: &Source, found: &mut Collector) {
-        for (path, names) in self.secret_grants().chain([("env".to_owned(), &self.env)]) {
-            for (position, name) in names.iter().enumerate() {
-                let at = |message: String| source.problem(&format!("{path}/{position}"), message);
-                found.require(!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'), || {
-                    at("this is not the name of a variable".into())
-                        .help("give the name only; the value comes from paraph's environment")
-                });
-                found.require(!RESERVED_VARIABLES.iter().any(|prefix| name.starts_with(prefix)), || {
-                    at(format!("`{name}` cannot be given to a child")).help("it belongs to paraph or to the runner")
-                });
-            }
-        }
-    }
-
-    fn check_limits(&self, source: &Source, found: &mut Collector) {
-        let limits = &self.limits;
-        let counts = [
-            ("parallel", limits.parallel.unwrap_or(1)),
-            ("parallel_rounds", limits.parallel_rounds),
-            ("max_attempts", limits.max_attempts),
-            ("run_seconds", limits.run_seconds),
-        ];
-        for (name, count) in counts {
-            found.require(count > 0, || {
-                source.problem(&format!("limits/{name}"), format!("`{name}` is 0")).help("use 1 or more")
-            });
-        }
-        found.require(limits.budget_usd.is_finite() && limits.budget_usd >= 0.0, || {
-            source.problem("limits/budget_usd", "the budget is not an amount").help("give US dollars, such as 2.50")
-        });
-        for (model, price) in &self.prices {
-            let mut rates = [price.input, price.output].into_iter().chain(price.cache_read).chain(price.cache_write);
-            found.require(rates.all(|rate| rate.is_finite() && rate >= 0.0), || {
-                source
-                    .problem(&format!("prices/{model}"), format!("the price of `{model}` is not an amount"))
-                    .help("give US dollars for a million tokens, such as 2.50")
-            });
-        }
-    }
-
-    fn check_sandbox(&self, source: &Source, found: &mut Collector) {
-        let can_cut = matches!(self.sandbox.backend, Backend::Auto | Backend::Bubblewrap);
-        found.require(can_cut || !self.sandbox.cuts_network(), || {
-            source.problem("sandbox/network", "only bubblewrap can cut the network").help("set `backend: bubblewrap`")
-        });
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-/// Longer lines (minified JSON) are named by position but not quoted.
+/// A longer line, as in minified JSON, is named by its position but not quoted.
 const LONGEST_QUOTED_LINE: usize = 400;
 const MOST_SHOWN: usize = 20;
 

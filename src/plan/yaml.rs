@@ -1,18 +1,17 @@
 //! Reads YAML into plain structs, and finds the place of a value when something is wrong with it.
 
 use std::cell::OnceCell;
-use std::fmt;
 
-use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Serialize};
+use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, Location, Spanned, UserMessageFormatter};
 
+use super::outline::Outline;
 use super::problem::{Problem, Problems, suggest};
 
 pub const MAX_BYTES: usize = 16 << 20;
 const MAX_VALUES: usize = 2_000_000;
 
-/// What to do about the parser's own complaints.
+/// Each entry is some words from a message of the parser, and the hint that goes with them.
 const SYNTAX_HINTS: [(&str, &str); 9] = [
     ("a tab", "indent with spaces; the tab is on this line or just below"),
     ("tabs", "indent with spaces"),
@@ -25,14 +24,16 @@ const SYNTAX_HINTS: [(&str, &str); 9] = [
     ("multiple", "keep one document in a file"),
 ];
 
-pub struct Source<'a> {
+/// The text of a manifest or a policy.
+pub struct YamlFile<'a> {
+    /// The name that messages give it.
     file: &'a str,
     text: &'a str,
-    /// Parsed only when there is something to point at.
+    /// This is only worked out when there is a problem to point at.
     outline: OnceCell<Option<Spanned<Outline>>>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> YamlFile<'a> {
     pub fn new(file: &'a str, bytes: &'a [u8]) -> Result<Self, Problems> {
         let source = |text| Self { file, text, outline: OnceCell::new() };
         if bytes.len() > MAX_BYTES {
@@ -49,7 +50,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// `None` for a file that holds only comments or nothing.
+    /// Reads the document, or returns `None` if the file holds nothing but comments.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<Option<T>, Problems> {
         let options = serde_saphyr::options! {
             with_snippet: false,
@@ -65,7 +66,8 @@ impl<'a> Source<'a> {
         serde_saphyr::from_str_with_options(self.text, options).map_err(|error| self.explain(&error).into())
     }
 
-    /// A problem with the value at `path`, such as `nodes/3/depends_on/0`, or with its nearest written parent.
+    /// Makes a problem that points at the value at `path`, such as `nodes/3/depends_on/0`. If that value is not
+    /// written, it points at the nearest parent that is.
     pub fn problem(&self, path: &str, message: impl Into<String>) -> Problem {
         let mut place = self.outline.get_or_init(|| self.parse().ok().flatten()).as_ref();
         for step in path.split('/') {
@@ -120,127 +122,4 @@ impl<'a> Source<'a> {
         let span = offset(column - 1)..offset(column - 1 + width.max(1));
         Problem { file: self.file.to_owned(), line, column, message, help: None, source_line, span }
     }
-}
-
-/// The shape of a document, with the place of every value.
-#[derive(Default)]
-struct Outline(Vec<(String, Spanned<Outline>)>);
-
-impl Outline {
-    fn child(&self, step: &str) -> Option<&Spanned<Outline>> {
-        self.0.iter().find(|(key, _)| key == step).map(|(_, value)| value)
-    }
-}
-
-impl<'de> Deserialize<'de> for Outline {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Outline::default())
-    }
-}
-
-macro_rules! visit_scalars {
-    ($($method:ident: $kind:ty),* => |$value:pat_param| $result:expr) => {
-        $(fn $method<E: de::Error>(self, $value: $kind) -> Result<Self::Value, E> { Ok($result) })*
-    };
-}
-
-impl<'de> Visitor<'de> for Outline {
-    type Value = Self;
-
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("any YAML")
-    }
-
-    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str => |_| Self::default());
-
-    fn visit_unit<E: de::Error>(self) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
-        while let Some(item) = items.next_element()? {
-            self.0.push((self.0.len().to_string(), item));
-        }
-        Ok(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        while let Some(entry) = entries.next_entry()? {
-            self.0.push(entry);
-        }
-        Ok(self)
-    }
-}
-
-/// A field that takes one string or a list of them. It remembers which, since the digest is of the text as written.
-#[derive(Debug, Clone, Serialize, schemars::JsonSchema)]
-#[serde(untagged)]
-pub enum Strings {
-    One(String),
-    Many(Vec<String>),
-}
-
-impl Default for Strings {
-    fn default() -> Self {
-        Self::Many(Vec::new())
-    }
-}
-
-impl std::ops::Deref for Strings {
-    type Target = [String];
-
-    fn deref(&self) -> &[String] {
-        match self {
-            Self::One(text) => std::slice::from_ref(text),
-            Self::Many(texts) => texts,
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Strings {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Strings::default())
-    }
-}
-
-impl<'de> Visitor<'de> for Strings {
-    type Value = Self;
-
-    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("a string or a list of strings")
-    }
-
-    visit_scalars!(visit_u64: u64, visit_str: &str => |text| Self::One(text.to_string()));
-
-    fn visit_unit<E: de::Error>(self) -> Result<Self, E> {
-        Ok(self)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
-        Vec::deserialize(de::value::SeqAccessDeserializer::new(items)).map(Self::Many)
-    }
-}
-
-/// Reads a section whose lines may all be commented out.
-pub fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
-}
-
-/// Reads a switch as YAML 1.1 and Bernstein do: `yes`, `off`, `"true"` and `1` all count.
-pub fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
-    let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(false) };
-    match text.to_lowercase().as_str() {
-        "true" | "yes" | "on" | "y" | "t" | "1" => Ok(true),
-        "false" | "no" | "off" | "n" | "f" | "0" => Ok(false),
-        _ => Err(de::Error::custom(format!("expected true or false, found `{text}`"))),
-    }
-}
-
-/// Reads a whole number, quoted or not.
-pub fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Error> {
-    let parse = |text: String| {
-        let digits = text.trim().trim_end_matches(".0").replace('_', "");
-        digits.parse().map_err(|_| de::Error::custom(format!("expected a whole number, found `{text}`")))
-    };
-    Option::<String>::deserialize(deserializer)?.map(parse).transpose()
 }

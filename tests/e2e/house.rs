@@ -57,11 +57,19 @@ fn imports_run_one_way() {
         LAYERS.iter().position(|row| row.contains(&module)).unwrap_or_else(|| panic!("`{module}` has no layer"))
     };
     let import = Regex::new(r"\bcrate::(\w+|\{)").unwrap();
+    let climb = Regex::new(r"\b(?:super::)+").unwrap();
     for module in
         fs::read_dir(root().join("src")).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir())
     {
         let module = module.file_name().unwrap().to_str().unwrap();
         for (path, text) in files(&format!("src/{module}"), "rs") {
+            // With enough `super`s, a path would leave its folder without naming the crate.
+            let folders = path.strip_prefix(root().join("src")).unwrap().components().count() - 1;
+            let depth = folders - usize::from(path.ends_with("mod.rs"));
+            let source = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+            for found in climb.find_iter(source) {
+                assert!(found.as_str().matches("super").count() <= depth, "{} leaves its folder", path.display());
+            }
             for used in import.captures_iter(&text).map(|found| found[1].to_owned()) {
                 assert!(used == module || row(&used) > row(module), "{} imports {used}", path.display());
             }
@@ -75,6 +83,22 @@ fn plan_event_and_schedule_do_no_io_and_read_no_clock() {
     for (path, text) in ["src/plan", "src/event", "src/schedule"].iter().flat_map(|directory| files(directory, "rs")) {
         assert_eq!(impure.find(&text).map(|found| found.as_str()), None, "{}", path.display());
     }
+}
+
+#[test]
+fn no_two_types_share_a_name() {
+    let definition = Regex::new(r"(?m)^(?:pub(?:\(\w+\))? )?(?:struct|enum|trait|type) (\w+)").unwrap();
+    let mut places = std::collections::BTreeMap::<String, Vec<PathBuf>>::new();
+    for (path, text) in files("src", "rs") {
+        // This file stands in for another on systems without Landlock, so it repeats that one's names.
+        if !path.ends_with("no_landlock.rs") {
+            for found in definition.captures_iter(&text) {
+                places.entry(found[1].to_owned()).or_default().push(path.clone());
+            }
+        }
+    }
+    places.retain(|_, paths| paths.len() > 1);
+    assert!(places.is_empty(), "{places:#?}");
 }
 
 #[test]
@@ -94,17 +118,20 @@ fn the_command_reference_is_what_help_prints() {
 }
 
 #[test]
-fn the_schemas_are_current_and_the_manual_names_every_field() {
+fn the_schemas_are_current_and_the_manual_describes_every_field() {
     let project = Project::empty();
-    let manual: String = pages().into_iter().map(|(_, text)| text).collect();
-    for name in ["manifest", "policy"] {
+    let described_in = [("manifest", &["manifest"][..]), ("policy", &["policy", "agents"])];
+    for (name, pages) in described_in {
+        // Only code within the prose or a table counts, since an example explains nothing.
+        let text: String = pages.iter().map(|page| files(&format!("docs/{page}.md"), "md").remove(0).1).collect();
+        let manual = Regex::new(r"(?s)```.*?```").unwrap().replace_all(&text, "");
         let schema = project.paraph(&["schema", name]).exits(0);
         assert_generated(&format!("schemas/{name}.json"), &schema.stdout);
         let schema = schema.json();
         let objects = schema["definitions"].as_object().unwrap().values().chain([&schema]);
         for field in objects.filter_map(|object| object["properties"].as_object()).flat_map(|fields| fields.keys()) {
             assert!(
-                Regex::new(&format!(r"[`. {{]{field}[`:]")).unwrap().is_match(&manual),
+                Regex::new(&format!(r"`(\w+\.)*{field}(: [^`]*)?`")).unwrap().is_match(&manual),
                 "the manual does not name `{field}`"
             );
         }
@@ -131,10 +158,10 @@ fn every_manifest_and_policy_in_the_manual_and_the_examples_loads() {
 
 #[test]
 fn every_link_in_the_manual_leads_somewhere() {
-    let link = Regex::new(r"\]\(([^)#:]+)(?:#([^)]*))?\)").unwrap();
+    let link = Regex::new(r"\]\(([^)#:]*)(?:#([^)]*))?\)").unwrap();
     for (page, text) in pages() {
         for found in link.captures_iter(&text) {
-            let target = page.parent().unwrap().join(&found[1]);
+            let target = if found[1].is_empty() { page.clone() } else { page.parent().unwrap().join(&found[1]) };
             assert!(target.exists(), "{} links to {}", page.display(), &found[1]);
             if let Some(anchor) = found.get(2) {
                 let slug = |heading: &str| {

@@ -223,3 +223,14 @@ fn a_deferred_change_is_not_blamed_for_being_red_before_the_change_that_builds_o
 
     assert_eq!(outcome(&state).tree, tree_of(["tests.1", "a.1", "code.1"]));
 }
+
+#[test]
+fn a_command_whose_inherited_change_is_refused_waits_for_a_new_approval() {
+    let nodes = [json!({"id": "deploy", "command": "work", "produces": "change", "interactive": true})];
+    let first = audited(first_event(&nodes, 1), &Chances::new(0, 0), &[0]).state;
+    let chances = Chances { is_red: |tree| !tree.is_empty(), has_approver: false, ..Chances::new(0, 0) };
+
+    let resumed = audited(resuming(&first, false), &chances, &[0]);
+
+    assert_eq!((resumed.state.status, fresh_attempts(&resumed.log).count()), (RunStatus::Waiting, 0));
+}

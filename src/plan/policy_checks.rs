@@ -1,0 +1,136 @@
+//! Finds the mistakes in a policy that its types cannot rule out.
+
+use super::globs::PathGlobs;
+use super::policy::{BUILT_IN_CLIS, Backend, Policy};
+use super::problem::{Collector, Problems, suggest};
+use super::yaml::YamlFile;
+
+/// Variables that start like this hold paraph's own keys, or steer the job around it.
+/// No policy can give them to a child.
+const RESERVED_VARIABLES: [&str; 8] = [
+    "PARAPH_",
+    "ACTIONS_",
+    "INPUT_",
+    "GITHUB_ENV",
+    "GITHUB_OUTPUT",
+    "GITHUB_PATH",
+    "GITHUB_STATE",
+    "GITHUB_STEP_SUMMARY",
+];
+
+impl Policy {
+    pub(super) fn check(&self, source: &YamlFile) -> Result<(), Problems> {
+        let mut found = Collector::default();
+        self.check_gates(source, &mut found);
+        self.check_agents(source, &mut found);
+        self.check_variables(source, &mut found);
+        self.check_limits(source, &mut found);
+        self.check_sandbox(source, &mut found);
+        PathGlobs::check(&self.protect, &mut found, |at, message| source.problem(&format!("protect/{at}"), message));
+        found.finish()
+    }
+
+    fn check_gates(&self, source: &YamlFile, found: &mut Collector) {
+        for (name, gate) in &self.gates {
+            let at = |field: &str, message: String| source.problem(&format!("gates/{name}/{field}"), message);
+            let is_allowed = |character: char| character.is_alphanumeric() || "-_.: ".contains(character);
+            found.require((1..=64).contains(&name.len()) && name.chars().all(is_allowed), || {
+                at("", format!("`{name}` is not a valid gate name")).help("use up to 64 letters, digits, `-` and `_`")
+            });
+            found.require(!gate.command.trim().is_empty(), || {
+                at("command", format!("gate `{name}` has an empty command, so it would check nothing"))
+            });
+            found.require(gate.timeout_seconds != Some(0), || {
+                at("timeout_seconds", "the timeout is 0".into()).help("use 1 or more")
+            });
+            found.require(gate.retries <= Some(10), || at("retries", "too many retries".into()).help("use 0 to 10"));
+            for (field, globs) in [("junit", &gate.junit), ("sarif", &gate.sarif)] {
+                PathGlobs::check(globs, found, |position, message| at(&format!("{field}/{position}"), message));
+            }
+        }
+    }
+
+    fn check_agents(&self, source: &YamlFile, found: &mut Collector) {
+        for (name, cli) in &self.clis {
+            let runnable =
+                cli.command.as_ref().map_or(BUILT_IN_CLIS.contains(&name.as_str()), |text| !text.trim().is_empty());
+            found.require(runnable, || {
+                source
+                    .problem(&format!("clis/{name}"), format!("agent program `{name}` has no `command`"))
+                    .help("give the shell text that takes a prompt on stdin")
+            });
+            let at = |field: &str, message: &str| source.problem(&format!("clis/{name}/{field}"), message);
+            found.require(cli.api.is_none() || cli.command.is_some(), || {
+                at("api", "`api` is only for a `command`").help("remove it: a built-in program knows its API")
+            });
+            if let Some(url) = &cli.base_url {
+                found.require(url.starts_with("https://") || url.starts_with("http://"), || {
+                    at("base_url", "this is not a URL").help("start it with https://")
+                });
+                found.require(cli.command.is_none() || cli.api.is_some(), || {
+                    at("base_url", "`base_url` has no effect without `api`")
+                        .help("add `api: anthropic`, `openai` or `gemini`")
+                });
+            }
+        }
+        let roles = self.roles.iter().map(|(name, role)| (format!("roles/{name}/cli"), &role.cli[..]));
+        let review = self.review.iter().map(|review| ("review/cli".to_owned(), &review.cli[..]));
+        for (path, names) in roles.chain(review).chain([("default_cli".to_owned(), self.default_cli.as_slice())]) {
+            for (position, name) in names.iter().enumerate() {
+                found.require(self.cli_names().any(|known| known == name), || {
+                    source
+                        .problem(&format!("{path}/{position}"), format!("unknown agent program `{name}`"))
+                        .help(suggest(name, self.cli_names()))
+                });
+            }
+        }
+    }
+
+    fn check_variables(&self, source: &YamlFile, found: &mut Collector) {
+        for (path, names) in self.secret_grants().chain([("env".to_owned(), &self.env)]) {
+            for (position, name) in names.iter().enumerate() {
+                let at = |message: String| source.problem(&format!("{path}/{position}"), message);
+                found.require(!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'), || {
+                    at("this is not the name of a variable".into())
+                        .help("give the name only; the value comes from paraph's environment")
+                });
+                found.require(!RESERVED_VARIABLES.iter().any(|prefix| name.starts_with(prefix)), || {
+                    at(format!("`{name}` cannot be given to a child")).help("it belongs to paraph or to the runner")
+                });
+            }
+        }
+    }
+
+    fn check_limits(&self, source: &YamlFile, found: &mut Collector) {
+        let limits = &self.limits;
+        let counts = [
+            ("parallel", limits.parallel.unwrap_or(1)),
+            ("parallel_rounds", limits.parallel_rounds),
+            ("max_attempts", limits.max_attempts),
+            ("run_seconds", limits.run_seconds),
+        ];
+        for (name, count) in counts {
+            found.require(count > 0, || {
+                source.problem(&format!("limits/{name}"), format!("`{name}` is 0")).help("use 1 or more")
+            });
+        }
+        found.require(limits.budget_usd.is_finite() && limits.budget_usd >= 0.0, || {
+            source.problem("limits/budget_usd", "the budget is not an amount").help("give US dollars, such as 2.50")
+        });
+        for (model, price) in &self.prices {
+            let mut rates = [price.input, price.output].into_iter().chain(price.cache_read).chain(price.cache_write);
+            found.require(rates.all(|rate| rate.is_finite() && rate >= 0.0), || {
+                source
+                    .problem(&format!("prices/{model}"), format!("the price of `{model}` is not an amount"))
+                    .help("give US dollars for a million tokens, such as 2.50")
+            });
+        }
+    }
+
+    fn check_sandbox(&self, source: &YamlFile, found: &mut Collector) {
+        let can_cut = matches!(self.sandbox.backend, Backend::Auto | Backend::Bubblewrap);
+        found.require(can_cut || !self.sandbox.cuts_network(), || {
+            source.problem("sandbox/network", "only bubblewrap can cut the network").help("set `backend: bubblewrap`")
+        });
+    }
+}
