@@ -1,15 +1,15 @@
-//! GitHub's REST API, for one repository. Replies stay JSON, since only a field or two of each matters.
+//! Calls GitHub's REST API for one repository. Replies stay JSON, since only a field or two of each matters.
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context, Result};
 use http::Method;
 use http::header::{ACCEPT, LINK};
 use octocrab::Octocrab;
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use super::context::Context;
+use super::context::JobContext;
 use super::retry::{ApiError, Retry};
 
 /// GitHub itself gives up on a request after ten seconds.
@@ -20,13 +20,19 @@ pub struct GitHubApi {
     octocrab: Octocrab,
     repository: String,
     pub retry: Retry,
-    /// These two also serve the artifact service.
+    /// The artifact service uses this client too, and the runtime below.
     pub http: reqwest::Client,
     pub runtime: Runtime,
 }
 
+/// A successful reply, which may be one page of a list.
+struct ApiReply {
+    body: Value,
+    has_next_page: bool,
+}
+
 impl GitHubApi {
-    pub fn new(context: &Context) -> Result<Self> {
+    pub fn new(context: &JobContext) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         // Hours can pass between two calls, and an idle connection does not last that long.
         let http = reqwest::Client::builder().timeout(TIMEOUT).pool_max_idle_per_host(0).build()?;
@@ -44,17 +50,18 @@ impl GitHubApi {
         Ok(Self { octocrab, repository: context.repository.clone(), retry: Retry::default(), http, runtime })
     }
 
-    /// Tries until there is an answer.
+    /// Reads a path, and tries again after a transient error.
     pub fn get(&self, path: &str) -> Result<Value, ApiError> {
         self.retry.repeat(|| self.send(Method::GET, path, None))
     }
 
-    /// One try. A path is within the repository unless it starts with `/`.
+    /// Sends a request once. A path is within the repository unless it starts with `/`.
     pub fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, ApiError> {
-        self.exchange(method, path, body).map(|(reply, _)| reply)
+        self.exchange(method, path, body).map(|reply| reply.body)
     }
 
-    /// The first wanted item of a list, which is the reply itself or lies at `pointer`. One try for each page.
+    /// Finds the first wanted item of a list, which is the reply itself or lies at `pointer`. Each page is asked for
+    /// once.
     pub fn find(
         &self,
         path: &str,
@@ -64,19 +71,20 @@ impl GitHubApi {
     ) -> Result<Option<Value>, ApiError> {
         let query: String = query.iter().map(|(name, value)| format!("{name}={}&", encode(value))).collect();
         for page in 1..=MOST_PAGES {
-            let (reply, has_more) =
-                self.exchange(Method::GET, &format!("{path}?{query}per_page=100&page={page}"), None)?;
-            let found =
-                reply.pointer(pointer).and_then(Value::as_array).into_iter().flatten().find(|item| wanted(item));
-            if found.is_some() || !has_more {
-                return Ok(found.cloned());
+            let reply = self.exchange(Method::GET, &format!("{path}?{query}per_page=100&page={page}"), None)?;
+            if let Some(Value::Array(items)) = reply.body.pointer(pointer)
+                && let Some(found) = items.iter().find(|item| wanted(item))
+            {
+                return Ok(Some(found.clone()));
+            }
+            if !reply.has_next_page {
+                break;
             }
         }
         Ok(None)
     }
 
-    /// The reply, and whether another page follows.
-    fn exchange(&self, method: Method, path: &str, body: Option<&Value>) -> Result<(Value, bool), ApiError> {
+    fn exchange(&self, method: Method, path: &str, body: Option<&Value>) -> Result<ApiReply, ApiError> {
         let uri = if path.starts_with('/') { path.to_owned() } else { format!("/repos/{}/{path}", self.repository) };
         let exchange = async {
             let request = self.octocrab.build_request(http::Request::builder().method(method).uri(uri), body)?;
@@ -88,13 +96,15 @@ impl GitHubApi {
         if !status.is_success() {
             return Err(ApiError::of_reply(status, &headers, &text));
         }
-        let has_more =
-            headers.get(LINK).and_then(|link| link.to_str().ok()).is_some_and(|link| link.contains("\"next\""));
-        Ok((serde_json::from_str(&text).unwrap_or_default(), has_more))
+        let links = headers.get(LINK).and_then(|links| links.to_str().ok()).unwrap_or_default();
+        Ok(ApiReply {
+            body: serde_json::from_str(&text).unwrap_or_default(),
+            has_next_page: links.contains("\"next\""),
+        })
     }
 }
 
-/// As one segment of a path, or one value of a query.
+/// Escapes text for use as one segment of a path, or as one value of a query.
 pub fn encode(text: &str) -> String {
     const RESERVED: &percent_encoding::AsciiSet = &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_');
     percent_encoding::utf8_percent_encode(text, RESERVED).to_string()

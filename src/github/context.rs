@@ -1,17 +1,19 @@
-//! Where the job is, as GitHub's environment tells it.
+//! Reads where the job runs from the environment that GitHub's runner sets.
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context, Result};
 
 use super::inputs::{self, Stage};
 use crate::base::with_hint;
 use crate::event::Identity;
 use crate::process::variable;
 
-pub struct Context {
-    /// As `owner/name`.
+/// The repository, the workflow run and the runner that a job belongs to.
+pub struct JobContext {
+    /// The repository's name, as `owner/name`.
     pub repository: String,
+    /// The name of the event, such as `pull_request`.
     pub event: String,
     pub server_url: String,
     pub api_url: String,
@@ -23,7 +25,7 @@ pub struct Context {
     pub actor: Option<String>,
 }
 
-impl Context {
+impl JobContext {
     pub fn read() -> Result<Self> {
         let required = |name: &str| {
             variable(name).with_context(|| {
@@ -52,9 +54,12 @@ impl Context {
         format!("{}/{}", self.server_url, self.repository)
     }
 
+    /// Gives the address of the workflow run's page, or of the list of runs if its id is not known.
     pub fn run_url(&self) -> String {
-        let run = self.workflow_run.as_ref().map(|run| format!("/runs/{run}"));
-        format!("{}/actions{}", self.repository_url(), run.unwrap_or_default())
+        match &self.workflow_run {
+            Some(run) => format!("{}/actions/runs/{run}", self.repository_url()),
+            None => format!("{}/actions", self.repository_url()),
+        }
     }
 
     pub fn identity(&self, pull_request: Option<u64>, stage: Stage) -> Identity {

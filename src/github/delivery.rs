@@ -1,12 +1,12 @@
 //! Brings a result to GitHub: as a branch, a pull request, or a push onto the head.
 
-use anyhow::{Context as _, Result, anyhow};
-use http::Method;
+use anyhow::{Context, Result, anyhow};
+use http::{Method, StatusCode};
 use serde_json::json;
 
 use super::api::GitHubApi;
 use super::comment::BODY_BYTES;
-use super::context::Context;
+use super::context::JobContext;
 use super::inputs::Deliver;
 use super::remote::Remote;
 use super::retry::ApiError;
@@ -15,23 +15,38 @@ use crate::event::{Landing, RunState};
 use crate::report::markdown;
 use crate::report::text::{headline, sanitize};
 
-/// What git or GitHub says, and what to do about it. The first that matches counts.
-const PUSH_REFUSALS: [(&[&str], &str); 5] = [
-    (
-        &["stale info", "fetch first", "non-fast-forward", "cannot lock ref"],
-        "the branch has moved since the run began, and paraph never overwrites; run again on its new head",
-    ),
-    (
-        &["`workflows` permission", "`workflow` scope"],
-        "the branch differs in .github/workflows, which the job's own token may not write; bring it up to date, or give `github-token` an App's token with the `workflows` permission",
-    ),
-    (&["push cannot contain secrets"], "push protection found a secret in the change; it must not be delivered"),
-    (
-        &["gh006", "gh013", "protected branch", "rule violation"],
-        "branch protection or a ruleset (Settings > Rules) forbids it; use `deliver: pull-request`, and allow branches named paraph/*",
-    ),
-    (
-        &[
+/// The length at which the subject in a pull request's title is cut.
+const SUBJECT_LENGTH: usize = 60;
+
+/// A known reason for which a push fails.
+struct PushRefusal {
+    /// Git or GitHub says one of these, which are given in lower case.
+    phrases: &'static [&'static str],
+    hint: &'static str,
+}
+
+/// The first of these that matches an error gives its hint.
+const PUSH_REFUSALS: [PushRefusal; 5] = [
+    PushRefusal {
+        phrases: &["stale info", "fetch first", "non-fast-forward", "cannot lock ref"],
+        hint: "the branch has moved since the run began, and paraph never overwrites; run again on its new head",
+    },
+    PushRefusal {
+        phrases: &["`workflows` permission", "`workflow` scope"],
+        hint: "the branch differs in .github/workflows, which the job's own token may not write; bring it up to date, \
+            or give `github-token` an App's token with the `workflows` permission",
+    },
+    PushRefusal {
+        phrases: &["push cannot contain secrets"],
+        hint: "push protection found a secret in the change; it must not be delivered",
+    },
+    PushRefusal {
+        phrases: &["gh006", "gh013", "protected branch", "rule violation"],
+        hint: "branch protection or a ruleset (Settings > Rules) forbids it; use `deliver: pull-request`, and allow \
+            branches named paraph/*",
+    },
+    PushRefusal {
+        phrases: &[
             "error: 403",
             "error: 401",
             "permission",
@@ -40,31 +55,33 @@ const PUSH_REFUSALS: [(&[&str], &str); 5] = [
             "authentication",
             "could not read username",
         ],
-        "give the job `contents: write`",
-    ),
+        hint: "give the job `contents: write`",
+    },
 ];
 
+/// How far a result got on its way to GitHub.
 #[derive(Default)]
 pub struct Delivery {
     /// The branch on GitHub that has the result.
     pub branch: Option<String>,
-    /// That branch is the head's own.
+    /// This is true if the result was pushed onto the head's own branch.
     pub replaces_head: bool,
     pub pull_request_url: Option<String>,
+    /// Why the delivery stopped short, and what to do about it.
     pub refusal: Option<String>,
 }
 
 pub struct Deliverer<'a> {
     pub api: &'a GitHubApi,
-    pub context: &'a Context,
+    pub context: &'a JobContext,
     pub remote: &'a Remote,
     pub mode: Deliver,
-    /// The branch of the head.
-    pub onto: Option<&'a str>,
+    /// The branch that has the head at its tip, if the event names one.
+    pub head_branch: Option<&'a str>,
 }
 
 impl Deliverer<'_> {
-    /// Checks before the run that a result would have somewhere to go.
+    /// Gives the branch that the result is pushed onto or proposed for, if the mode needs one.
     pub fn destination(&self) -> Result<Option<&str>> {
         if matches!(self.mode, Deliver::None | Deliver::Branch) {
             return Ok(None);
@@ -75,38 +92,43 @@ impl Deliverer<'_> {
                 "use `deliver: branch`",
             )
         };
-        self.onto.with_context(missing).map(Some)
+        self.head_branch.with_context(missing).map(Some)
     }
 
-    /// `report` becomes the text of a pull request.
-    pub fn deliver(&self, summary: &RunState, landed: &Landing, report: &str) -> Delivery {
+    /// Delivers a run's result as the mode says. `report` becomes the text of a pull request.
+    pub fn deliver(&self, state: &RunState, landed: &Landing, report: &str) -> Delivery {
         let mut delivery = Delivery::default();
-        let mut carry = || {
-            match (self.mode, self.destination()?) {
-                (Deliver::None, _) => {}
-                (Deliver::Push, Some(branch)) => {
-                    self.remote.push(&landed.commit, branch, Some(&summary.run.start.commit)).map_err(explain_push)?;
-                    (delivery.branch, delivery.replaces_head) = (Some(branch.to_owned()), true);
-                }
-                (_, base) => {
-                    self.remote.push(&landed.commit, &landed.branch, None).map_err(explain_push)?;
-                    delivery.branch = Some(landed.branch.clone());
-                    if let Some(base) = base {
-                        delivery.pull_request_url = self.open_pull_request(summary, &landed.branch, base, report)?;
-                    }
+        if let Err(error) = self.try_to_deliver(state, landed, report, &mut delivery) {
+            delivery.refusal = Some(format!("{}\nThe work is in the evidence, as changes.patch.", describe(&error)));
+        }
+        delivery
+    }
+
+    /// Notes each step in `delivery` as it succeeds, since a branch stays pushed even if its pull request fails.
+    fn try_to_deliver(&self, state: &RunState, landed: &Landing, report: &str, delivery: &mut Delivery) -> Result<()> {
+        match (self.mode, self.destination()?) {
+            (Deliver::None, _) => {}
+            (Deliver::Push, Some(branch)) => {
+                self.remote.push(&landed.commit, branch, Some(&state.run.start.commit)).map_err(explain_push)?;
+                delivery.branch = Some(branch.to_owned());
+                delivery.replaces_head = true;
+            }
+            (_, base) => {
+                self.remote.push(&landed.commit, &landed.branch, None).map_err(explain_push)?;
+                delivery.branch = Some(landed.branch.clone());
+                if let Some(base) = base {
+                    delivery.pull_request_url = self.open_pull_request(state, &landed.branch, base, report)?;
                 }
             }
-            anyhow::Ok(())
-        };
-        let refusal =
-            carry().err().map(|error| format!("{}\nThe work is in the evidence, as changes.patch.", describe(&error)));
-        Delivery { refusal, ..delivery }
+        }
+        Ok(())
     }
 
-    fn open_pull_request(&self, summary: &RunState, head: &str, base: &str, report: &str) -> Result<Option<String>> {
-        let plan = &summary.run.plan;
+    /// Opens a pull request from `head` into `base`, and returns its address.
+    fn open_pull_request(&self, state: &RunState, head: &str, base: &str, report: &str) -> Result<Option<String>> {
+        let plan = &state.run.plan;
         let subject = plan.goal.as_ref().or(plan.description.as_ref()).unwrap_or(&plan.name);
-        let title = format!("paraph: {}", sanitize(&headline(subject, 60)));
+        let title = format!("paraph: {}", sanitize(&headline(subject, SUBJECT_LENGTH)));
         let body = json!({"title": title, "head": head, "base": base, "body": markdown::cut(report, BODY_BYTES)});
         let owner = self.context.repository.split('/').next().unwrap_or_default();
         let look = || {
@@ -115,10 +137,12 @@ impl Deliverer<'_> {
         };
         let opened = match self.api.retry.once(|| self.api.send(Method::POST, "pulls", Some(&body)), look) {
             // An earlier attempt of this job may have opened it.
-            Err(fault) if fault.is(422) => self.api.retry.repeat(look).ok().flatten().ok_or(fault),
+            Err(error) if error.has_status(StatusCode::UNPROCESSABLE_ENTITY) => {
+                self.api.retry.repeat(look).ok().flatten().ok_or(error)
+            }
             outcome => outcome,
         };
-        let pull = opened.map_err(|fault| explain_pull_request(&fault, head))?;
+        let pull = opened.map_err(|error| explain_pull_request(&error, head))?;
         let by_number = || Some(format!("{}/pull/{}", self.context.repository_url(), pull["number"].as_u64()?));
         Ok(pull["html_url"].as_str().map(str::to_owned).or_else(by_number))
     }
@@ -128,22 +152,22 @@ fn explain_push(error: anyhow::Error) -> anyhow::Error {
     let said = format!("{error:#}");
     let says = |phrase: &&str| said.to_lowercase().contains(phrase);
     let message = format!("the result could not be pushed: {said}");
-    match PUSH_REFUSALS.iter().find(|(phrases, _)| phrases.iter().any(says)) {
-        Some((_, hint)) => with_hint(message, *hint).into(),
+    match PUSH_REFUSALS.iter().find(|refusal| refusal.phrases.iter().any(says)) {
+        Some(refusal) => with_hint(message, refusal.hint).into(),
         None => anyhow!(message),
     }
 }
 
-fn explain_pull_request(fault: &ApiError, branch: &str) -> anyhow::Error {
-    let help = if fault.message.contains("not permitted to create") {
+fn explain_pull_request(error: &ApiError, branch: &str) -> anyhow::Error {
+    let hint = if error.message.contains("not permitted to create") {
         "turn on \"Allow GitHub Actions to create and approve pull requests\" under Settings > Actions > General"
-    } else if fault.is_denial() {
+    } else if error.is_denial() {
         "give the job `pull-requests: write`"
     } else {
         "open it by hand"
     };
     anyhow!(with_hint(
-        format!("the branch {branch} is pushed, but its pull request could not be opened: {fault}"),
-        help
+        format!("the branch {branch} is pushed, but its pull request could not be opened: {error}"),
+        hint
     ))
 }

@@ -1,15 +1,15 @@
-//! What passes between the jobs of a workflow run: evidence, as artifacts, and approvals.
+//! Passes evidence, as artifacts, and approvals between the jobs of a workflow run.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context, Result, ensure};
 use globset::Glob;
 use serde_json::Value;
 
-use super::api::GitHubApi;
+use super::api::{GitHubApi, encode};
 use super::artifact::{Artifact, Artifacts};
-use super::context::Context;
+use super::context::JobContext;
 use super::inputs::{Inputs, Stage};
 use super::job_record::JobRecord;
 use super::runner;
@@ -18,8 +18,9 @@ use crate::event::Shard;
 use crate::evidence::{LOG, RECEIPT};
 use crate::process::variable;
 
-/// The run's id and the attempt keep it apart from those of other jobs and of re-runs.
-pub fn artifact_name(inputs: &Inputs, context: &Context, run_id: &str) -> String {
+/// Names the artifact of a job's evidence. The run's id and the attempt keep it apart from those of other jobs and of
+/// re-runs.
+pub fn artifact_name(inputs: &Inputs, context: &JobContext, run_id: &str) -> String {
     let part = match (inputs.shard, inputs.stage) {
         (Some(Shard { number, of }), _) => format!("shard-{number}-of-{of}"),
         (None, Stage::All | Stage::Publish) => "evidence".to_owned(),
@@ -30,12 +31,13 @@ pub fn artifact_name(inputs: &Inputs, context: &Context, run_id: &str) -> String
 
 /// Uploads the evidence, if that is still to do. If it fails, the evidence is on the runner alone.
 pub fn upload(api: &GitHubApi, job_record: &JobRecord) -> Option<Artifact> {
-    let (name, evidence) = (job_record.unfinished().upload?, job_record.evidence());
+    let name = job_record.unfinished().upload?;
+    let evidence = job_record.evidence();
     let service = Artifacts::connect(api);
     let is_worth_repeating = service.is_ok();
     let uploaded = service.and_then(|service| service.upload(&evidence, &name));
     if uploaded.is_ok() || !is_worth_repeating {
-        job_record.note(|left| left.upload = None);
+        job_record.update(|unfinished| unfinished.upload = None);
     }
     match &uploaded {
         Ok(artifact) => runner::say("artifact", &artifact.name),
@@ -47,49 +49,73 @@ pub fn upload(api: &GitHubApi, job_record: &JobRecord) -> Option<Artifact> {
     uploaded.ok()
 }
 
-/// Each entry is a path, or else a name or pattern of this workflow run's artifacts.
-pub fn gather(entries: &[String], context: &Context, api: &GitHubApi, job_record: &JobRecord) -> Result<Vec<PathBuf>> {
+/// Finds the evidence to resume. Each entry is a path, or else a name or pattern of this workflow run's artifacts.
+pub fn gather(
+    entries: &[String],
+    context: &JobContext,
+    api: &GitHubApi,
+    job_record: &JobRecord,
+) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in entries {
         let path = context.workspace.join(entry);
         if path.exists() {
             found.extend(evidence_in(path));
-            continue;
+        } else {
+            download_matching(entry, api, &job_record.directory, &mut found)
+                .with_context(|| format!("cannot resume `{entry}`, which is not a path"))?;
         }
-        let mut download = || {
-            let (service, pattern) = (Artifacts::connect(api)?, Glob::new(entry)?.compile_matcher());
-            let mut artifacts = service.list()?;
-            artifacts.retain(|artifact| pattern.is_match(&artifact.name));
-            artifacts.sort_by(|a, b| a.name.cmp(&b.name));
-            ensure!(
-                !artifacts.is_empty(),
-                with_hint("this workflow run has no such artifact", "see whether the job that makes it failed")
-            );
-            for artifact in artifacts {
-                let zip =
-                    job_record.directory.join(format!("{}-{}.zip", found.len(), super::api::encode(&artifact.name)));
-                service.download(&artifact, &zip)?;
-                found.push(zip);
-            }
-            Ok(())
-        };
-        download().with_context(|| format!("cannot resume `{entry}`, which is not a path"))?;
     }
     Ok(found)
 }
 
-/// actions/download-artifact makes a directory with one directory for each artifact.
+/// Downloads the artifacts whose names match into `directory`, and adds their zip files to `found`.
+fn download_matching(pattern: &str, api: &GitHubApi, directory: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
+    let service = Artifacts::connect(api)?;
+    let pattern = Glob::new(pattern)?.compile_matcher();
+    let mut artifacts = service.list()?;
+    artifacts.retain(|artifact| pattern.is_match(&artifact.name));
+    artifacts.sort_by(|one, other| one.name.cmp(&other.name));
+    ensure!(
+        !artifacts.is_empty(),
+        with_hint("this workflow run has no such artifact", "see whether the job that makes it failed")
+    );
+    for artifact in artifacts {
+        let zip = directory.join(format!("{}-{}.zip", found.len(), encode(&artifact.name)));
+        service.download(&artifact, &zip)?;
+        found.push(zip);
+    }
+    Ok(())
+}
+
+/// Gives the runs in a directory, or else the path itself. actions/download-artifact makes a directory with one
+/// directory for each artifact.
 fn evidence_in(path: PathBuf) -> Vec<PathBuf> {
     let children = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let runs: BTreeSet<PathBuf> = children.filter(|child| child.join(RECEIPT).exists()).collect();
     if runs.is_empty() || path.join(LOG).exists() { vec![path] } else { runs.into_iter().collect() }
 }
 
-/// Whoever let this run into a protected environment, or else whoever started the job.
-pub fn approver(context: &Context, api: &GitHubApi) -> String {
-    let reviews = context.workflow_run.as_ref().and_then(|run| api.get(&format!("actions/runs/{run}/approvals")).ok());
-    let approved = reviews.iter().filter_map(Value::as_array).flatten().filter(|review| review["state"] == "approved");
-    let reviewers: BTreeSet<&str> = approved.filter_map(|review| review["user"]["login"].as_str()).collect();
+/// Lists the people who let this workflow run into a protected environment, as far as GitHub tells.
+fn environment_reviewers(context: &JobContext, api: &GitHubApi) -> BTreeSet<String> {
+    let mut reviewers = BTreeSet::new();
+    if let Some(run) = &context.workflow_run
+        && let Ok(Value::Array(reviews)) = api.get(&format!("actions/runs/{run}/approvals"))
+    {
+        for review in reviews {
+            if review["state"] == "approved"
+                && let Some(login) = review["user"]["login"].as_str()
+            {
+                reviewers.insert(login.to_owned());
+            }
+        }
+    }
+    reviewers
+}
+
+/// Names who approves this job's nodes: the reviewers of its environment, or else whoever started the job.
+pub fn approver(context: &JobContext, api: &GitHubApi) -> String {
+    let reviewers = environment_reviewers(context, api);
     if !reviewers.is_empty() {
         return Vec::from_iter(reviewers).join(", ");
     }

@@ -1,4 +1,4 @@
-//! The Action's inputs. An empty one counts as not given.
+//! Reads the Action's inputs. An empty one counts as not given.
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -14,7 +14,9 @@ use crate::process::variable;
 
 /// The most jobs that GitHub allows in a matrix.
 const MOST_SHARDS: u32 = 256;
+const DEFAULT_MAX_SHARDS: u32 = 8;
 
+/// The inputs that are no secrets. `action.yml` describes each.
 pub struct Inputs {
     pub manifest: Option<String>,
     pub goal: Option<String>,
@@ -29,6 +31,7 @@ pub struct Inputs {
     pub comment: bool,
 }
 
+/// How a result reaches GitHub.
 #[derive(Clone, Copy, Default, PartialEq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Deliver {
@@ -39,6 +42,7 @@ pub enum Deliver {
     Push,
 }
 
+/// Which part of a workflow's run this job does.
 #[derive(Clone, Copy, Default, PartialEq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Stage {
@@ -60,7 +64,7 @@ impl Inputs {
             deliver: choice("deliver")?,
             stage: choice("stage")?,
             shard: single("shard")?,
-            max_shards: single("max-shards")?.unwrap_or(8),
+            max_shards: single("max-shards")?.unwrap_or(DEFAULT_MAX_SHARDS),
             resume: list("resume", &['\n', ',']),
             resume_digests: words("resume-digest")
                 .iter()
@@ -83,8 +87,8 @@ impl Inputs {
         Ok(inputs)
     }
 
-    /// Whether this job has the last word on the run. The others only hand their evidence over.
-    pub fn concludes(&self) -> bool {
+    /// Tells whether this job delivers the result and writes the checks. Other jobs only hand their evidence over.
+    pub fn is_final_job(&self) -> bool {
         matches!(self.stage, Stage::All | Stage::Publish) && self.shard.is_none()
     }
 }
@@ -93,13 +97,14 @@ pub fn token() -> Option<String> {
     input("github-token").or_else(|| variable("GITHUB_TOKEN"))
 }
 
-/// The key that the workflow gave, if any.
+/// Reads the signing key that the workflow gave, if it gave one.
 pub fn signer() -> Result<Option<Signer>> {
-    match input("signing-key") {
-        Some(pem) => {
-            Signer::from_pem(&pem, KeyOrigin::Provided).context("the input `signing-key` is not usable").map(Some)
-        }
-        None => variable("PARAPH_SIGNING_KEY").map(|_| Signer::choose(None)).transpose(),
+    if let Some(pem) = input("signing-key") {
+        Ok(Some(Signer::from_pem(&pem, KeyOrigin::Provided).context("the input `signing-key` is not usable")?))
+    } else if variable("PARAPH_SIGNING_KEY").is_some() {
+        Ok(Some(Signer::choose(None)?))
+    } else {
+        Ok(None)
     }
 }
 
@@ -108,7 +113,7 @@ pub fn with_audit_key(mut signer: Signer) -> Signer {
     signer
 }
 
-/// The names and values of the inputs that must be masked.
+/// Gives the names and values of the inputs that must be masked.
 pub fn secrets() -> Vec<(String, String)> {
     let named = ["github-token", "signing-key", "audit-key"].into_iter();
     named.filter_map(|name| Some((format!("the input {name}"), input(name)?))).collect()
@@ -132,6 +137,7 @@ fn parse<T: FromStr<Err: Display>>(name: &str, text: &str) -> Result<T> {
     text.to_lowercase().parse().map_err(|why| anyhow!("the input `{name}` is not usable: {why}"))
 }
 
+/// Reads an input that names a variant of an enum, and suggests the nearest for a mistake.
 fn choice<T: Default + FromStr + VariantNames>(name: &str) -> Result<T> {
     let Some(text) = input(name) else { return Ok(T::default()) };
     let help = || suggest(&text, T::VARIANTS.iter().copied());

@@ -1,4 +1,4 @@
-//! A job's own directory: its evidence, and a note of what `post` must finish if the job is cut short.
+//! Keeps a job's own directory, with its evidence and a note of what `post` must finish if the job is cut short.
 
 use std::cell::RefCell;
 use std::fs::{self, File};
@@ -15,20 +15,26 @@ use crate::event::CommitId;
 use crate::evidence::{self, KeyOrigin, Signer};
 use crate::process::variable;
 
+/// How the name of every job's directory starts.
+pub const DIRECTORY_PREFIX: &str = "paraph-job-";
+/// The name of the saved state from which `post` learns the directory.
 const STATE: &str = "ledger";
 const NOTES: &str = "unfinished.json";
 const KEY: &str = "one-time-key.pem";
 const LOCK: &str = "lock";
-/// The runner kills only the shim, so the paraph that it started may still be sealing and uploading.
-const PATIENCE: Duration = Duration::from_secs(90);
+/// How long `post` waits for the job's lock. The runner kills only the shim, so the paraph that it started may still be
+/// sealing and uploading.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(90);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct JobRecord {
     pub directory: PathBuf,
     unfinished: RefCell<Unfinished>,
-    /// Held for as long as this process lives.
+    /// The lock is held for as long as this process lives.
     _lock: File,
 }
 
+/// What a job has begun on GitHub and not yet finished.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Unfinished {
     /// The name of the artifact that is yet to be uploaded.
@@ -36,35 +42,35 @@ pub struct Unfinished {
     pub checks: Vec<OpenCheck>,
 }
 
-/// It is noted before it is created, and forgotten once it is completed.
+/// A check that is not completed. It is noted before it is created, and forgotten once it is completed.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct OpenCheck {
     pub commit: CommitId,
     pub name: String,
+    /// GitHub's id of the check, once a reply has named it.
     pub id: Option<u64>,
+    /// What the check is to say, once that is known.
     pub verdict: Option<CheckVerdict>,
 }
 
 impl JobRecord {
     pub fn create(temp: &Path) -> Result<Self> {
-        let directory = temp.join(format!("paraph-job-{}", evidence::random_hex(8)?));
-        let lock = fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&directory)
-            .and_then(|()| File::create(directory.join(LOCK)));
-        let lock = lock.with_context(|| format!("cannot create {}", directory.display()))?;
+        let directory = temp.join(format!("{DIRECTORY_PREFIX}{}", evidence::random_hex(8)?));
+        let cannot_create = || format!("cannot create {}", directory.display());
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&directory).with_context(cannot_create)?;
+        let lock = File::create(directory.join(LOCK)).with_context(cannot_create)?;
         let _ = lock.lock();
         runner::save_state(STATE, &directory.display().to_string());
         Ok(Self { directory, unfinished: RefCell::default(), _lock: lock })
     }
 
-    /// `None` if the job never came as far as making one.
+    /// Opens the record of the job that `post` follows. There is none if the job ended before it made one.
     pub fn reopen() -> Option<Self> {
         let directory = PathBuf::from(variable(&format!("STATE_{STATE}"))?);
-        let (lock, deadline) = (File::open(directory.join(LOCK)).ok()?, Instant::now() + PATIENCE);
+        let lock = File::open(directory.join(LOCK)).ok()?;
+        let deadline = Instant::now() + LOCK_TIMEOUT;
         while matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(100));
+            std::thread::sleep(LOCK_POLL_INTERVAL);
         }
         let unfinished = fs::read(directory.join(NOTES)).ok().and_then(|notes| serde_json::from_slice(&notes).ok());
         Some(Self { directory, unfinished: RefCell::new(unfinished.unwrap_or_default()), _lock: lock })
@@ -74,7 +80,7 @@ impl JobRecord {
         self.directory.join("evidence")
     }
 
-    /// No other job has the same.
+    /// Gives a name that no other job has.
     pub fn name(&self) -> String {
         self.directory.file_name().unwrap_or_default().display().to_string()
     }
@@ -83,25 +89,30 @@ impl JobRecord {
         self.unfinished.borrow().clone()
     }
 
-    /// A note that cannot be written costs only what `post` would have done, so the job goes on.
-    pub fn note(&self, change: impl FnOnce(&mut Unfinished)) {
+    /// Changes and saves the note of what is unfinished. Failing to save it costs only what `post` would have done, so
+    /// the job goes on.
+    pub fn update(&self, change: impl FnOnce(&mut Unfinished)) {
         let unfinished = &mut *self.unfinished.borrow_mut();
         change(unfinished);
         let _ = evidence::write_file(&self.directory.join(NOTES), &serde_json::to_vec(unfinished).unwrap_or_default());
     }
 
-    /// The workflow's key, or else a one-time key, which is kept here until the run is sealed.
+    /// Gives the workflow's key, or else a one-time key, which is kept here until the run is sealed.
     pub fn signer(&self) -> Result<Signer> {
         let path = self.directory.join(KEY);
         let signer = match inputs::signer()? {
             Some(signer) => signer,
             None if path.exists() => Signer::read(&path, KeyOrigin::OneTime)?,
-            None => Signer::generate(KeyOrigin::OneTime).and_then(|signer| signer.save(&path).map(|()| signer))?,
+            None => {
+                let signer = Signer::generate(KeyOrigin::OneTime)?;
+                signer.save(&path)?;
+                signer
+            }
         };
         Ok(inputs::with_audit_key(signer))
     }
 
-    pub fn forget_key(&self) {
+    pub fn remove_one_time_key(&self) {
         let _ = fs::remove_file(self.directory.join(KEY));
     }
 }

@@ -1,4 +1,4 @@
-//! The Action: an event in; checks, an artifact, a branch and a pull request out.
+//! The GitHub Action. It reads an event, and writes checks, an artifact, a branch and a pull request.
 
 mod api;
 mod artifact;
@@ -6,15 +6,18 @@ mod checks;
 mod comment;
 mod context;
 mod delivery;
+mod errors;
 mod handover;
 mod inputs;
 mod job;
 mod job_record;
 mod post;
 mod remote;
+mod request;
 mod results;
 mod retry;
 mod runner;
+mod stages;
 mod task;
 mod trigger;
 mod verdict;

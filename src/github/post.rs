@@ -1,10 +1,10 @@
-//! The action's `post` step: finishes what a job that was cut short left undone. After any other job it does nothing.
+//! The Action's `post` step finishes what a job that was cut short left undone. After any other job it does nothing.
 
 use anyhow::Result;
 
 use super::api::GitHubApi;
 use super::checks::CheckRuns;
-use super::context::Context;
+use super::context::JobContext;
 use super::job_record::JobRecord;
 use super::verdict::{CheckVerdict, Conclusion};
 use super::{handover, results, runner};
@@ -17,29 +17,38 @@ const TITLE: &str = "The job was cut short";
 
 pub fn post() -> Result<()> {
     let Some(job_record) = JobRecord::reopen() else { return Ok(()) };
-    let (context, evidence) = (Context::read()?, job_record.evidence());
+    let context = JobContext::read()?;
     let api = GitHubApi::new(&context)?;
+    let evidence = job_record.evidence();
     let seal = || {
         let signer = job_record.signer()?;
         anyhow::Ok((engine::seal_late(&evidence, &signer)?, signer))
     };
-    let is_unsealed = evidence.join(LOG).exists() && !evidence.join(RECEIPT).exists();
-    let sealed = is_unsealed.then(seal).and_then(|sealed| {
-        sealed.inspect_err(|error| runner::warn(&format!("cannot seal the run: {}", describe(error)))).ok()
-    });
-    job_record.forget_key();
-    let artifact = evidence.join(LOG).exists().then(|| handover::upload(&api, &job_record)).flatten();
+    let has_run = evidence.join(LOG).exists();
+    let mut newly_sealed = None;
+    if has_run && !evidence.join(RECEIPT).exists() {
+        match seal() {
+            Ok(sealed) => newly_sealed = Some(sealed),
+            Err(error) => runner::warn(&format!("cannot seal the run: {}", describe(&error))),
+        }
+    }
+    job_record.remove_one_time_key();
+    let artifact = if has_run { handover::upload(&api, &job_record) } else { None };
 
-    let report = sealed.map(|(sealed, signer)| {
-        runner::say("sealed", &format!("run {} as interrupted", sealed.state.run.run_id));
-        let provenance = results::provenance(&sealed, &signer, artifact.as_ref(), &context);
-        markdown::report(&format!("paraph: {TITLE}"), &[], &sealed.state, &provenance)
-    });
-    report.iter().for_each(|report| runner::add_summary(report));
-    CheckRuns::new(&api, &context, &job_record, true).close_the_rest(&CheckVerdict {
+    let summary = match newly_sealed {
+        Some((sealed, signer)) => {
+            runner::say("sealed", &format!("run {} as interrupted", sealed.state.run.run_id));
+            let provenance = results::provenance(&sealed, &signer, artifact.as_ref(), &context);
+            let report = markdown::report(&format!("paraph: {TITLE}"), &[], &sealed.state, &provenance);
+            runner::add_summary(&report);
+            report
+        }
+        None => format!("See [the workflow run]({}).", context.run_url()),
+    };
+    CheckRuns::new(&api, &context, &job_record, true).close_remaining(&CheckVerdict {
         conclusion: Conclusion::Cancelled,
         title: TITLE.to_owned(),
-        summary: report.unwrap_or_else(|| format!("See [the workflow run]({}).", context.run_url())),
+        summary,
         findings: Vec::new(),
     });
     Ok(())

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::context::Context;
+use super::context::JobContext;
 use crate::event::{CommitId, Revision};
 use crate::git::{Checkout, Git};
 use crate::process::{Halt, Halted, variable};
@@ -14,18 +14,23 @@ use crate::process::{Halt, Halted, variable};
 /// How much more history each step of the search for a merge base asks for.
 const DEEPENING: [&str; 3] = ["--deepen=64", "--deepen=1024", "--unshallow"];
 /// What git says when the network or the server failed, and not the request.
-const PASSING_TROUBLE: [&str; 8] =
+const TRANSIENT_ERRORS: [&str; 8] =
     ["error: 5", "error: 429", "RPC failed", "hung up", "timed out", "Empty reply", "reset by peer", "early EOF"];
+/// The pause before each further try of a fetch or a push.
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(3)];
 
+/// The repository on GitHub, as git reaches it from the checkout.
 pub struct Remote {
     pub git: Git,
     checkout: Checkout,
+    /// The name of the remote, or its URL if the checkout has no `origin`.
     address: String,
 }
 
 impl Remote {
-    pub fn of(checkout: &Checkout, context: &Context, halt: &Halt) -> Result<Self> {
+    pub fn of(checkout: &Checkout, context: &JobContext, halt: &Halt) -> Result<Self> {
         let mut git = Git::as_user(&checkout.root, halt)?;
+        // A transfer that has stalled for two minutes is given up.
         let mut settings =
             vec![("http.lowSpeedLimit".to_owned(), "1".to_owned()), ("http.lowSpeedTime".to_owned(), "120".to_owned())];
         if let Some(token) = &context.token {
@@ -44,17 +49,19 @@ impl Remote {
         Ok(Self { git, checkout: checkout.clone(), address })
     }
 
+    /// Finds a commit and its tree, and fetches them if the checkout lacks them.
     pub fn revision(&self, commit: &CommitId) -> Result<Revision> {
-        self.checkout.resolve(commit.as_str()).or_else(|_| {
-            // A depth would make a whole clone shallow.
-            let depth = if self.is_shallow() { "--depth=1" } else { "--quiet" };
-            self.fetch(depth, &[commit])
-                .with_context(|| format!("cannot fetch the commit {commit} (the job needs `contents: read`)"))?;
-            self.checkout.resolve(commit.as_str())
-        })
+        if let Ok(revision) = self.checkout.resolve(commit.as_str()) {
+            return Ok(revision);
+        }
+        // A depth would make a whole clone shallow.
+        let depth = if self.is_shallow() { "--depth=1" } else { "--quiet" };
+        self.fetch(depth, &[commit])
+            .with_context(|| format!("cannot fetch the commit {commit} (the job needs `contents: read`)"))?;
+        self.checkout.resolve(commit.as_str())
     }
 
-    /// Where `head` left `base`. A shallow checkout is deepened until that shows.
+    /// Finds where `head` left `base`. A shallow checkout is deepened until that shows.
     pub fn merge_base(&self, base: &CommitId, head: &CommitId) -> Result<Revision> {
         let find = || self.git.text(&["merge-base", base.as_str(), head.as_str()]);
         for step in DEEPENING {
@@ -66,39 +73,51 @@ impl Remote {
         self.checkout.resolve(&find().ok().context("they have no commit in common")?)
     }
 
-    /// With `expected`, the branch must still be at exactly that commit, which `commit` descends from.
+    /// Pushes a commit to a branch. With `expected`, the branch must still be at exactly that commit, which `commit`
+    /// descends from.
     pub fn push(&self, commit: &CommitId, branch: &str, expected: Option<&CommitId>) -> Result<()> {
         // A plain push would also go through if the branch had been rewound or deleted since.
         let lease = expected.map(|expected| format!("--force-with-lease=refs/heads/{branch}:{expected}"));
         let update = format!("{commit}:refs/heads/{branch}");
         let mut arguments = vec!["push", "--no-follow-tags", "--recurse-submodules=no"];
-        arguments.extend(lease.as_deref().into_iter().chain([self.address.as_str(), &update]));
-        // When a reply is lost, git sends the push again and is refused because of the first.
-        let has_arrived = || {
-            let listed = self.git.text(&["ls-remote", &self.address, &format!("refs/heads/{branch}")]);
-            listed.is_ok_and(|listed| listed.starts_with(commit.as_str()))
-        };
-        self.over_the_network(&arguments).or_else(|error| if has_arrived() { Ok(()) } else { Err(error) })
+        if let Some(lease) = &lease {
+            arguments.push(lease);
+        }
+        arguments.extend([self.address.as_str(), &update]);
+        match self.run_with_retries(&arguments) {
+            // When a reply is lost, git sends the push again and is refused because of the first.
+            Err(_) if self.is_at(branch, commit) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// Tells whether a branch on GitHub is known to be at this commit.
+    fn is_at(&self, branch: &str, commit: &CommitId) -> bool {
+        let listed = self.git.text(&["ls-remote", &self.address, &format!("refs/heads/{branch}")]);
+        listed.is_ok_and(|listed| listed.starts_with(commit.as_str()))
     }
 
     fn fetch(&self, depth: &str, commits: &[&CommitId]) -> Result<()> {
         let mut arguments = vec!["fetch", "--no-tags", "--no-recurse-submodules", depth, &self.address];
         arguments.extend(commits.iter().map(|commit| commit.as_str()));
-        self.over_the_network(&arguments)
+        self.run_with_retries(&arguments)
     }
 
-    /// Neither a fetch nor a push does anything the second time.
-    fn over_the_network(&self, arguments: &[&str]) -> Result<()> {
-        let may_pass = |error: &anyhow::Error| {
-            !error.is::<Halted>() && PASSING_TROUBLE.iter().any(|trouble| error.to_string().contains(trouble))
+    /// Runs a fetch or a push, and again after a transient error. That is safe, since neither does anything the second
+    /// time.
+    fn run_with_retries(&self, arguments: &[&str]) -> Result<()> {
+        let is_transient = |error: &anyhow::Error| {
+            !error.is::<Halted>() && TRANSIENT_ERRORS.iter().any(|phrase| error.to_string().contains(phrase))
         };
-        for seconds in [1, 3] {
+        for pause in RETRY_PAUSES {
             match self.git.run(arguments) {
-                Err(error) if may_pass(&error) => std::thread::sleep(Duration::from_secs(seconds)),
-                outcome => return outcome.map(drop),
+                Ok(_) => return Ok(()),
+                Err(error) if is_transient(&error) => std::thread::sleep(pause),
+                Err(error) => return Err(error),
             }
         }
-        self.git.run(arguments).map(drop)
+        self.git.run(arguments)?;
+        Ok(())
     }
 
     fn is_shallow(&self) -> bool {

@@ -1,4 +1,4 @@
-//! What to do when a request fails: give up, wait, or look whether it took effect after all.
+//! Decides what to do when a request fails: give up, wait, or look whether it took effect after all.
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -14,17 +14,23 @@ const TRIES: u32 = 5;
 /// Once a service has used up a call's tries, later calls get fewer, so that an outage does not hold the job.
 const TRIES_IN_AN_OUTAGE: u32 = 2;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
-/// What GitHub asks for when it names no time.
-const RATE_LIMIT_PAUSE: u64 = 60;
+/// The pause that GitHub asks for after a rate limit, when its reply names no time.
+const RATE_LIMIT_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// How often a pause looks for a signal.
+const SIGNAL_POLL_INTERVAL: Duration = Duration::from_millis(25);
+/// The lengths at which the cause of a missing reply, and the message of a reply, are cut.
+const CAUSE_LENGTH: usize = 200;
+const MESSAGE_LENGTH: usize = 300;
 
+/// A request that got no reply, or a reply that was no success.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct ApiError {
-    /// `None` when no reply came.
+    /// This is `None` when no reply came.
     pub status: Option<StatusCode>,
     pub message: String,
-    /// Set for a rate limit.
+    /// How long to wait, if the error is a rate limit.
     wait: Option<Duration>,
 }
 
@@ -32,71 +38,100 @@ impl ApiError {
     pub fn no_reply(error: &(dyn std::error::Error + 'static)) -> Self {
         // The outer errors repeat the URL, which may be signed.
         let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        Self { status: None, message: format!("no usable reply: {}", headline(&cause.to_string(), 200)), wait: None }
+        Self {
+            status: None,
+            message: format!("no usable reply: {}", headline(&cause.to_string(), CAUSE_LENGTH)),
+            wait: None,
+        }
     }
 
     pub fn of_reply(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
-        let reply: Value = serde_json::from_str(body).unwrap_or_default();
-        let details = reply["errors"].as_array().into_iter().flatten().map(|error| &error["message"]);
-        let said: Vec<&str> =
-            [&reply["message"], &reply["msg"]].into_iter().chain(details).filter_map(Value::as_str).collect();
-        let said =
-            if said.is_empty() { status.canonical_reason().unwrap_or_default().to_owned() } else { said.join(": ") };
-
-        let number = |name: &str| headers.get(name)?.to_str().ok()?.trim().parse::<u64>().ok();
-        let now = jiff::Timestamp::now().as_second().unsigned_abs();
-        let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
-        let is_limit = status == StatusCode::TOO_MANY_REQUESTS || said.to_lowercase().contains("rate limit");
-        let wait = number("retry-after")
-            .or(reset.map(|reset| reset.saturating_sub(now).saturating_add(1)))
-            .or(is_limit.then_some(RATE_LIMIT_PAUSE))
-            .filter(|_| matches!(status.as_u16(), 403 | 429));
-        let message = format!("{} {}", status.as_u16(), headline(&said, 300));
-        Self { status: Some(status), message, wait: wait.map(Duration::from_secs) }
+        let said = message_in(body).unwrap_or_else(|| status.canonical_reason().unwrap_or_default().to_owned());
+        let message = format!("{} {}", status.as_u16(), headline(&said, MESSAGE_LENGTH));
+        Self { status: Some(status), message, wait: rate_limit_wait(status, headers, &said) }
     }
 
-    pub fn is(&self, status: u16) -> bool {
-        self.status.is_some_and(|found| found == status)
+    pub fn has_status(&self, status: StatusCode) -> bool {
+        self.status == Some(status)
     }
 
-    /// The token may not do this. GitHub also says 404 for what a token may not see.
+    /// Tells whether the token may not do this. GitHub also says 404 for what a token may not see.
     pub fn is_denial(&self) -> bool {
-        self.wait.is_none() && (self.is(401) || self.is(403) || self.is(404))
+        self.wait.is_none()
+            && matches!(self.status, Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND))
     }
 
     fn may_have_taken_effect(&self) -> bool {
         self.status.is_none_or(|status| status.is_server_error() || status == StatusCode::REQUEST_TIMEOUT)
     }
 
-    pub fn may_pass(&self) -> bool {
+    /// Tells whether the same request may succeed later.
+    pub fn is_transient(&self) -> bool {
         self.wait.is_some() || self.may_have_taken_effect()
+    }
+}
+
+/// Joins the messages in the body of an error, as the REST API or the artifact service writes them.
+fn message_in(body: &str) -> Option<String> {
+    let reply: Value = serde_json::from_str(body).ok()?;
+    let details = reply["errors"].as_array().into_iter().flatten().map(|error| &error["message"]);
+    let said: Vec<&str> =
+        [&reply["message"], &reply["msg"]].into_iter().chain(details).filter_map(Value::as_str).collect();
+    if said.is_empty() { None } else { Some(said.join(": ")) }
+}
+
+/// Gives the time that a reply asks us to wait, if it reports a rate limit.
+fn rate_limit_wait(status: StatusCode, headers: &HeaderMap, message: &str) -> Option<Duration> {
+    if !matches!(status, StatusCode::FORBIDDEN | StatusCode::TOO_MANY_REQUESTS) {
+        return None;
+    }
+    let number = |name: &str| headers.get(name)?.to_str().ok()?.trim().parse::<u64>().ok();
+    if let Some(seconds) = number("retry-after") {
+        Some(Duration::from_secs(seconds))
+    } else if let Some(reset) = number("x-ratelimit-reset")
+        && number("x-ratelimit-remaining") == Some(0)
+    {
+        let now = jiff::Timestamp::now().as_second().unsigned_abs();
+        Some(Duration::from_secs(reset.saturating_sub(now).saturating_add(1)))
+    } else if status == StatusCode::TOO_MANY_REQUESTS || message.to_lowercase().contains("rate limit") {
+        Some(RATE_LIMIT_PAUSE)
+    } else {
+        None
     }
 }
 
 /// The retry policy for one service.
 #[derive(Default)]
 pub struct Retry {
-    outage: Cell<bool>,
+    /// This is true while the service's last answer was a transient error.
+    in_outage: Cell<bool>,
 }
 
 impl Retry {
-    /// For a request that does no harm when it arrives twice.
+    /// Sends a request that does no harm when it arrives twice, and again after each transient error.
     pub fn repeat<T>(&self, mut send: impl FnMut() -> Result<T, ApiError>) -> Result<T, ApiError> {
-        let most = if self.outage.get() { TRIES_IN_AN_OUTAGE } else { TRIES };
+        let most_tries = if self.in_outage.get() { TRIES_IN_AN_OUTAGE } else { TRIES };
         let mut tries = 0;
+        let mut backoff = FIRST_PAUSE;
         loop {
-            let outcome = send();
+            let error = match send() {
+                Err(error) if error.is_transient() => error,
+                outcome => {
+                    self.in_outage.set(false);
+                    return outcome;
+                }
+            };
+            self.in_outage.set(true);
             tries += 1;
-            let passing = outcome.as_ref().err().filter(|fault| fault.may_pass());
-            self.outage.set(passing.is_some());
-            let Some(fault) = passing.filter(|_| tries < most) else { return outcome };
-            if !pause(fault.wait.unwrap_or(FIRST_PAUSE * (1 << (tries - 1))), fault) {
-                return outcome;
+            if tries >= most_tries || !pause(error.wait.unwrap_or(backoff), &error) {
+                return Err(error);
             }
+            backoff *= 2;
         }
     }
 
-    /// For a write. After a reply that leaves its effect in doubt, `look` is asked before it is sent again.
+    /// Sends a write that must take effect only once. After an error that leaves its effect in doubt, `look` searches
+    /// for that effect before the write is sent again.
     pub fn once<T>(
         &self,
         send: impl Fn() -> Result<T, ApiError>,
@@ -104,25 +139,28 @@ impl Retry {
     ) -> Result<T, ApiError> {
         let mut in_doubt = false;
         self.repeat(|| {
-            match in_doubt.then(&look) {
-                Some(Ok(Some(found))) => return Ok(found),
-                Some(Err(fault)) if fault.may_pass() => return Err(fault),
-                _ => {}
+            if in_doubt {
+                match look() {
+                    Ok(Some(found)) => return Ok(found),
+                    Err(error) if error.is_transient() => return Err(error),
+                    Ok(None) | Err(_) => {}
+                }
             }
-            send().inspect_err(|fault| in_doubt = fault.may_have_taken_effect())
+            send().inspect_err(|error| in_doubt = error.may_have_taken_effect())
         })
     }
 }
 
-/// False if there is no time for it. A cancelled job has only seconds, and `post` takes up what is left.
-fn pause(length: Duration, fault: &ApiError) -> bool {
+/// Waits before the next try, and returns false if there is no time for one. A cancelled job has only seconds, and
+/// `post` takes up what is left.
+fn pause(length: Duration, error: &ApiError) -> bool {
     if length > LONGEST_PAUSE {
         return false;
     }
-    runner::say("retrying", &format!("in {:.1}s, after {fault}", length.as_secs_f64()));
+    runner::say("retrying", &format!("in {:.1}s, after {error}", length.as_secs_f64()));
     let end = Instant::now() + length;
     while Instant::now() < end && Halt::signal().is_none() {
-        std::thread::sleep(Duration::from_millis(25));
+        std::thread::sleep(SIGNAL_POLL_INTERVAL);
     }
     Halt::signal().is_none()
 }

@@ -12,23 +12,24 @@ use crate::report::terminal::{Style, Tone};
 use crate::report::text::sanitize;
 
 pub const STYLE: Style = Style { colour: false };
-/// Whoever can write one of these steers the steps that follow.
+/// The variables that name the files of a step. Whoever can write one of them steers the steps that follow.
 pub const STEP_FILES: [&str; 5] = ["GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"];
 /// The runner drops a summary of more than 1 MiB whole.
 const SUMMARY_BYTES: usize = 1_000_000;
 const MESSAGE_BYTES: usize = 4096;
 
-/// For text from `report::terminal`, which cannot be taken for a command.
+/// Writes to the job's log. The text must come from `report::terminal`, so that it cannot be taken for a command.
 pub fn log(lines: &str) {
     printer::print(Target::Stderr, lines.as_bytes());
 }
 
+/// Logs one line that starts with `word`, in the form of a run's progress.
 pub fn say(word: &str, text: &str) {
     log(&STYLE.line(Tone::Plain, word, text));
 }
 
 pub fn warn(message: &str) {
-    tell(Level::Warning, message);
+    annotate_job(Level::Warning, message);
 }
 
 /// Warns of an error that does not stop the job, with its hint.
@@ -36,7 +37,8 @@ pub fn warn_of(error: impl Into<anyhow::Error>) {
     warn(&describe(&error.into()));
 }
 
-pub fn tell(level: Level, message: &str) {
+/// Adds an annotation that belongs to no file.
+pub fn annotate_job(level: Level, message: &str) {
     annotate(&Finding { path: None, line: None, title: None, message: message.to_owned(), level });
 }
 
@@ -44,30 +46,37 @@ pub fn annotate(finding: &Finding) {
     printer::print(Target::Stdout, command(finding).as_bytes());
 }
 
+/// Writes a finding as one workflow command.
 fn command(finding: &Finding) -> String {
-    let data = |text: &str| {
-        sanitize(&text[..text.floor_char_boundary(MESSAGE_BYTES)]).replace('%', "%25").replace('\n', "%0A")
-    };
     let name = match finding.level {
         Level::Failure => "error",
         Level::Warning => "warning",
         Level::Notice => "notice",
     };
     let line = finding.line.map(|line| line.to_string());
-    let properties: Vec<String> = [("file", &finding.path), ("line", &line), ("title", &finding.title)]
-        .into_iter()
-        .filter_map(|(key, value)| Some((key, data(value.as_ref()?))))
-        .map(|(key, value)| format!("{key}={}", value.replace(':', "%3A").replace(',', "%2C")))
-        .collect();
+    let mut properties = Vec::new();
+    for (key, value) in [("file", &finding.path), ("line", &line), ("title", &finding.title)] {
+        if let Some(value) = value {
+            properties.push(format!("{key}={}", escape_property(value)));
+        }
+    }
     let space = if properties.is_empty() { "" } else { " " };
-    format!("::{name}{space}{}::{}\n", properties.join(","), data(&finding.message))
+    format!("::{name}{space}{}::{}\n", properties.join(","), escape_message(&finding.message))
+}
+
+fn escape_message(text: &str) -> String {
+    sanitize(&text[..text.floor_char_boundary(MESSAGE_BYTES)]).replace('%', "%25").replace('\n', "%0A")
+}
+
+fn escape_property(text: &str) -> String {
+    escape_message(text).replace(':', "%3A").replace(',', "%2C")
 }
 
 pub fn set_output(name: &str, value: impl ToString) {
     assign("GITHUB_OUTPUT", name, &value.to_string());
 }
 
-/// The action's `post` finds it as `STATE_<name>`.
+/// Saves a value for the Action's `post` step, which finds it as `STATE_<name>`.
 pub fn save_state(name: &str, value: &str) {
     assign("GITHUB_STATE", name, value);
 }
@@ -80,6 +89,7 @@ fn assign(file: &str, name: &str, value: &str) {
     append(file, &format!("{name}={}\n", value.replace(['\r', '\n'], " ")));
 }
 
+/// Appends to the step's file that the variable `file` names, if it is set.
 fn append(file: &str, text: &str) {
     let Some(path) = variable(file) else { return };
     let written =

@@ -1,4 +1,4 @@
-//! What each check says. A check vouches only for the tree of its own commit.
+//! Decides what each check says. A check vouches only for the tree of its own commit.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,15 +7,38 @@ use crate::event::{Finding, Round, RunState, RunStatus, TreeId};
 use crate::report::markdown;
 use crate::report::text::{self, NOTHING_CHECKED};
 
+/// The length at which a title that quotes a failure is cut.
+pub const TITLE_LENGTH: usize = 200;
+
+/// All that a completed check shows.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct CheckVerdict {
     pub conclusion: Conclusion,
     pub title: String,
-    /// In Markdown.
+    /// The text of the check's page, in Markdown.
     pub summary: String,
     pub findings: Vec<Finding>,
 }
 
+impl CheckVerdict {
+    pub fn without_findings(&self) -> Self {
+        Self { findings: Vec::new(), ..self.clone() }
+    }
+}
+
+/// What the list of a commit's checks shows of the run's own check.
+pub struct CheckHeading {
+    pub conclusion: Conclusion,
+    pub title: String,
+}
+
+impl CheckHeading {
+    fn failure(title: &str) -> Self {
+        Self { conclusion: Conclusion::Failure, title: text::headline(title, TITLE_LENGTH) }
+    }
+}
+
+/// How a check ended, in GitHub's words.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Conclusion {
@@ -27,59 +50,69 @@ pub enum Conclusion {
 }
 
 impl Conclusion {
-    /// Whether GitHub lets a pull request merge on it.
+    /// Tells whether GitHub lets a pull request merge on this conclusion.
     pub fn passes(self) -> bool {
         matches!(self, Self::Success | Self::Neutral)
     }
 }
 
-/// The conclusion and the title of the run's check on the head. `objection` fails a run whatever its own status.
-pub fn of_head(summary: &RunState, delivery: &Delivery, objection: Option<&str>) -> (Conclusion, String) {
-    let failure = |title: &str| (Conclusion::Failure, text::headline(title, 200));
-    let on_head = summary.round_on(&summary.run.start.tree);
-    match (summary.status, objection) {
-        (RunStatus::Interrupted | RunStatus::Running, _) => (
-            Conclusion::Cancelled,
-            format!("Interrupted: {}", summary.stopped_by.as_deref().unwrap_or("it was stopped")),
-        ),
-        (_, Some(objection)) => failure(&format!("Failed: {objection}")),
-        (RunStatus::Waiting, _) => {
+/// Gives the heading of the run's check on the head. Lost shards fail a run that was not interrupted.
+pub fn of_head(state: &RunState, delivery: &Delivery, lost_shards: Option<&str>) -> CheckHeading {
+    match (state.status, lost_shards) {
+        (RunStatus::Interrupted | RunStatus::Running, _) => {
+            let cause = state.stopped_by.as_deref().unwrap_or("it was stopped");
+            CheckHeading { conclusion: Conclusion::Cancelled, title: format!("Interrupted: {cause}") }
+        }
+        (_, Some(lost_shards)) => CheckHeading::failure(&format!("Failed: {lost_shards}")),
+        (RunStatus::Waiting, None) => {
             let waiting: Vec<&str> =
-                summary.nodes.iter().filter(|node| node.awaits.is_some()).map(|node| node.id.as_str()).collect();
-            (Conclusion::ActionRequired, format!("Waiting for the approval of {}", waiting.join(", ")))
+                state.nodes.iter().filter(|node| node.awaits.is_some()).map(|node| node.id.as_str()).collect();
+            let title = format!("Waiting for the approval of {}", waiting.join(", "));
+            CheckHeading { conclusion: Conclusion::ActionRequired, title }
         }
-        (RunStatus::Failed, _) => failure(&format!("Failed: {}", cause(summary))),
-        (RunStatus::Partial, _) => (Conclusion::ActionRequired, "This shard has done its part".to_owned()),
-        (RunStatus::Passed, _) if delivery.refusal.is_some() => {
-            failure("The result passed, but could not be delivered")
+        (RunStatus::Failed, None) => CheckHeading::failure(&format!("Failed: {}", cause_of_failure(state))),
+        (RunStatus::Partial, None) => {
+            CheckHeading { conclusion: Conclusion::ActionRequired, title: "This shard has done its part".to_owned() }
         }
-        (RunStatus::Passed, _) if summary.run.gates.is_empty() => {
-            (Conclusion::Neutral, format!("Done, but {NOTHING_CHECKED}"))
-        }
-        (RunStatus::Passed, _) if on_head.is_some_and(Round::passed) => of_result(summary),
-        (RunStatus::Passed, _) => match &delivery.branch {
-            Some(branch) => failure(&format!("This commit fails its gates; a fix that passes them is on {branch}")),
-            None => failure("This commit fails its gates; a fix that passes them is ready, but has not been delivered"),
-        },
+        (RunStatus::Passed, None) => of_head_after_pass(state, delivery),
     }
 }
 
-/// For a commit with the tree of a passed run's result.
-pub fn of_result(summary: &RunState) -> (Conclusion, String) {
-    (Conclusion::Success, format!("Passed {}: {}", text::count(summary.run.gates.len(), "gate"), text::tally(summary)))
+/// Gives the heading on the head for a run that passed. The head passes only if its own tree passed the gates.
+fn of_head_after_pass(state: &RunState, delivery: &Delivery) -> CheckHeading {
+    if delivery.refusal.is_some() {
+        CheckHeading::failure("The result passed, but could not be delivered")
+    } else if state.run.gates.is_empty() {
+        CheckHeading { conclusion: Conclusion::Neutral, title: format!("Done, but {NOTHING_CHECKED}") }
+    } else if state.round_on(&state.run.start.tree).is_some_and(Round::passed) {
+        of_result(state)
+    } else if let Some(branch) = &delivery.branch {
+        CheckHeading::failure(&format!("This commit fails its gates; a fix that passes them is on {branch}"))
+    } else {
+        CheckHeading::failure(
+            "This commit fails its gates; a fix that passes them is ready, but has not been delivered",
+        )
+    }
 }
 
-pub fn of_gate(summary: &RunState, tree: &TreeId, name: &str) -> CheckVerdict {
-    match summary.round_on(tree).and_then(|round| round.gates.iter().find(|gate| gate.gate == name)) {
+/// Gives the heading of the run's check on a commit that has the tree of a passed run's result.
+pub fn of_result(state: &RunState) -> CheckHeading {
+    let title = format!("Passed {}: {}", text::count(state.run.gates.len(), "gate"), text::tally(state));
+    CheckHeading { conclusion: Conclusion::Success, title }
+}
+
+/// Gives the verdict of one gate's check on a commit that has this tree.
+pub fn of_gate(state: &RunState, tree: &TreeId, name: &str) -> CheckVerdict {
+    match state.round_on(tree).and_then(|round| round.gates.iter().find(|gate| gate.gate == name)) {
         Some(gate) => CheckVerdict {
             conclusion: if gate.lets_through() { Conclusion::Success } else { Conclusion::Failure },
             title: format!("{}: {}", text::gate_word(gate), gate.proof),
             summary: markdown::gate(gate, tree),
             findings: gate.findings.clone(),
         },
-        // Not `skipped`, which GitHub counts as a pass.
+        // The conclusion is never `skipped`, which GitHub counts as a pass.
         None => CheckVerdict {
-            conclusion: if summary.status == RunStatus::Waiting {
+            conclusion: if state.status == RunStatus::Waiting {
                 Conclusion::ActionRequired
             } else {
                 Conclusion::Cancelled
@@ -91,14 +124,19 @@ pub fn of_gate(summary: &RunState, tree: &TreeId, name: &str) -> CheckVerdict {
     }
 }
 
-fn cause(summary: &RunState) -> String {
-    let counts = |id: &str| summary.planned(id).is_some_and(|node| !node.allow_failure);
-    let node = summary.nodes.iter().filter(|node| counts(&node.id)).find_map(|node| {
-        node.failure.as_ref().map(|failure| format!("{} ({}): {}", node.id, failure.reason, failure.message))
-    });
-    let gate = || {
-        let gate = summary.result_round()?.gates.iter().find(|gate| !gate.lets_through())?;
-        Some(format!("gate {}: {}", gate.gate, gate.proof))
-    };
-    node.or_else(gate).unwrap_or_else(|| text::tally(summary))
+/// Names the first node whose failure counts, or else the first gate that refused the result.
+fn cause_of_failure(state: &RunState) -> String {
+    for node in &state.nodes {
+        if let Some(failure) = &node.failure
+            && state.planned(&node.id).is_some_and(|planned| !planned.allow_failure)
+        {
+            return format!("{} ({}): {}", node.id, failure.reason, failure.message);
+        }
+    }
+    if let Some(round) = state.result_round()
+        && let Some(gate) = round.gates.iter().find(|gate| !gate.lets_through())
+    {
+        return format!("gate {}: {}", gate.gate, gate.proof);
+    }
+    text::tally(state)
 }
