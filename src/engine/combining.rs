@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::Engine;
 use crate::event::{Change, Combination, Failure, Finding, Reason, RoundKind, TreeId};
+use crate::git::MergeOutcome;
 use crate::plan::NodeId;
 use crate::report::text::headline;
 use crate::schedule::{Combined, Combiner, combine};
@@ -20,7 +21,10 @@ impl Combiner for GitAndGates<'_, '_> {
     type Error = anyhow::Error;
 
     fn apply(&self, onto: &TreeId, change: &Change) -> Result<Result<TreeId, Failure>> {
-        Ok(self.engine.tools.store.merge(&change.base, onto, &change.tree)?.map_err(|paths| conflict(&paths)))
+        Ok(match self.engine.tools.store.merge(&change.base, onto, &change.tree)? {
+            MergeOutcome::Clean(tree) => Ok(tree),
+            MergeOutcome::Conflict(paths) => Err(conflict(&paths)),
+        })
     }
 
     fn refusal(&self, tree: &TreeId, changes: &[&Change]) -> Result<Option<Failure>> {

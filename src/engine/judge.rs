@@ -29,13 +29,17 @@ impl Engine<'_> {
             self.journal.record(Note::Warning { message: format!("`{}`: {warning}", job.node.id) })?;
         }
         let (store, secrets, input) = (self.tools.store, &self.tools.launcher.secrets, &job.attempt.input);
-        let in_submodule = ChangeRules::check_submodules(&edited_submodules);
+        let in_submodule = ChangeRules::check_submodules(&edited_submodules).err();
         if tree == *input {
             return Ok(InspectedChange { diff: None, broken_rule: in_submodule });
         }
         let files = store.changed_files(input, &tree)?;
-        let wrong_path = self.rules.check_paths(&files, job.node.files.as_deref())?;
-        let secret = ChangeRules::check_secrets(&files, store, secrets)?;
+        let wrong_path = self.rules.check_paths(&files, &self.rules.scope(job.node.files.as_deref())?).err();
+        let secret = match ChangeRules::check_secrets(&files, store, secrets) {
+            Ok(()) => None,
+            Err(Stop::Refused(failure)) => Some(failure),
+            Err(Stop::Error(error)) => return Err(error),
+        };
         let patch = match secret {
             // This patch is only for reading. Binary files are left out, since a secret in one could not be masked.
             Some(_) => self.journal.keep(&store.patch(input, &tree, false)?)?,

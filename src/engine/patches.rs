@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use memchr::memmem;
 
 use crate::event::TreeId;
-use crate::git::{FilePatch, Piece, Store};
+use crate::git::{DeltaPiece, FilePatch, Store};
 use crate::process::Secrets;
 
 /// Writes the patch between two trees, of which `to` adds no secret.
@@ -37,7 +37,7 @@ pub fn without_secrets(store: &Store, secrets: &Secrets, from: &TreeId, to: &Tre
 }
 
 /// Spells out `new`, but copies the `hidden` ranges from `old`. Returns `None` if `old` does not hold one of them.
-fn copy_from<'a>(old: &[u8], new: &'a [u8], mut hidden: Vec<Range<usize>>) -> Option<Vec<Piece<'a>>> {
+fn copy_from<'a>(old: &[u8], new: &'a [u8], mut hidden: Vec<Range<usize>>) -> Option<Vec<DeltaPiece<'a>>> {
     hidden.sort_unstable_by_key(|range| range.start);
     let mut pieces = Vec::new();
     let mut done = 0;
@@ -47,10 +47,10 @@ fn copy_from<'a>(old: &[u8], new: &'a [u8], mut hidden: Vec<Range<usize>>) -> Op
         }
         let start = range.start.max(done);
         let found = memmem::find(old, &new[start..range.end])?;
-        pieces.push(Piece::Literal(&new[done..start]));
-        pieces.push(Piece::Copied(found..found + range.end - start));
+        pieces.push(DeltaPiece::Literal(&new[done..start]));
+        pieces.push(DeltaPiece::Copied(found..found + range.end - start));
         done = range.end;
     }
-    pieces.push(Piece::Literal(&new[done..]));
+    pieces.push(DeltaPiece::Literal(&new[done..]));
     Some(pieces)
 }

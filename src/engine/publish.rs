@@ -20,6 +20,7 @@ use crate::gate::ChangeRules;
 use crate::git::Store;
 use crate::plan::{Digest, Manifest, Plan};
 use crate::process::{Halt, Secrets};
+use crate::workspace::Stop;
 
 /// `request` is what this job has read for itself. Its `resume` is the hand-over.
 pub fn publish(request: &RunRequest, halt: &Halt) -> Result<Sealed> {
@@ -114,9 +115,12 @@ fn rebuild(earlier: &EarlierEvidence, landed: &Landing, plan: &Plan, request: &R
         let files = store.changed_files(&tree, &next)?;
         // Combining follows a file that an earlier change has moved, so its scope is judged by its former name.
         let moved = store.renames(&request.start.tree, &tree)?;
-        let refusal = rules.check_moved_paths(&files, node.files.as_deref(), &moved)?;
-        if let Some(refusal) = refusal.or(ChangeRules::check_secrets(&files, &store, &secrets)?) {
-            bail!("in the change of `{id}`, {}", refusal.message);
+        let scope = rules.scope(node.files.as_deref())?.following(moved);
+        let paths_checked = rules.check_paths(&files, &scope).map_err(Stop::from);
+        match paths_checked.and_then(|()| ChangeRules::check_secrets(&files, &store, &secrets)) {
+            Ok(()) => {}
+            Err(Stop::Refused(refusal)) => bail!("in the change of `{id}`, {}", refusal.message),
+            Err(Stop::Error(error)) => return Err(error),
         }
         commit = store.commit(&commit, &next, &commit_message(run, id), landed.committed_at)?;
         tree = next;

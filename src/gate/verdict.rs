@@ -3,7 +3,7 @@
 use crate::event::{Failure, Finding, GateResult, GateStatus, Level, Reason, Round, TreeId};
 
 /// The most findings that a refusal passes on to the next attempt.
-const MOST_FINDINGS: usize = 50;
+pub(super) const MOST_FINDINGS_IN_A_REFUSAL: usize = 50;
 
 /// A tree that passed every gate, and at least one.
 pub struct Approved {
@@ -58,7 +58,7 @@ impl RoundVerdict {
         }
         findings.sort_by_key(|finding| finding.level);
         Err(Failure {
-            findings: findings.into_iter().take(MOST_FINDINGS).cloned().collect(),
+            findings: findings.into_iter().take(MOST_FINDINGS_IN_A_REFUSAL).cloned().collect(),
             ..Failure::new(Reason::Gate, messages.join("; "))
                 .with_detail(self.output_tail.clone())
                 .with_hint(self.hint.clone())

@@ -9,14 +9,14 @@ use crate::base::with_hint;
 use crate::process::Halted;
 
 /// What a run's repository needs from those that it borrows from.
-pub(super) struct Borrowed {
-    /// The run's repository.
+pub(super) struct BorrowedObjects {
+    /// The git directory of the run's repository.
     pub git_dir: PathBuf,
     /// The start commit and the submodules' trees. Git keeps all that a run reads for as long as it keeps these.
     pub roots: Vec<Oid>,
 }
 
-impl Borrowed {
+impl BorrowedObjects {
     /// Adds the cause and the remedy to an error, if objects have vanished.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         let names_lost_object = error

@@ -1,4 +1,4 @@
-//! The user's repository.
+//! Finds and reads the user's repository.
 
 use std::path::{Path, PathBuf};
 
@@ -10,18 +10,25 @@ use crate::base::with_hint;
 use crate::event::{Revision, TreeId};
 use crate::process::Halt;
 
+/// The bits of a mode that give the type of a file, and their value for an ordinary file.
+const FILE_TYPE_BITS: i32 = 0o170_000;
+const REGULAR_FILE: i32 = 0o100_000;
+/// In `git status --porcelain`, each path follows two characters of status and a space.
+const STATUS_WIDTH: usize = 3;
+
+/// The user's repository, and the project's place in it.
 #[derive(Debug, Clone)]
 pub struct Checkout {
     /// The top of the working tree.
     pub root: PathBuf,
     /// The git directory that all linked worktrees share.
     pub git_dir: PathBuf,
-    /// The project's directory from `root`, with `/`; empty unless it is one part of a monorepo.
+    /// The project's directory from `root`, written with `/`. It is empty unless the project is one part of a monorepo.
     pub directory: String,
 }
 
 impl Checkout {
-    /// The repository around `from`. The project is the nearest directory above that has a `.paraph`.
+    /// Finds the repository around `from`. The project is the nearest directory above that has a `.paraph`.
     pub fn discover(from: &Path) -> Result<Self> {
         let mut checkout = Self::at(from)?;
         let from = from.canonicalize()?;
@@ -31,16 +38,10 @@ impl Checkout {
         Ok(checkout)
     }
 
-    /// The repository around `project`, with exactly that directory as the project.
+    /// Finds the repository around `project`, and takes exactly that directory as the project.
     pub fn at(project: &Path) -> Result<Self> {
         let project = project.canonicalize().with_context(|| format!("cannot open {}", project.display()))?;
-        let repository = Repository::discover(&project).map_err(|error| match error.code() {
-            ErrorCode::NotFound => anyhow!(
-                with_hint(format!("{} is not a git repository", project.display()), "run paraph inside one, or make one with `git init`")),
-            _ if error.message().contains("extension") || error.message().contains("object format") => anyhow!(
-                with_hint(format!("cannot read this repository: {}", error.message()), "SHA-256 and reftable repositories are not supported; use a clone with SHA-1 and `--ref-format=files`")),
-            _ => anyhow!("cannot open the git repository: {}", error.message()),
-        })?;
+        let repository = Repository::discover(&project).map_err(|error| explain_open(&error, &project))?;
         let root = repository
             .workdir()
             .context(with_hint("this git repository is bare", "run paraph in a clone of it"))?
@@ -53,15 +54,20 @@ impl Checkout {
         if self.directory.is_empty() { self.root.clone() } else { self.root.join(&self.directory) }
     }
 
-    /// A path in the project, as git names it.
+    /// Turns a path in the project into the path from the repository's root, by which git names it.
     pub fn path_of(&self, in_project: &str) -> String {
         Path::new(&self.directory).join(in_project).display().to_string()
     }
 
-    /// This checkout, its git directory and its sibling worktrees.
+    /// Lists what children may not read: this checkout, its git directory and its main worktree.
     pub fn private_paths(&self) -> Vec<PathBuf> {
-        let main = self.git_dir.parent().filter(|_| self.git_dir.ends_with(".git"));
-        [&self.root, &self.git_dir].into_iter().cloned().chain(main.map(Path::to_owned)).collect()
+        let mut paths = vec![self.root.clone(), self.git_dir.clone()];
+        if self.git_dir.ends_with(".git")
+            && let Some(main_worktree) = self.git_dir.parent()
+        {
+            paths.push(main_worktree.to_owned());
+        }
+        paths
     }
 
     pub(super) fn open(&self) -> Result<Repository> {
@@ -87,7 +93,7 @@ impl Checkout {
         Ok(Revision { commit: id(commit.id()), tree: id(commit.tree_id()) })
     }
 
-    /// `None` if the tree has no such file.
+    /// Reads a file of a tree, or gives `None` if the tree has no such file.
     pub fn read(&self, tree: &TreeId, path: &str) -> Result<Option<Vec<u8>>> {
         let repository = self.open()?;
         let entry = match repository.find_tree(oid(tree)?)?.get_path(Path::new(path)) {
@@ -96,21 +102,20 @@ impl Checkout {
             }
             entry => entry?,
         };
-        if entry.filemode() & 0o170_000 != 0o100_000 {
+        if entry.filemode() & FILE_TYPE_BITS != REGULAR_FILE {
             bail!(with_hint(format!("{path} is a link or a directory in git"), "commit it as an ordinary file"));
         }
         let blob = repository.find_blob(entry.id()).with_context(|| format!("{path} has not been fetched"))?;
         Ok(Some(blob.content().to_vec()))
     }
 
-    /// Paths with edits that a run will not see.
+    /// Lists the paths with edits that a run will not see.
     pub fn uncommitted(&self, halt: &Halt) -> Result<Vec<String>> {
         let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"];
         let entries = Git::as_user(&self.root, halt)?.paths(&status)?;
-        Ok(entries.iter().filter_map(|entry| entry.get(3..)).map(str::to_owned).collect())
+        Ok(entries.iter().filter_map(|entry| entry.get(STATUS_WIDTH..)).map(str::to_owned).collect())
     }
 
-    /// Who is at the keyboard, as git knows them.
     /// Names the person at this checkout, for the record of an approval.
     pub fn user_name(&self) -> String {
         self.user().or_else(|| crate::process::variable("USER")).unwrap_or_else(|| "the local user".to_owned())
@@ -122,7 +127,22 @@ impl Checkout {
     }
 }
 
-/// A project's directory as text. With bytes replaced, it would name another directory, and the policy would be missed.
+fn explain_open(error: &git2::Error, project: &Path) -> anyhow::Error {
+    let said = error.message();
+    if error.code() == ErrorCode::NotFound {
+        let message = format!("{} is not a git repository", project.display());
+        anyhow!(with_hint(message, "run paraph inside one, or make one with `git init`"))
+    } else if said.contains("extension") || said.contains("object format") {
+        let hint =
+            "SHA-256 and reftable repositories are not supported; use a clone with SHA-1 and `--ref-format=files`";
+        anyhow!(with_hint(format!("cannot read this repository: {said}"), hint))
+    } else {
+        anyhow!("cannot open the git repository: {said}")
+    }
+}
+
+/// Gives a project's directory as text, or refuses it. With bytes replaced it would name another directory, and the
+/// policy would be missed.
 fn directory_name(path: &Path) -> Result<String> {
     match path.to_str() {
         Some(name) => Ok(name.to_owned()),

@@ -1,4 +1,4 @@
-//! The part of a git patch that concerns one file, and git's binary delta as another way to write it.
+//! Splits a git patch into the part for each file, and can write such a part as git's binary delta.
 
 use std::io::Write;
 use std::ops::Range;
@@ -11,23 +11,25 @@ use memchr::memmem;
 use crate::event::FileId;
 
 const BASE85: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
-/// The letter at the start of a line of base85 gives the number of bytes in it, from 1.
+/// The character at the start of a line of base85 gives the number of bytes in it, from 1.
 const LINE_LENGTHS: &[u8; 52] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
 const LONGEST_LITERAL: usize = 0x7f;
 const LONGEST_COPY: usize = 0xffff;
 
-/// It must come from `Store::patch`, whose `index` lines name whole blob ids.
+/// The part of a patch that concerns one file. The patch must come from `Store::patch`, whose `index` lines name whole
+/// blob ids.
 pub struct FilePatch<'a>(&'a [u8]);
 
 /// A stretch of a file's new content.
-pub enum Piece<'a> {
+pub enum DeltaPiece<'a> {
     Literal(&'a [u8]),
-    /// These bytes of the old content.
+    /// The stretch equals these bytes of the old content.
     Copied(Range<usize>),
 }
 
 impl<'a> FilePatch<'a> {
-    /// No line of a file can be taken for the start of a part, since git puts a mark in front of each.
+    /// Splits a patch by file. No line of a file can be taken for the start of a part, since git puts a mark in front
+    /// of each.
     pub fn split(patch: &'a [u8]) -> Vec<Self> {
         let mut parts = Vec::new();
         let mut start = 0;
@@ -69,8 +71,8 @@ impl<'a> FilePatch<'a> {
     }
 
     /// Writes this part as a binary patch that makes the new content from `pieces`. It cannot be applied in reverse.
-    pub fn as_delta(&self, old_length: usize, pieces: &[Piece]) -> Result<Vec<u8>> {
-        let copies = pieces.iter().any(|piece| matches!(piece, Piece::Copied(_)));
+    pub fn as_delta(&self, old_length: usize, pieces: &[DeltaPiece]) -> Result<Vec<u8>> {
+        let copies = pieces.iter().any(|piece| matches!(piece, DeltaPiece::Copied(_)));
         let (kind, data) = if copies { ("delta", delta(old_length, pieces)) } else { ("literal", literals(pieces)) };
         let mut deflater = ZlibEncoder::new(Vec::new(), Compression::default());
         deflater.write_all(&data)?;
@@ -87,10 +89,10 @@ impl<'a> FilePatch<'a> {
     }
 }
 
-fn literals(pieces: &[Piece]) -> Vec<u8> {
+fn literals(pieces: &[DeltaPiece]) -> Vec<u8> {
     let mut bytes = Vec::new();
     for piece in pieces {
-        if let Piece::Literal(literal) = piece {
+        if let DeltaPiece::Literal(literal) = piece {
             bytes.extend_from_slice(literal);
         }
     }
@@ -98,19 +100,19 @@ fn literals(pieces: &[Piece]) -> Vec<u8> {
 }
 
 /// Encodes the pieces in the delta format of git's pack files.
-fn delta(old_length: usize, pieces: &[Piece]) -> Vec<u8> {
+fn delta(old_length: usize, pieces: &[DeltaPiece]) -> Vec<u8> {
     let mut instructions = Vec::new();
     let mut new_length = 0;
     for piece in pieces {
         match piece {
-            Piece::Literal(literal) => {
+            DeltaPiece::Literal(literal) => {
                 new_length += literal.len();
                 for chunk in literal.chunks(LONGEST_LITERAL) {
                     instructions.push(chunk.len() as u8);
                     instructions.extend_from_slice(chunk);
                 }
             }
-            Piece::Copied(range) => {
+            DeltaPiece::Copied(range) => {
                 new_length += range.len();
                 for start in range.clone().step_by(LONGEST_COPY) {
                     // These bits announce a copy with four bytes of offset and two of length.
@@ -135,7 +137,7 @@ fn varint(mut number: usize) -> Vec<u8> {
     bytes
 }
 
-/// Encodes up to four bytes, padded with zeros, as five letters.
+/// Encodes up to four bytes, padded with zeros, as five characters.
 fn base85(group: &[u8]) -> [u8; 5] {
     let mut padded = [0; 4];
     padded[..group.len()].copy_from_slice(group);

@@ -11,43 +11,40 @@ use super::{Checkout, Git, id};
 use crate::base::with_hint;
 use crate::event::TreeId;
 
+/// What the start tree needs besides its own files.
 #[derive(Default)]
 pub struct Inventory {
     /// Each submodule's path and tree, outer ones first.
     pub submodules: Vec<(PathBuf, TreeId)>,
-    /// Object directories of the submodules.
+    /// The object directories of the submodules.
     pub object_dirs: Vec<PathBuf>,
-    /// Filters that some `.gitattributes` names, and that would change files in the user's own checkout.
+    /// The filters that some `.gitattributes` names, and that would change files in the user's own checkout.
     pub filters: Vec<String>,
 }
 
-/// The user's repository, or one of its submodules.
-struct Source<'a> {
+/// The user's repository or one of its submodules, with the tree that the run takes from it.
+struct RepositoryTree<'a> {
     repository: Repository,
     tree: Oid,
-    /// Its path from the top of the user's checkout.
+    /// The repository's path from the top of the user's checkout.
     prefix: &'a Path,
 }
 
 impl Inventory {
-    /// `git` serves to read `.gitmodules`, and needs no repository.
+    /// Looks through a tree and its submodules. `git` serves to read `.gitmodules`, and needs no repository.
     pub fn take(checkout: &Checkout, tree: Oid, git: &Git) -> Result<Self> {
         let mut inventory = Self::default();
-        inventory.add_repository(
-            &Source { repository: checkout.open()?, tree, prefix: Path::new("") },
-            checkout,
-            git,
-        )?;
+        let top = RepositoryTree { repository: checkout.open()?, tree, prefix: Path::new("") };
+        inventory.add_repository(&top, checkout, git)?;
         inventory.filters.sort();
         inventory.filters.dedup();
         Ok(inventory)
     }
 
-    fn add_repository(&mut self, source: &Source, checkout: &Checkout, git: &Git) -> Result<()> {
+    fn add_repository(&mut self, source: &RepositoryTree, checkout: &Checkout, git: &Git) -> Result<()> {
         let repository = &source.repository;
         let config = repository.config()?;
-        let mut is_partial = false;
-        config.entries(Some(r"promisor$|partialclone$"))?.for_each(|_| is_partial = true)?;
+        let is_partial = config.entries(Some(r"promisor$|partialclone$"))?.next().transpose()?.is_some();
         let objects = repository.odb()?;
         let mut gitlinks = Vec::new();
         let mut pending = vec![(source.prefix.to_owned(), source.tree)];
@@ -90,8 +87,8 @@ impl Inventory {
     }
 }
 
-/// The paths that a repository's `.gitmodules` names, from the top of the user's checkout.
-fn declared_submodules(source: &Source, git: &Git) -> Result<Vec<PathBuf>> {
+/// Lists the paths that a repository's `.gitmodules` names, from the top of the user's checkout.
+fn declared_submodules(source: &RepositoryTree, git: &Git) -> Result<Vec<PathBuf>> {
     let tree = source.repository.find_tree(source.tree)?;
     let Some(entry) = tree.get_name(".gitmodules").filter(|entry| entry.kind() == Some(ObjectType::Blob)) else {
         return Ok(Vec::new());
@@ -108,11 +105,11 @@ fn declared_submodules(source: &Source, git: &Git) -> Result<Vec<PathBuf>> {
     Ok(values.map(|path| source.prefix.join(OsStr::from_bytes(path))).collect())
 }
 
-fn open_submodule<'a>(checkout: &Checkout, path: &'a Path, commit: Oid) -> Result<Source<'a>> {
+fn open_submodule<'a>(checkout: &Checkout, path: &'a Path, commit: Oid) -> Result<RepositoryTree<'a>> {
     if let Ok(repository) = Repository::open(checkout.root.join(path))
         && let Ok(tree) = repository.find_commit(commit).map(|commit| commit.tree_id())
     {
-        return Ok(Source { repository, tree, prefix: path });
+        return Ok(RepositoryTree { repository, tree, prefix: path });
     }
     bail!(with_hint(
         format!("the submodule {} is not checked out at {commit}", path.display()),

@@ -1,4 +1,4 @@
-//! Merges trees, with the outcome that `git merge` gives.
+//! KnownMerges trees, with the outcome that `git merge` gives.
 //!
 //! Git itself does every merge in which both sides touch one path. The others, which are most, need no process.
 
@@ -8,77 +8,66 @@ use std::path::{Component, Path};
 
 use anyhow::{Context, Result};
 use git2::{FileMode, MergeOptions, ObjectType, Oid, Repository, Signature};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
-use super::store::{AUTHOR, files_in};
+use super::store::{AUTHOR_EMAIL, AUTHOR_NAME};
+use super::tree_files::files_in;
 use super::{Store, id, oid, remove_tree};
-use crate::event::TreeId;
+use crate::event::{CommitId, TreeId};
 
 /// The first release of git that can merge without a checkout.
 const HAS_MERGE_TREE: (u32, u32) = (2, 38);
 
-/// The three trees of a merge.
+/// The three trees of a merge. The difference from `base` to `theirs` is applied on `ours`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Sides {
+struct MergeSides {
     base: Oid,
     ours: Oid,
     theirs: Oid,
 }
 
+/// How a merge ended.
 #[derive(Clone)]
-enum Outcome {
-    Clean(Oid),
-    /// The paths that conflict.
+pub enum MergeOutcome {
+    Clean(TreeId),
+    /// These paths conflict.
     Conflict(Vec<String>),
 }
 
 /// The merges that a run has made. Each join applies its ancestors' changes again, so most merges recur.
 #[derive(Default)]
-pub(super) struct Merges(Mutex<HashMap<Sides, Outcome>>);
+pub(super) struct KnownMerges(Mutex<HashMap<MergeSides, MergeOutcome>>);
 
-impl Merges {
-    fn lock(&self) -> MutexGuard<'_, HashMap<Sides, Outcome>> {
-        self.0.lock()
+impl KnownMerges {
+    fn get(&self, sides: MergeSides) -> Option<MergeOutcome> {
+        self.0.lock().get(&sides).cloned()
+    }
+
+    fn insert(&self, sides: MergeSides, outcome: MergeOutcome) {
+        self.0.lock().insert(sides, outcome);
     }
 }
 
 impl Store {
     /// Applies the difference from `base` to `theirs` on `ours`, or names the paths that conflict.
-    pub fn merge(&self, base: &TreeId, ours: &TreeId, theirs: &TreeId) -> Result<Result<TreeId, Vec<String>>> {
+    pub fn merge(&self, base: &TreeId, ours: &TreeId, theirs: &TreeId) -> Result<MergeOutcome> {
         if base == ours {
-            return Ok(Ok(theirs.clone()));
+            return Ok(MergeOutcome::Clean(theirs.clone()));
         }
-        let sides = Sides { base: oid(base)?, ours: oid(ours)?, theirs: oid(theirs)? };
-        let known = self.merges.lock().get(&sides).cloned();
-        let outcome = match known {
-            Some(outcome) => outcome,
-            None => {
-                let outcome = self.merge_anew(sides)?;
-                self.merges.lock().insert(sides, outcome.clone());
-                outcome
-            }
-        };
-        Ok(match outcome {
-            Outcome::Clean(tree) => Ok(id(tree)),
-            Outcome::Conflict(paths) => Err(paths),
-        })
+        let sides = MergeSides { base: oid(base)?, ours: oid(ours)?, theirs: oid(theirs)? };
+        if let Some(outcome) = self.merges.get(sides) {
+            return Ok(outcome);
+        }
+        let outcome = self.merge_anew(sides)?;
+        self.merges.insert(sides, outcome.clone());
+        Ok(outcome)
     }
 
-    /// The files that moved between two trees, as a merge would detect them: each old path with its new path.
-    pub fn renames(&self, from: &TreeId, to: &TreeId) -> Result<Vec<(String, String)>> {
-        // A merge compares up to 7,000 files, and never pairs empty ones.
-        let detection = ["--find-renames", "-l7000", "--no-rename-empty"];
-        let listing = ["diff-tree", "-r", "-z", "--name-status", "--diff-filter=R"];
-        let fields = self.git()?.paths(&[&listing[..], &detection, &[from.as_str(), to.as_str()]].concat())?;
-        let (records, _) = fields.as_chunks();
-        Ok(records.iter().map(|[_status, old, new]| (old.clone(), new.clone())).collect())
-    }
-
-    fn merge_anew(&self, sides: Sides) -> Result<Outcome> {
+    fn merge_anew(&self, sides: MergeSides) -> Result<MergeOutcome> {
         let disjoint =
             self.with_repository(|repository| merge_disjoint(repository, Some(sides.base), sides.ours, sides.theirs))?;
         if let Some(tree) = disjoint {
-            return Ok(Outcome::Clean(tree));
+            return Ok(MergeOutcome::Clean(id(tree)));
         }
         if !self.git()?.is_at_least(HAS_MERGE_TREE)? {
             return self.with_repository(|repository| merge_with_libgit2(repository, sides));
@@ -90,20 +79,20 @@ impl Store {
     }
 
     /// Runs `git merge-tree` in an empty directory, which stands in for a checkout of our side.
-    fn merge_with_git(&self, sides: Sides, directory: &Path) -> Result<Outcome> {
+    fn merge_with_git(&self, sides: MergeSides, directory: &Path) -> Result<MergeOutcome> {
         let commits = self.with_repository(|repository| {
             write_attributes(repository, sides.ours, directory)?;
             commit_sides(repository, sides)
         })?;
-        let [ours, theirs] = commits.map(|commit| commit.to_string());
+        let SideCommits { ours, theirs } = commits;
         let git = self.git_in(directory, &directory.with_extension("index"))?;
-        let answer = git.ask(&["merge-tree", "--write-tree", "--name-only", "-z", &ours, &theirs])?;
+        let answer = git.ask(&["merge-tree", "--write-tree", "--name-only", "-z", ours.as_str(), theirs.as_str()])?;
 
         let output = String::from_utf8_lossy(&answer.stdout);
         let mut fields = output.split('\0');
         let tree = fields.next().filter(|tree| !tree.is_empty()).context("git merge-tree named no tree")?;
         if answer.is_yes {
-            return Ok(Outcome::Clean(Oid::from_str(tree)?));
+            return Ok(MergeOutcome::Clean(id(Oid::from_str(tree)?)));
         }
         let mut paths: BTreeSet<&str> = fields.by_ref().take_while(|path| !path.is_empty()).collect();
         if paths.is_empty() {
@@ -112,25 +101,28 @@ impl Store {
         // A file that is in the way of a directory is listed with its side's commit after its name.
         let own_name = |path: &str| path.replace(&format!("~{ours}"), "").replace(&format!("~{theirs}"), "");
         let paths: BTreeSet<String> = paths.into_iter().map(own_name).collect();
-        Ok(Outcome::Conflict(paths.into_iter().collect()))
+        Ok(MergeOutcome::Conflict(paths.into_iter().collect()))
     }
 }
 
-/// Merges where git is too old to. libgit2 follows no renamed directory and reads no `.gitattributes`.
-fn merge_with_libgit2(repository: &Repository, sides: Sides) -> Result<Outcome> {
-    let [base, ours, theirs] = [sides.base, sides.ours, sides.theirs].map(|tree| repository.find_tree(tree));
-    let mut index = repository.merge_trees(&base?, &ours?, &theirs?, Some(MergeOptions::new().find_renames(true)))?;
-    let name = |path: &[u8]| String::from_utf8_lossy(path).into_owned();
+/// KnownMerges where git is too old to. libgit2 follows no renamed directory and reads no `.gitattributes`.
+fn merge_with_libgit2(repository: &Repository, sides: MergeSides) -> Result<MergeOutcome> {
+    let base = repository.find_tree(sides.base)?;
+    let ours = repository.find_tree(sides.ours)?;
+    let theirs = repository.find_tree(sides.theirs)?;
+    let mut index = repository.merge_trees(&base, &ours, &theirs, Some(MergeOptions::new().find_renames(true)))?;
     let mut conflicts = BTreeSet::new();
     for conflict in index.conflicts()?.flatten() {
-        conflicts.extend(conflict.our.or(conflict.their).or(conflict.ancestor).map(|entry| name(&entry.path)));
+        if let Some(entry) = conflict.our.or(conflict.their).or(conflict.ancestor) {
+            conflicts.insert(String::from_utf8_lossy(&entry.path).into_owned());
+        }
     }
     conflicts.extend(files_in_the_way(repository, sides.base, sides.ours, sides.theirs)?);
     conflicts.extend(files_in_the_way(repository, sides.base, sides.theirs, sides.ours)?);
     if !conflicts.is_empty() {
-        return Ok(Outcome::Conflict(conflicts.into_iter().collect()));
+        return Ok(MergeOutcome::Conflict(conflicts.into_iter().collect()));
     }
-    Ok(Outcome::Clean(index.write_tree_to(repository)?))
+    Ok(MergeOutcome::Clean(id(index.write_tree_to(repository)?)))
 }
 
 /// Finds the files of one side where the other side has made or changed a directory. libgit2 can miss such a
@@ -148,10 +140,20 @@ fn files_in_the_way(repository: &Repository, base: Oid, side: Oid, other: Oid) -
     Ok(found)
 }
 
-/// A tree's entry: its object and its mode.
-type Entry = (Oid, i32);
+/// What a tree holds under one name.
+#[derive(Clone, Copy, PartialEq)]
+struct TreeEntry {
+    object: Oid,
+    mode: i32,
+}
 
-/// Merges two trees if no path was touched by both, and gives `None` otherwise. `base` is `None` for a new directory.
+impl TreeEntry {
+    fn is_directory(self) -> bool {
+        self.mode == i32::from(FileMode::Tree)
+    }
+}
+
+/// KnownMerges two trees if no path was touched by both, and gives `None` otherwise. `base` is `None` for a new directory.
 ///
 /// Renames cannot alter such a merge. A renamed file matters only if the other side touched its old or its new path,
 /// and a renamed directory only if the other side touched it while this side removed it. Both count as an overlap,
@@ -161,8 +163,8 @@ fn merge_disjoint(repository: &Repository, base: Option<Oid>, ours: Oid, theirs:
         Some(base) => entries(repository, base)?,
         None => HashMap::new(),
     };
-    let (in_ours, in_theirs) = (entries(repository, ours)?, entries(repository, theirs)?);
-    let directory_mode = i32::from(FileMode::Tree);
+    let in_ours = entries(repository, ours)?;
+    let in_theirs = entries(repository, theirs)?;
     let mut merged = repository.treebuilder(Some(&repository.find_tree(ours)?))?;
 
     let removed_by_them = in_base.keys().filter(|name| !in_theirs.contains_key(*name));
@@ -174,16 +176,18 @@ fn merge_disjoint(repository: &Repository, base: Option<Oid>, ours: Oid, theirs:
         let entry = if ours == base {
             theirs
         } else {
-            let are_directories = [base, ours, theirs].iter().flatten().all(|(_, mode)| *mode == directory_mode);
-            let (true, Some((ours, _)), Some((theirs, _))) = (are_directories, ours, theirs) else { return Ok(None) };
-            let Some(tree) = merge_disjoint(repository, base.map(|(tree, _)| tree), ours, theirs)? else {
+            // Both sides touched this name, which is no overlap only inside a directory that both have kept.
+            let (Some(ours), Some(theirs)) = (ours, theirs) else { return Ok(None) };
+            if !(ours.is_directory() && theirs.is_directory() && base.is_none_or(TreeEntry::is_directory)) {
                 return Ok(None);
-            };
-            (!repository.find_tree(tree)?.is_empty()).then_some((tree, directory_mode))
+            }
+            let base = base.map(|base| base.object);
+            let Some(tree) = merge_disjoint(repository, base, ours.object, theirs.object)? else { return Ok(None) };
+            if repository.find_tree(tree)?.is_empty() { None } else { Some(TreeEntry { object: tree, ..ours }) }
         };
         match entry {
             None => merged.remove(name.as_slice())?,
-            Some((object, mode)) => {
+            Some(TreeEntry { object, mode }) => {
                 // libgit2 refuses a few names that git takes.
                 if merged.insert(name.as_slice(), object, mode).is_err() {
                     return Ok(None);
@@ -194,19 +198,28 @@ fn merge_disjoint(repository: &Repository, base: Option<Oid>, ours: Oid, theirs:
     Ok(Some(merged.write()?))
 }
 
-fn entries(repository: &Repository, tree: Oid) -> Result<HashMap<Vec<u8>, Entry>> {
-    let tree = repository.find_tree(tree)?;
-    Ok(tree.iter().map(|entry| (entry.name_bytes().to_vec(), (entry.id(), entry.filemode()))).collect())
+fn entries(repository: &Repository, tree: Oid) -> Result<HashMap<Vec<u8>, TreeEntry>> {
+    let mut entries = HashMap::new();
+    for entry in &repository.find_tree(tree)? {
+        entries.insert(entry.name_bytes().to_vec(), TreeEntry { object: entry.id(), mode: entry.filemode() });
+    }
+    Ok(entries)
 }
 
-/// Commits for our side and theirs, whose one ancestor holds the base. Before 2.40, git cannot be told a merge base.
-fn commit_sides(repository: &Repository, sides: Sides) -> Result<[Oid; 2]> {
-    let author = Signature::new(AUTHOR.0, AUTHOR.1, &git2::Time::new(0, 0))?;
+/// A commit for each side of a merge. Their one ancestor holds the base.
+struct SideCommits {
+    ours: CommitId,
+    theirs: CommitId,
+}
+
+/// Makes commits from which git finds the merge base itself, since before 2.40 it cannot be told one.
+fn commit_sides(repository: &Repository, sides: MergeSides) -> Result<SideCommits> {
+    let author = Signature::new(AUTHOR_NAME, AUTHOR_EMAIL, &git2::Time::new(0, 0))?;
     let base = repository.commit(None, &author, &author, "base", &repository.find_tree(sides.base)?, &[])?;
     let base = repository.find_commit(base)?;
     let commit =
         |message, tree| repository.commit(None, &author, &author, message, &repository.find_tree(tree)?, &[&base]);
-    Ok([commit("ours", sides.ours)?, commit("theirs", sides.theirs)?])
+    Ok(SideCommits { ours: id(commit("ours", sides.ours)?), theirs: id(commit("theirs", sides.theirs)?) })
 }
 
 /// Writes out a tree's `.gitattributes` files, since git reads settings such as `merge=union` from the checkout.
@@ -222,14 +235,15 @@ fn write_attributes(repository: &Repository, tree: Oid, directory: &Path) -> Res
     Ok(())
 }
 
-/// The paths that git's messages blame, for a conflict between renamed directories that leaves no file unmerged.
+/// Lists the paths that git's messages blame, for a conflict between renamed directories that leaves no file unmerged.
 ///
 /// Each message is a count, that many paths, a kind and a sentence.
 fn paths_in_conflict_messages<'a>(mut fields: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str> {
     let mut blamed = BTreeSet::new();
     while let Some(count) = fields.next().and_then(|count| count.parse().ok()) {
         let paths: Vec<&str> = fields.by_ref().take(count).collect();
-        let (kind, _sentence) = (fields.next(), fields.next());
+        let kind = fields.next();
+        let _sentence = fields.next();
         if kind.is_some_and(|kind| kind.starts_with("CONFLICT")) {
             blamed.extend(paths);
         }

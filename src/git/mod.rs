@@ -1,8 +1,13 @@
-//! Trees and worktrees. The user's repository is only read, until the result is copied into it as a new branch.
+//! Makes, compares and merges trees, and checks them out in worktrees.
+//!
+//! The user's repository is only read, until the result is copied into it as a new branch.
 
 mod borrowed;
 mod checkout;
+mod diff;
+mod export;
 mod file_patch;
+mod git_dir;
 mod inventory;
 mod merge;
 mod program;
@@ -11,6 +16,7 @@ mod scratch;
 mod snapshot;
 mod stamps;
 mod store;
+mod tree_files;
 mod untracked;
 mod working_copy;
 mod worktree;
@@ -18,11 +24,13 @@ mod worktree;
 use anyhow::{Context, Result};
 
 pub use checkout::Checkout;
-pub use file_patch::{FilePatch, Piece};
+pub use diff::{ChangedFile, RenamedFile};
+pub use file_patch::{DeltaPiece, FilePatch};
+pub use merge::MergeOutcome;
 pub use program::Git;
 pub use removal::remove_tree;
 pub use snapshot::Snapshot;
-pub use store::{ChangedFile, Store};
+pub use store::Store;
 pub use worktree::Worktree;
 
 /// Gives one of our ids as libgit2 takes it.

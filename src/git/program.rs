@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::borrowed::Borrowed;
+use super::borrowed::BorrowedObjects;
 use crate::base::with_hint;
 use crate::event::Exit;
 use crate::process::{Command, Halt, ProcessResult, find_program, variable};
@@ -17,29 +17,32 @@ use crate::process::{Command, Halt, ProcessResult, find_program, variable};
 pub struct Git {
     command: Command,
     halt: Halt,
-    /// Set for a command in a run's repository.
-    borrowed: Option<Arc<Borrowed>>,
+    /// This is set for a command in a run's repository.
+    borrowed: Option<Arc<BorrowedObjects>>,
 }
 
 /// The outcome of a command that says yes with exit code 0, and no with 1.
-pub(super) struct Answer {
+pub(super) struct GitAnswer {
     pub is_yes: bool,
     pub stdout: Vec<u8>,
 }
 
 impl Git {
-    /// Blind to every configuration file but the repository's own, so that results are the same on every machine.
+    /// Prepares a git that reads no configuration file but the repository's own, so that results are the same on every
+    /// machine.
     pub fn isolated(directory: &Path, halt: &Halt) -> Result<Self> {
         let git = Self::new(directory, halt)?.env("PATH", variable("PATH").unwrap_or_default()).env("LC_ALL", "C");
         Ok(git.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_ATTR_NOSYSTEM", "1"))
     }
 
-    /// With the user's environment and configuration, for looking at their checkout and for the network.
+    /// Prepares a git with the user's environment and configuration, for looking at their checkout and for the network.
     pub fn as_user(directory: &Path, halt: &Halt) -> Result<Self> {
         let mut git = Self::new(directory, halt)?;
-        let readable =
-            std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        git.command.env.extend(readable);
+        for (name, value) in std::env::vars_os() {
+            if let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) {
+                git.command.env.insert(name, value);
+            }
+        }
         Ok(git.env("LC_ALL", "C").env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0"))
     }
 
@@ -65,7 +68,7 @@ impl Git {
         self
     }
 
-    /// For commands that are given `-z --stdin`.
+    /// Writes paths to the input of a command that is given `-z --stdin`.
     pub(super) fn stdin_paths(mut self, paths: &[PathBuf]) -> Self {
         self.command.stdin.clear();
         for path in paths {
@@ -76,12 +79,12 @@ impl Git {
     }
 
     /// Makes a failure say so if borrowed objects have vanished.
-    pub(super) fn borrowing(mut self, borrowed: &Arc<Borrowed>) -> Self {
+    pub(super) fn borrowing(mut self, borrowed: &Arc<BorrowedObjects>) -> Self {
         self.borrowed = Some(Arc::clone(borrowed));
         self
     }
 
-    /// Its stdout. A failure is an error that holds what git said.
+    /// Runs the command, and returns its stdout. A failure is an error that holds what git said.
     pub fn run(&self, arguments: &[&str]) -> Result<Vec<u8>> {
         let finished = self.finish(arguments)?;
         if !finished.exit.is_success() {
@@ -90,11 +93,11 @@ impl Git {
         Ok(finished.stdout.head)
     }
 
-    /// As [`Self::run`], for a command whose exit code 1 is an answer and not a failure.
-    pub(super) fn ask(&self, arguments: &[&str]) -> Result<Answer> {
+    /// Runs a command whose exit code 1 is an answer and not a failure.
+    pub(super) fn ask(&self, arguments: &[&str]) -> Result<GitAnswer> {
         let finished = self.finish(arguments)?;
         match finished.exit {
-            Exit::Code(code @ (0 | 1)) => Ok(Answer { is_yes: code == 0, stdout: finished.stdout.head }),
+            Exit::Code(code @ (0 | 1)) => Ok(GitAnswer { is_yes: code == 0, stdout: finished.stdout.head }),
             _ => Err(self.failure(arguments, &finished)),
         }
     }
@@ -118,12 +121,13 @@ impl Git {
         Ok(String::from_utf8_lossy(&self.run(arguments)?).trim_end().to_owned())
     }
 
-    /// For commands that were given `-z`. Bytes that are not UTF-8 are replaced, so the names serve only for show.
+    /// Runs a command that is given `-z`, and splits its output. Bytes that are not UTF-8 are replaced, so the names
+    /// serve only for show.
     pub fn paths(&self, arguments: &[&str]) -> Result<Vec<String>> {
         Ok(String::from_utf8_lossy(&self.run(arguments)?).split_terminator('\0').map(str::to_owned).collect())
     }
 
-    /// As [`Self::paths`], with every name as it is.
+    /// Does what [`Self::paths`] does, but keeps every name as it is.
     pub(super) fn exact_paths(&self, arguments: &[&str]) -> Result<Vec<PathBuf>> {
         Ok(split_paths(&self.run(arguments)?))
     }

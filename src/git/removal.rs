@@ -10,10 +10,15 @@ use parking_lot::Mutex;
 
 use crate::base::with_hint;
 
+/// The permission bits with which an owner can read a file, list a directory, and change a directory.
+pub(super) const OWNER_READ: u32 = 0o400;
+pub(super) const OWNER_READ_EXECUTE: u32 = 0o500;
+pub(super) const OWNER_ALL: u32 = 0o700;
+
 /// Unlinking mostly waits for the disk, so many threads help even on two cores.
-const REMOVERS: usize = 32;
+const MOST_THREADS: usize = 32;
 /// Fewer files are not worth a thread.
-const FILES_FOR_A_REMOVER: usize = 500;
+const FILES_PER_THREAD: usize = 500;
 
 /// Removes a file, a link or a whole directory, as far as it can.
 pub fn remove_tree(path: &Path) {
@@ -26,7 +31,7 @@ pub fn remove_tree(path: &Path) {
     }
 }
 
-/// As [`remove_tree`], but it is an error if anything is left.
+/// Does what [`remove_tree`] does, and fails if anything is left.
 pub(super) fn remove(path: &Path) -> Result<()> {
     remove_tree(path);
     let is_gone = path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
@@ -41,7 +46,7 @@ pub(super) fn remove(path: &Path) -> Result<()> {
 }
 
 /// Adds permission bits to a file or a directory that lacks them, as far as it can. A link is left as it is.
-pub(super) fn grant(path: &Path, bits: u32) {
+pub(super) fn add_permissions(path: &Path, bits: u32) {
     let Ok(found) = path.symlink_metadata() else { return };
     let mode = found.permissions().mode();
     if !found.is_symlink() && mode & bits != bits {
@@ -52,7 +57,7 @@ pub(super) fn grant(path: &Path, bits: u32) {
 fn make_directories_writable(root: &Path) {
     let mut pending = vec![root.to_owned()];
     while let Some(directory) = pending.pop() {
-        grant(&directory, 0o700);
+        add_permissions(&directory, OWNER_ALL);
         for entry in fs::read_dir(&directory).into_iter().flatten().flatten() {
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 pending.push(entry.path());
@@ -61,20 +66,26 @@ fn make_directories_writable(root: &Path) {
     }
 }
 
-/// As [`remove_tree`], for a directory that may hold several large checkouts, and that nothing else is using.
-/// `last` is a file directly in it, which stays until all else has gone.
+/// Removes a directory that may hold several large checkouts, and that nothing else is using, with many threads. `last`
+/// is a file directly in it, which stays until all else has gone.
 pub(super) fn remove_large_tree(root: &Path, last: &Path) {
     let entries = walkdir::WalkDir::new(root).follow_root_links(false).into_iter().flatten();
     let files = entries.filter(|entry| !entry.file_type().is_dir()).map(|entry| entry.into_path());
     let files: Vec<PathBuf> = files.filter(|file| file != last).collect();
     // Neighbours stay together, since a directory takes one removal at a time.
-    let batches = Mutex::new(files.chunks(FILES_FOR_A_REMOVER));
-    let next = || batches.lock().next();
+    let batches = Mutex::new(files.chunks(FILES_PER_THREAD));
+    let next_batch = || batches.lock().next();
+    let remove_batches = || {
+        while let Some(batch) = next_batch() {
+            for file in batch {
+                let _ = fs::remove_file(file);
+            }
+        }
+    };
     std::thread::scope(|threads| {
-        for _ in 0..(files.len() / FILES_FOR_A_REMOVER).min(REMOVERS) {
-            let remove = || std::iter::from_fn(next).flatten().for_each(|file| drop(fs::remove_file(file)));
+        for _ in 0..(files.len() / FILES_PER_THREAD).min(MOST_THREADS) {
             // Whatever a thread does not get to is removed below.
-            let _ = std::thread::Builder::new().spawn_scoped(threads, remove);
+            let _ = std::thread::Builder::new().spawn_scoped(threads, remove_batches);
         }
     });
     for entry in fs::read_dir(root).into_iter().flatten().flatten().filter(|entry| entry.path() != last) {

@@ -1,4 +1,4 @@
-//! The directory in which a run keeps its repository and its worktrees.
+//! Makes and removes the directory in which a run keeps its repository and its worktrees.
 //!
 //! A run holds a lock in it for as long as it lives. A later run can thus tell what a killed one left, and remove it.
 
@@ -8,11 +8,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::removal::{remove_large_tree, remove_tree};
+use super::removal::{OWNER_ALL, remove_large_tree, remove_tree};
 use crate::base::with_hint;
 
 const PREFIX: &str = "paraph-";
 const LOCK: &str = "run.lock";
+const RUN_ID_DIGITS: usize = 12;
+/// The permission bits of everyone but the owner.
+const GROUP_AND_OTHERS: u32 = 0o077;
 
 /// A run's directory, which is removed when this is dropped.
 pub(super) struct Scratch {
@@ -28,11 +31,11 @@ impl Scratch {
 
     pub fn create(run_id: &str) -> Result<Self> {
         let path = Self::path_for(run_id);
-        let advice = || {
+        let cannot_create = || {
             with_hint(format!("cannot create {}", path.display()), "set TMPDIR to a directory with room for worktrees")
         };
-        fs::DirBuilder::new().mode(0o700).create(&path).with_context(advice)?;
-        let lock = take_new_lock(&path).inspect_err(|_| remove_tree(&path)).with_context(advice)?;
+        fs::DirBuilder::new().mode(OWNER_ALL).create(&path).with_context(cannot_create)?;
+        let lock = take_new_lock(&path).inspect_err(|_| remove_tree(&path)).with_context(cannot_create)?;
         Ok(Self { path, _lock: lock })
     }
 
@@ -41,6 +44,7 @@ impl Scratch {
         let (Some(temp), Ok(own)) = (self.path.parent(), self.path.metadata()) else { return };
         for entry in fs::read_dir(temp).into_iter().flatten().flatten() {
             if is_scratch_of(own.uid(), &entry) && entry.path() != self.path {
+                // Dropping a directory that has been taken over removes it.
                 drop(Self::adopt(entry.path()));
             }
         }
@@ -64,7 +68,8 @@ impl Drop for Scratch {
     }
 }
 
-/// The lock gets its name only once it is held, or another run could take the new directory for an abandoned one.
+/// Makes and holds a directory's lock. The lock gets its name only once it is held, or another run could take the new
+/// directory for an abandoned one.
 fn take_new_lock(directory: &Path) -> Result<File> {
     let unnamed = directory.join("new.lock");
     let lock = File::create_new(&unnamed)?;
@@ -73,10 +78,12 @@ fn take_new_lock(directory: &Path) -> Result<File> {
     Ok(lock)
 }
 
-/// Whether an entry is named for a run, and is a real directory that is private to this user.
+/// Tells whether an entry is named for a run, and is a real directory that is private to this user.
 fn is_scratch_of(user: u32, entry: &fs::DirEntry) -> bool {
     let name = entry.file_name();
     let run_id = name.to_str().and_then(|name| name.strip_prefix(PREFIX));
-    run_id.is_some_and(|id| id.len() == 12 && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
-        && entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == user && found.mode() & 0o077 == 0)
+    run_id.is_some_and(|id| id.len() == RUN_ID_DIGITS && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
+        && entry
+            .metadata()
+            .is_ok_and(|found| found.is_dir() && found.uid() == user && found.mode() & GROUP_AND_OTHERS == 0)
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Git;
-use super::removal::{grant, remove};
+use super::removal::{OWNER_READ, add_permissions, remove};
 use super::untracked::{LeftOut, Untracked};
 use super::working_copy::WorkingCopy;
 use crate::event::TreeId;
@@ -18,16 +18,17 @@ const MOST_WARNINGS: usize = 20;
 const MOST_FAILED_FILES: usize = 50;
 const LARGEST_INDEX_IN_BYTES: u64 = 1 << 30;
 
+/// The files of a worktree at one moment.
 pub struct Snapshot {
     pub tree: TreeId,
-    /// Submodules whose files were edited. Such an edit cannot land.
+    /// The submodules whose files were edited. Such an edit cannot land.
     pub edited_submodules: Vec<String>,
     /// A sentence for each thing in the worktree that the tree does not hold, though its author may expect it to.
     pub warnings: Vec<String>,
 }
 
 /// A working copy's files as a tree.
-struct Staged {
+struct StagedTree {
     tree: TreeId,
     /// Every path of the tree.
     paths: HashSet<PathBuf>,
@@ -35,7 +36,8 @@ struct Staged {
 }
 
 impl Snapshot {
-    /// `excludes` is a file of further ignore rules.
+    /// Takes the snapshot of a worktree's own files, and checks its submodules. `excludes` is a file of further ignore
+    /// rules.
     pub(super) fn take(own: &WorkingCopy, submodules: &[WorkingCopy], excludes: &Path) -> Result<Self> {
         let staged = stage(own, excludes)?;
         let mut edited_submodules = Vec::new();
@@ -51,11 +53,13 @@ impl Snapshot {
     }
 }
 
-fn stage(copy: &WorkingCopy, excludes: &Path) -> Result<Staged> {
+fn stage(copy: &WorkingCopy, excludes: &Path) -> Result<StagedTree> {
     let differences = copy.differences()?;
     let mut to_add = copy.edited(&differences)?;
     // An edited `.gitignore` has to be readable before git is asked what it ignores.
-    to_add.iter().for_each(|path| grant(&copy.root.join(path), 0o400));
+    for path in &to_add {
+        add_permissions(&copy.root.join(path), OWNER_READ);
+    }
     let Untracked { files, mut left_out, .. } = Untracked::find(copy, &differences.untracked, excludes)?;
     to_add.extend(files);
     let mut to_remove = differences.missing;
@@ -70,7 +74,9 @@ fn stage(copy: &WorkingCopy, excludes: &Path) -> Result<Staged> {
     }
     to_add.sort();
     to_add.dedup();
-    to_add.iter().for_each(|path| grant(&copy.root.join(path), 0o400));
+    for path in &to_add {
+        add_permissions(&copy.root.join(path), OWNER_READ);
+    }
 
     // This index starts with no times or sizes in it, so git reads every file that it is given.
     let index = copy.private_file("staging.index");
@@ -88,7 +94,7 @@ fn stage(copy: &WorkingCopy, excludes: &Path) -> Result<Staged> {
         }
     }
     left_out.extend(failed);
-    Ok(Staged { tree: TreeId::from(git.text(&["write-tree"])?), paths, left_out })
+    Ok(StagedTree { tree: TreeId::from(git.text(&["write-tree"])?), paths, left_out })
 }
 
 /// Adds files to the index, and gives those on which git failed, such as one that is not in its declared encoding.
@@ -117,8 +123,8 @@ fn add_files(git: &Git, paths: &[PathBuf]) -> Result<Vec<LeftOut>> {
     Ok(failed)
 }
 
-fn warnings(copy: &WorkingCopy, staged: &Staged) -> Vec<String> {
-    // One sentence for a path: a later one says more than an earlier one, and replaces it.
+fn warnings(copy: &WorkingCopy, staged: &StagedTree) -> Vec<String> {
+    // Each path gets one sentence. A later one says more than an earlier one, and replaces it.
     let mut by_path: BTreeMap<&Path, String> = BTreeMap::new();
     let theirs = paths_in_childrens_index(copy);
     if let Some(theirs) = &theirs {
@@ -145,11 +151,12 @@ fn warnings(copy: &WorkingCopy, staged: &Staged) -> Vec<String> {
     warnings
 }
 
-/// What the children have staged, or `None` if they have removed or spoilt their index.
+/// Lists what the children have staged, or gives `None` if they have removed or spoilt their index.
 ///
-/// Git reads a copy of it, in our repository, so none of their configuration applies.
+/// Git reads a copy of that index, in our repository, so none of their configuration applies.
 fn paths_in_childrens_index(copy: &WorkingCopy) -> Option<HashSet<PathBuf>> {
-    let (theirs, ours) = (copy.root.join(".git/index"), copy.private_file("childrens.index"));
+    let theirs = copy.root.join(".git/index");
+    let ours = copy.private_file("childrens.index");
     let found = theirs.symlink_metadata().ok()?;
     if theirs.canonicalize().ok()? != theirs || !found.is_file() || found.len() > LARGEST_INDEX_IN_BYTES {
         return None;

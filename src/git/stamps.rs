@@ -11,28 +11,33 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::removal::grant;
+use super::removal::{OWNER_READ_EXECUTE, add_permissions};
 
 /// The coarsest file systems count time in steps of two seconds.
 const LONGEST_TICK_IN_MILLISECONDS: u32 = 2100;
 
-/// Seconds and nanoseconds.
-type Time = (i64, i64);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct FileTime {
+    seconds: i64,
+    nanoseconds: i64,
+}
+
+/// What `lstat` says of one path.
 
 #[derive(PartialEq)]
 pub(super) struct Stamp {
     pub kind: fs::FileType,
     pub size: u64,
-    pub access: Access,
+    pub access: PathAccess,
     inode: u64,
     links: u64,
-    modified: Time,
-    changed: Time,
+    modified: FileTime,
+    changed: FileTime,
 }
 
 /// Who may do what with a path.
 #[derive(PartialEq)]
-pub(super) struct Access {
+pub(super) struct PathAccess {
     pub mode: u32,
     user: u32,
     group: u32,
@@ -57,16 +62,16 @@ impl Stamp {
         Self {
             kind: metadata.file_type(),
             size: metadata.len(),
-            access: Access { mode: metadata.mode(), user: metadata.uid(), group: metadata.gid(), attributes },
+            access: PathAccess { mode: metadata.mode(), user: metadata.uid(), group: metadata.gid(), attributes },
             inode: metadata.ino(),
             links: metadata.nlink(),
-            modified: (metadata.mtime(), metadata.mtime_nsec()),
-            changed: (metadata.ctime(), metadata.ctime_nsec()),
+            modified: FileTime { seconds: metadata.mtime(), nanoseconds: metadata.mtime_nsec() },
+            changed: FileTime { seconds: metadata.ctime(), nanoseconds: metadata.ctime_nsec() },
         }
     }
 }
 
-/// Empty on a file system that has no extended attributes.
+/// Reads the names of a path's extended attributes. There are none on a file system that lacks them.
 fn attribute_names(path: &Path) -> Vec<u8> {
     let length = rustix::fs::llistxattr(path, &mut [0_u8; 0]).unwrap_or(0);
     let mut names = vec![0_u8; length];
@@ -89,14 +94,22 @@ pub(super) struct Stamps {
 /// How a directory differs from its stamps. Each list is sorted, so a directory comes before what it holds.
 #[derive(Default)]
 pub(super) struct Differences {
-    /// Files and links whose stamps have changed. Their content may be the same.
+    /// The files and links whose stamps have changed. Their content may be the same.
     pub touched: Vec<PathBuf>,
-    /// Directories whose stamps have changed, each with whether its [`Access`] has.
-    pub directories: Vec<(PathBuf, bool)>,
-    /// Paths that are gone, or are of another kind.
+    /// The directories whose stamps have changed.
+    pub directories: Vec<TouchedDirectory>,
+    /// The paths that are gone, or are of another kind.
     pub missing: Vec<PathBuf>,
-    /// Paths that are new, or are of another kind. What a new directory holds is not listed.
+    /// The paths that are new, or are of another kind. What a new directory holds is not listed.
     pub untracked: Vec<PathBuf>,
+}
+
+/// A directory whose stamp has changed.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct TouchedDirectory {
+    pub path: PathBuf,
+    /// This is true if its [`PathAccess`] has changed too.
+    pub has_other_access: bool,
 }
 
 impl Stamps {
@@ -121,7 +134,8 @@ impl Stamps {
         Ok(stamps)
     }
 
-    /// Walks the directory once. One that its owner may not list is opened up on the way.
+    /// Finds what differs from the stamps, in one walk. A directory that its owner may not list is opened up on the
+    /// way.
     pub fn compare(&self, root: &Path) -> Result<Differences> {
         let mut differences = Differences::default();
         let mut present = HashSet::with_capacity(self.paths.len());
@@ -135,8 +149,9 @@ impl Stamps {
             present.insert(known.as_os_str());
             if stamp.kind.is_dir() {
                 if stamp != *recorded {
-                    grant(&root.join(&path), 0o500);
-                    differences.directories.push((path.clone(), stamp.access != recorded.access));
+                    add_permissions(&root.join(&path), OWNER_READ_EXECUTE);
+                    let has_other_access = stamp.access != recorded.access;
+                    differences.directories.push(TouchedDirectory { path: path.clone(), has_other_access });
                 }
                 pending.extend(self.entries(root, &path)?);
             } else if stamp != *recorded {
@@ -176,7 +191,7 @@ impl Stamps {
         self.get(path).is_some_and(|stamp| stamp.kind.is_dir())
     }
 
-    /// Whether the path is a file, a link or a gitlink of the checkout. Git does not track directories.
+    /// Tells whether the path is a file, a link or a gitlink of the checkout. Git does not track directories.
     pub fn is_tracked(&self, path: &Path) -> bool {
         self.get(path).is_some_and(|stamp| !stamp.kind.is_dir()) || self.is_gitlink(path)
     }

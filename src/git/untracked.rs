@@ -10,11 +10,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::program::split_paths;
-use super::removal::{grant, remove};
+use super::removal::{OWNER_ALL, OWNER_READ, OWNER_READ_EXECUTE, add_permissions, remove};
 use super::working_copy::WorkingCopy;
 
 /// The files of a working copy that git opens for its own settings.
 const READ_BY_GIT: [&str; 3] = [".gitattributes", ".gitignore", ".gitmodules"];
+/// The reason for which a special file is left out.
+const IS_SPECIAL: &str = "it is a FIFO, a socket or a device";
 
 #[derive(Default)]
 pub(super) struct Untracked {
@@ -33,10 +35,10 @@ pub(super) struct LeftOut {
 }
 
 impl Untracked {
-    /// Starts from the outermost untracked paths. `excludes` is a file of further ignore rules.
+    /// Sorts the outermost untracked paths and all that they hold. `excludes` is a file of further ignore rules.
     pub fn find(copy: &WorkingCopy, outermost: &[PathBuf], excludes: &Path) -> Result<Self> {
         let mut untracked = Self::default();
-        // One depth at a time, so that an ignored directory is never entered.
+        // The walk takes one depth at a time, so that an ignored directory is never entered.
         let mut level = outermost.to_vec();
         while !level.is_empty() {
             let mut paths = Vec::new();
@@ -77,7 +79,7 @@ impl Untracked {
         } else if !kind.is_dir() {
             self.leave_out(path.to_owned(), IS_SPECIAL);
         } else {
-            grant(&full, 0o500);
+            add_permissions(&full, OWNER_READ_EXECUTE);
             if has_own_history(&full) {
                 self.leave_out(path.to_owned(), "it is another git worktree or repository");
             } else {
@@ -92,17 +94,15 @@ impl Untracked {
     }
 }
 
-const IS_SPECIAL: &str = "it is a FIFO, a socket or a device";
-
 /// Makes a path safe for git to open, and tells whether that took removing it.
 fn remove_if_special(path: &Path) -> Result<bool> {
     let Ok(found) = path.symlink_metadata() else { return Ok(false) };
     if found.is_file() || found.is_dir() || found.is_symlink() {
-        grant(path, 0o400);
+        add_permissions(path, OWNER_READ);
         return Ok(false);
     }
     if let Some(directory) = path.parent() {
-        grant(directory, 0o700);
+        add_permissions(directory, OWNER_ALL);
     }
     remove(path)?;
     Ok(true)
@@ -119,7 +119,7 @@ fn ignored_among(copy: &WorkingCopy, paths: &[PathBuf], excludes: &Path) -> Resu
     Ok(split_paths(&answer.stdout).iter().map(|path| path.strip_prefix(".").unwrap_or(path).to_owned()).collect())
 }
 
-/// Whether a directory is a linked worktree, a submodule, a clone, or a repository with a commit.
+/// Tells whether a directory is a linked worktree, a submodule, a clone, or a repository with a commit.
 ///
 /// A repository with no commit does not count: tools that start a new package run `git init` in it unasked.
 fn has_own_history(directory: &Path) -> bool {

@@ -1,4 +1,4 @@
-//! One tree's files in one directory: a worktree's own, or those of one of its submodules.
+//! Keeps one tree's files in one directory. They are a worktree's own, or those of one of its submodules.
 
 use std::collections::HashSet;
 use std::fs;
@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 
-use super::removal::{grant, remove, remove_tree};
+use super::removal::{OWNER_ALL, OWNER_READ_EXECUTE, add_permissions, remove, remove_tree};
 use super::stamps::{Differences, Stamps};
 use super::{Git, Store};
 use crate::base::with_hint;
@@ -17,7 +17,7 @@ use crate::event::TreeId;
 
 pub(super) struct WorkingCopy<'a> {
     store: &'a Store,
-    /// Its path from the worktree's root, which is empty unless it is a submodule.
+    /// The copy's path from the worktree's root, which is empty unless it is a submodule.
     pub prefix: PathBuf,
     pub root: PathBuf,
     /// The tree that was last checked out.
@@ -30,7 +30,7 @@ pub(super) struct WorkingCopy<'a> {
 }
 
 impl<'a> WorkingCopy<'a> {
-    /// It has no files until [`Self::check_out`].
+    /// Prepares a working copy, which has no files until [`Self::check_out`].
     pub fn new(store: &'a Store, worktree: &Path, prefix: &Path, tree: &TreeId) -> Result<Self> {
         let root: PathBuf = worktree.join(prefix).components().collect();
         let private = store.new_directory()?;
@@ -47,17 +47,17 @@ impl<'a> WorkingCopy<'a> {
         })
     }
 
-    /// Where one of our own files about this copy is kept.
+    /// Gives the place of one of our own files about this copy.
     pub fn private_file(&self, name: &str) -> PathBuf {
         self.private.join(name)
     }
 
-    /// The index of the checkout. Nothing but a checkout writes to it.
+    /// Gives the path of the checkout's index. Nothing but a checkout writes to it.
     pub fn index(&self) -> PathBuf {
         self.private_file("index")
     }
 
-    /// Git on these files, with an index of ours.
+    /// Prepares git for these files, with an index of ours.
     pub fn git(&self, index: &Path) -> Result<Git> {
         self.store.git_in(&self.private_file("files"), index)
     }
@@ -69,9 +69,9 @@ impl<'a> WorkingCopy<'a> {
             return Ok(());
         }
         let differences = self.differences()?;
-        for (directory, has_other_access) in &differences.directories {
-            let directory = self.root.join(directory);
-            if *has_other_access {
+        for touched in &differences.directories {
+            let directory = self.root.join(&touched.path);
+            if touched.has_other_access {
                 remove(&directory)?;
             } else if directory.exists() {
                 fs::File::open(&directory)?.set_modified(SystemTime::now())?;
@@ -80,7 +80,7 @@ impl<'a> WorkingCopy<'a> {
         for path in differences.touched.iter().chain(&differences.untracked) {
             remove(&self.root.join(path))?;
         }
-        let altered = differences.directories.iter().map(|(directory, _)| directory);
+        let altered = differences.directories.iter().map(|directory| &directory.path);
         for path in altered.chain(&differences.touched) {
             self.remove_empty_directories(path);
         }
@@ -110,18 +110,11 @@ impl<'a> WorkingCopy<'a> {
         self.stamps.wait_for_next_tick(&self.private_file("clock"))
     }
 
-    /// Git would keep a file whose blob is the same, even if `tree` asks for other line endings or another encoding.
+    /// Removes each directory whose `.gitattributes` differs in `tree`. Git would keep a file whose blob is the same,
+    /// even if `tree` asks for other line endings or another encoding.
     fn remove_files_whose_attributes_change(&self, tree: &TreeId) -> Result<()> {
-        let compare = [
-            "diff-tree",
-            "-r",
-            "-z",
-            "--name-only",
-            self.tree.as_str(),
-            tree.as_str(),
-            "--",
-            ":(glob)**/.gitattributes",
-        ];
+        let mut compare = vec!["diff-tree", "-r", "-z", "--name-only", self.tree.as_str(), tree.as_str()];
+        compare.extend(["--", ":(glob)**/.gitattributes"]);
         for attributes in self.store.git()?.exact_paths(&compare)? {
             if let Some(directory) = attributes.parent().filter(|directory| self.stamps.is_directory(directory)) {
                 remove(&self.root.join(directory))?;
@@ -142,7 +135,7 @@ impl<'a> WorkingCopy<'a> {
         self.stamps.compare(&self.root)
     }
 
-    /// The tracked paths that are gone or edited, in order.
+    /// Lists the tracked paths that are gone or edited, in order.
     pub fn modified(&self, differences: &Differences) -> Result<Vec<PathBuf>> {
         let mut modified = self.edited(differences)?;
         modified.extend(differences.missing.iter().filter(|path| self.stamps.is_tracked(path)).cloned());
@@ -150,17 +143,19 @@ impl<'a> WorkingCopy<'a> {
         Ok(modified)
     }
 
-    /// The touched files and links that differ from a new checkout of them.
+    /// Lists the touched files and links that differ from a new checkout of them.
     ///
     /// Git would compare them after converting them back, and that does not always give the blob: not for a file that
     /// was committed with other line endings than `.gitattributes` asks for.
     pub fn edited(&self, differences: &Differences) -> Result<Vec<PathBuf>> {
-        let (mut edited, mut to_compare) = (Vec::new(), Vec::new());
+        let mut edited = Vec::new();
+        let mut to_compare = Vec::new();
         for path in &differences.touched {
             let found = self.root.join(path).symlink_metadata()?;
             // Of the mode, only this counts: whether the owner can read the file, and run it.
             let looks_the_same = self.stamps.get(path).is_some_and(|recorded| {
-                recorded.size == found.len() && recorded.access.mode & 0o500 == found.mode() & 0o500
+                recorded.size == found.len()
+                    && recorded.access.mode & OWNER_READ_EXECUTE == found.mode() & OWNER_READ_EXECUTE
             });
             if looks_the_same { to_compare.push(path.clone()) } else { edited.push(path.clone()) }
         }
@@ -183,8 +178,8 @@ impl<'a> WorkingCopy<'a> {
         let differences = self.differences()?;
         let mut files = self.modified(&differences)?;
         files.retain(|path| !self.stamps.is_gitlink(path));
-        for (directory, _) in &differences.directories {
-            grant(&self.root.join(directory), 0o700);
+        for directory in &differences.directories {
+            add_permissions(&self.root.join(&directory.path), OWNER_ALL);
         }
         for directory in differences.missing.iter().filter(|path| self.stamps.is_directory(path)) {
             remove(&self.root.join(directory))?;
@@ -212,7 +207,7 @@ impl<'a> WorkingCopy<'a> {
     }
 }
 
-/// A file's bytes, or a link's target.
+/// Reads a file's bytes, or a link's target.
 fn content(path: &Path) -> std::io::Result<Vec<u8>> {
     if path.is_symlink() { Ok(fs::read_link(path)?.into_os_string().into_encoded_bytes()) } else { fs::read(path) }
 }

@@ -1,4 +1,4 @@
-//! A directory where children work, with a home and a temporary directory beside it.
+//! A worktree is a directory where children work, with a home and a temporary directory beside it.
 //!
 //! Children get a small repository of their own in it, to use as they like. We never obey that one: what changed is
 //! found from outside, with stamps and an index that they cannot reach.
@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::git_dir::write_git_dir;
 use super::removal::{remove, remove_tree};
 use super::stamps::Stamp;
-use super::store::lay_out;
 use super::untracked::Untracked;
 use super::working_copy::WorkingCopy;
 use super::{Snapshot, Store};
@@ -20,7 +20,7 @@ use crate::event::TreeId;
 use crate::process::{ChildSettings, Halted};
 
 /// What tools drop into a project without being asked. It never counts as a change.
-const LITTER: &str = "__pycache__/\n.aider*\n";
+const ALWAYS_IGNORED: &str = "__pycache__/\n.aider*\n";
 /// A directory in which `setup` made more files than this holds installed packages, and is ignored whole.
 const MOST_FILES_IGNORED_BY_NAME: usize = 500;
 /// The children's git tries every rule on every path, so it is told no more than this many of setup's files.
@@ -28,18 +28,18 @@ const MOST_RULES_FOR_CHILDREN: usize = 2000;
 
 pub struct Worktree<'a> {
     store: &'a Store,
-    /// Holds `home`, `tmp`, and `work` with the root in it.
+    /// The directory that holds `home`, `tmp`, and `work` with the root in it.
     base: PathBuf,
     /// A reset may move the worktree, so this and [`Self::child_settings`] hold only until the next one.
     pub root: PathBuf,
     /// The tree that was last checked out.
     pub tree: TreeId,
     own: WorkingCopy<'a>,
-    /// Outer ones first.
+    /// The submodules' files, with outer submodules first.
     submodules: Vec<WorkingCopy<'a>>,
-    /// Ignore rules of our own, as in `.gitignore`.
+    /// Our own ignore rules, as in `.gitignore`.
     excludes: String,
-    /// Ignore rules that tell the children's git of what `setup` made.
+    /// The ignore rules that tell the children's git of what `setup` made.
     rules_for_children: Vec<Vec<u8>>,
 }
 
@@ -63,7 +63,7 @@ impl<'a> Worktree<'a> {
         Ok(worktree)
     }
 
-    /// Makes it equal to a new worktree of `tree`, whatever its last user did. Files that nobody touched are kept.
+    /// Makes the worktree equal to a new worktree of `tree`, whatever its last user did. Files that nobody touched are kept.
     ///
     /// If something cannot be removed, the worktree moves to a new directory.
     pub fn reset(&mut self, tree: &TreeId) -> Result<()> {
@@ -92,7 +92,10 @@ impl<'a> Worktree<'a> {
         }
         ensure!(!self.root.is_symlink(), "{} was replaced", self.root.display());
         self.own.remove_differences()?;
-        self.submodules.iter_mut().try_for_each(WorkingCopy::remove_differences)
+        for submodule in &mut self.submodules {
+            submodule.remove_differences()?;
+        }
+        Ok(())
     }
 
     /// Fills in all that a new worktree has, around the tracked files that are already there.
@@ -114,7 +117,13 @@ impl<'a> Worktree<'a> {
 
     fn make_childrens_repository(&self) -> Result<()> {
         let git_dir = self.root.join(".git");
-        lay_out(&git_dir, &self.store.object_dirs, &self.store.head_for(&self.tree)?, &self.store.checkout, false)?;
+        write_git_dir(
+            &git_dir,
+            &self.store.object_dirs,
+            &self.store.head_for(&self.tree)?,
+            &self.store.checkout,
+            false,
+        )?;
         fs::copy(self.own.index(), git_dir.join("index"))?;
         // Git compares this time with its entries' to see which of them it cannot trust.
         fs::File::open(git_dir.join("index"))?.set_modified(self.own.index().metadata()?.modified()?)?;
@@ -125,6 +134,7 @@ impl<'a> Worktree<'a> {
         std::iter::once(&self.own).chain(&self.submodules)
     }
 
+    /// Gives the directories in which a child of this worktree runs, reads and writes.
     pub fn child_settings(&self) -> ChildSettings {
         let (home, temp) = (self.base.join("home"), self.base.join("tmp"));
         let mut settings = ChildSettings {
@@ -148,7 +158,7 @@ impl<'a> Worktree<'a> {
         self.copies().try_for_each(WorkingCopy::restore)
     }
 
-    /// The tracked files, those of submodules too, that are gone or differ from a new checkout.
+    /// Lists the tracked files, those of submodules too, that are gone or differ from a new checkout.
     pub fn modified(&self) -> Result<Vec<String>> {
         let mut modified: Vec<PathBuf> = Vec::new();
         for copy in self.copies() {
@@ -160,7 +170,7 @@ impl<'a> Worktree<'a> {
         Ok(modified.iter().map(|path| path.display().to_string()).collect())
     }
 
-    /// From now on, the untracked files that are here count as ignored, whatever becomes of `.gitignore`.
+    /// Makes the untracked files that are here count as ignored from now on, whatever becomes of `.gitignore`.
     pub fn ignore_untracked(&mut self) -> Result<()> {
         let excludes = self.excludes_file();
         for copy in std::iter::once(&mut self.own).chain(&mut self.submodules) {
@@ -174,7 +184,7 @@ impl<'a> Worktree<'a> {
         self.write_excludes()
     }
 
-    /// Takes patterns as in `.gitignore`, from the repository's root.
+    /// Ignores more paths. The patterns are written as in `.gitignore`, from the repository's root.
     pub fn ignore(&mut self, patterns: impl Iterator<Item = String>) -> Result<()> {
         self.excludes.extend(patterns.map(|pattern| format!("/{}\n", pattern.replace('\n', "?"))));
         self.write_excludes()
@@ -185,7 +195,7 @@ impl<'a> Worktree<'a> {
     }
 
     fn write_excludes(&self) -> Result<()> {
-        let rules = format!("{LITTER}{}", self.excludes).into_bytes();
+        let rules = format!("{ALWAYS_IGNORED}{}", self.excludes).into_bytes();
         fs::write(self.excludes_file(), &rules)?;
         // The children's own `git status` should agree. Setup may have spoilt their repository, which does no harm.
         let info = self.root.join(".git/info");
@@ -196,7 +206,7 @@ impl<'a> Worktree<'a> {
         Ok(())
     }
 
-    /// The files as they are now, less the ignored ones.
+    /// Makes a tree of the files as they are now, less the ignored ones.
     pub fn snapshot(&self) -> Result<Snapshot> {
         Snapshot::take(&self.own, &self.submodules, &self.excludes_file()).context("cannot read the worktree")
     }
@@ -217,7 +227,8 @@ fn with_large_directories_whole(copy: &WorkingCopy, files: Vec<PathBuf>) -> Vec<
     paths
 }
 
-/// A line for `.gitignore` that matches this path. A line cannot hold a line break, so any character matches there.
+/// Writes a line for `.gitignore` that matches this path. A line cannot hold a line break, so any character matches
+/// in its place.
 fn rule_for(path: &Path) -> Vec<u8> {
     let mut rule = vec![b'/'];
     for &byte in path.as_os_str().as_bytes() {
