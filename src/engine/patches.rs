@@ -23,7 +23,8 @@ pub fn without_secrets(store: &Store, secrets: &Secrets, from: &TreeId, to: &Tre
             patch.extend_from_slice(part.bytes());
             continue;
         }
-        let [old, new] = part.blobs().map(|blob| blob.map_or(Ok(Vec::new()), |blob| store.blob(&blob)));
+        let [old, new] =
+            [part.old_blob(), part.new_blob()].map(|blob| blob.map_or(Ok(Vec::new()), |blob| store.blob(&blob)));
         let (old, new) = (old?, new?);
         let values = secrets.value_ranges(&new);
         if !in_text && values.is_empty() && secrets.value_ranges(&old).is_empty() {

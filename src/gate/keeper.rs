@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use parking_lot::Mutex;
 
-use super::assess::{Earlier, assess};
+use super::assess::{EarlierObservations, assess};
 use super::locate::Locator;
 use super::observe::{Observation, try_once};
 use super::verdict::RoundVerdict;
@@ -51,9 +51,9 @@ struct Comparison {
 
 impl Comparison {
     /// Picks out what concerns the gate at `index`. `seen` stands in for a baseline that is not known yet.
-    fn for_gate<'a>(&'a self, index: usize, seen: &'a Observation) -> Earlier<'a> {
+    fn for_gate<'a>(&'a self, index: usize, seen: &'a Observation) -> EarlierObservations<'a> {
         let baseline = self.baseline.as_ref().map_or(seen, |baseline| &baseline[index]);
-        Earlier {
+        EarlierObservations {
             baseline,
             reference: self.merge_base.as_ref().map_or(baseline, |merge_base| &merge_base[index]),
             ancestors: self.ancestors.iter().map(|ancestor| &ancestor[index]).collect(),

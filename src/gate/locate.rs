@@ -10,7 +10,7 @@ use regex::{Captures, Regex};
 
 use crate::event::{Finding, Level};
 
-/// Code that is not the project's, though a file there may share its name with one that is.
+/// A path with one of these in it is not the project's code, though it may share its name with a file that is.
 const FOREIGN: [&str; 8] = [
     "site-packages/",
     "dist-packages/",
@@ -26,32 +26,46 @@ const FOREIGN: [&str; 8] = [
 const MOST_SOURCE_BYTES: u64 = 1 << 20;
 /// No real package has more parts than this, and the search for a file's directory in it is quadratic.
 const MOST_PACKAGE_PARTS: usize = 16;
+/// The limits on how much of a failure's text is searched for the line at fault.
+const MOST_FAILURE_BYTES: usize = 64 << 10;
+const MOST_FRAMES: usize = 200;
+/// A longer line of output is not taken for a diagnostic.
+const MOST_DIAGNOSTIC_BYTES: usize = 4000;
+/// A dotted name may end in this many classes, one inside the other, after the name of its module.
+const MOST_CLASS_PARTS: usize = 2;
 
-/// A stack frame or a position, as Python, .NET, the JVM and everything else write them.
-static FRAME: LazyLock<Option<Regex>> = LazyLock::new(|| {
+/// A stack frame or a position, as Python, .NET, the JVM and everything else write them. Each form has two groups,
+/// which are the file and the line.
+static FRAME: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         r#"File "([^"\n]+)", line ([0-9]+)"#,
         r" in ([^\n]+?\.[A-Za-z]+):line ([0-9]+)",
-        r"at (?:[^\s/(]*/)*([A-Za-z0-9_.$]+\.[^\s(]*\([^\s:()]+):([0-9]+)\)",
+        r"at (?:[^\s/(]*/)*(?<jvm>[A-Za-z0-9_.$]+\.[^\s(]*\([^\s:()]+):([0-9]+)\)",
         r#"((?:[A-Za-z]:|file:)?[^\s:"'`()<>\[\],]+\.[A-Za-z0-9]+)[:(]([0-9]+)"#,
     ];
-    Regex::new(&forms.join("|")).ok()
+    Regex::new(&forms.join("|")).expect("the pattern is valid")
 });
 
-/// `path:line:col: message` (gcc, mypy, pyright, ruff), `path(line,col): message` (tsc), and rustc's arrow.
-static DIAGNOSTIC: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(
-        r"^\s*(--> )?((?:[A-Za-z]:)?[^:(\s][^:]*?)(?::([0-9]+)(?::[0-9]+)?|\(([0-9]+),[0-9]+\))(?:(?::| -) +(.*))?$",
-    )
-    .ok()
+/// A diagnostic in the form `path:line:col: message` (gcc, mypy, pyright, ruff), in the form `path(line,col): message`
+/// (tsc), or after rustc's arrow, whose message is on the line before.
+static DIAGNOSTIC: LazyLock<Regex> = LazyLock::new(|| {
+    let parts = [
+        r"^\s*(?<arrow>--> )?",
+        r"(?<path>(?:[A-Za-z]:)?[^:(\s][^:]*?)",
+        r"(?::(?<line>[0-9]+)(?::[0-9]+)?|\((?<tsc_line>[0-9]+),[0-9]+\))",
+        r"(?:(?::| -) +(?<message>.*))?$",
+    ];
+    Regex::new(&parts.concat()).expect("the pattern is valid")
 });
 
+/// The paths of one tree, arranged for finding the file that a tool means.
 #[derive(Debug, Clone)]
 pub struct Locator {
     /// The tree's paths by file name. Each list is sorted from the paths' ends, so that an ending is found quickly.
     by_name: Arc<HashMap<String, Vec<String>>>,
-    /// The worktree's root and the project's directory in it, each with a closing `/` unless empty.
+    /// The worktree's root, with a closing `/`.
     root: String,
+    /// The project's directory in the worktree, with a closing `/` unless it is empty.
     project: String,
 }
 
@@ -72,19 +86,19 @@ impl Locator {
         self.ending_with(path).first().is_some_and(|shortest| shortest == path)
     }
 
-    /// The paths whose last parts are `ending`. A path that is the ending itself comes first.
+    /// Gives the paths whose last parts are `ending`. A path that is the ending itself comes first.
     fn ending_with(&self, ending: &str) -> &[String] {
         let paths = self.by_name.get(file_name(ending)).map_or(&[][..], Vec::as_slice);
         let from_first = &paths[paths.partition_point(|path| from_the_end(path).lt(from_the_end(ending)))..];
         &from_first[..from_first.partition_point(|path| ends_with_path(path, ending))]
     }
 
-    /// A path from the repository's root, as it is written from the project's directory.
+    /// Turns a path from the repository's root into the path from the project's directory.
     pub fn within_project<'a>(&self, path: &'a str) -> &'a str {
         path.strip_prefix(&self.project).unwrap_or(path)
     }
 
-    /// The text of one of the tree's files. It is read from the worktree, so that must still hold the tree.
+    /// Reads the text of one of the tree's files from the worktree, which must still hold the tree.
     pub fn source(&self, path: &str) -> Option<String> {
         let path = Path::new(&self.root).join(path);
         if !path.symlink_metadata().ok()?.is_file() {
@@ -95,7 +109,7 @@ impl Locator {
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// The worktree's path differs from run to run, and means nothing to a reader.
+    /// Takes the worktree's path out of a text, since it differs from run to run and means nothing to a reader.
     pub fn without_root(&self, text: &str) -> String {
         let bare_root = self.root.trim_end_matches('/');
         if bare_root.is_empty() || !text.contains(bare_root) {
@@ -104,7 +118,7 @@ impl Locator {
         text.replace(&format!("file://{}", self.root), "").replace(&self.root, "").replace(bare_root, ".")
     }
 
-    /// The file that a tool means. `package` is a class or package name, which can tell files of one name apart.
+    /// Finds the file that a tool means. `package` is a class or package name, which can tell files of one name apart.
     pub fn resolve(&self, mention: &str, package: &str) -> Option<String> {
         let mention = mention.trim().replace('\\', "/");
         let mention = mention.strip_prefix("file://").unwrap_or(&mention);
@@ -116,7 +130,7 @@ impl Locator {
             return None;
         }
         if mention.starts_with('/') || mention.get(1..3) == Some(":/") {
-            // Another machine's path, as from a container. One that exists here is simply some other file.
+            // This may be another machine's path, as from a container. One that exists here is simply some other file.
             if FOREIGN.iter().any(|marker| mention.contains(marker)) || Path::new(mention).exists() {
                 return None;
             }
@@ -132,7 +146,7 @@ impl Locator {
         only.cloned().or_else(|| exactly(format!("{}{mention}", self.project)))
     }
 
-    /// The one file of this name that has the most of its last directories, in a row, in the package's name.
+    /// Finds the one file of this name that has the most of its last directories, in a row, in the package's name.
     fn only_in_package(&self, name: &str, package: &str) -> Option<&String> {
         let parts: Vec<&str> = package.split(['.', '/']).collect();
         let parts = &parts[parts.len().saturating_sub(MOST_PACKAGE_PARTS)..];
@@ -150,8 +164,9 @@ impl Locator {
         None
     }
 
-    /// The Go files of the package with this import path, which is a module's path and then a directory below it.
+    /// Lists the Go files of the package with this import path, which is a module's path and then a directory below it.
     pub fn go_package(&self, import_path: &str) -> Vec<String> {
+        // The module with the longest path wins, so each directory comes with the length of its module's path.
         let directory_in = |module: &String| -> Option<(usize, String)> {
             let source = self.source(module)?;
             let declared = source.lines().find_map(|line| line.trim().strip_prefix("module "))?;
@@ -167,80 +182,103 @@ impl Locator {
         sources.filter(|path| directory_of(path) == directory).cloned().collect()
     }
 
-    /// The file of a dotted name such as `tests.test_app.TestGreeting`.
+    /// Finds the file of a dotted name such as `tests.test_app.TestGreeting`.
     pub fn module(&self, dotted: &str) -> Option<String> {
         let path = dotted.replace('.', "/");
-        let stems =
-            std::iter::successors(Some(path.as_str()), |path| path.rsplit_once('/').map(|(parent, _)| parent)).take(3);
-        let mut mentions = stems.flat_map(|stem| ["py", "java", "kt"].map(|ending| format!("{stem}.{ending}")));
-        mentions.find_map(|mention| self.resolve(&mention, ""))
+        let mut stem = path.as_str();
+        for _ in 0..=MOST_CLASS_PARTS {
+            for ending in ["py", "java", "kt"] {
+                if let Some(file) = self.resolve(&format!("{stem}.{ending}"), "") {
+                    return Some(file);
+                }
+            }
+            stem = stem.rsplit_once('/')?.0;
+        }
+        None
     }
 
-    /// The line at fault in a failure's text: the first frame in the test's own file, else the first in the project.
+    /// Finds the file and the line at fault in a failure's text. That is the first frame in the test's own file, or
+    /// else the first in the project.
     pub fn failing_line(&self, text: &str, own_file: Option<&str>, class: &str) -> Option<(String, u32)> {
-        let text = &text[..text.floor_char_boundary(64 << 10)];
-        let frames = FRAME.as_ref()?.captures_iter(text).take(200);
+        let text = &text[..text.floor_char_boundary(MOST_FAILURE_BYTES)];
+        let frames = FRAME.captures_iter(text).take(MOST_FRAMES);
         let frames: Vec<(String, u32)> = frames.filter_map(|frame| self.frame(&frame, own_file, class)).collect();
-        let is_own = |path: &str| {
-            let stem = file_name(path).split('.').next().unwrap_or_default();
-            own_file.map_or_else(|| class.split(['.', '$', '+', ':', '\\']).any(|part| part == stem), |own| own == path)
+        let is_own = |path: &str| match own_file {
+            Some(own_file) => own_file == path,
+            None => {
+                let stem = file_name(path).split('.').next().unwrap_or_default();
+                class.split(['.', '$', '+', ':', '\\']).any(|part| part == stem)
+            }
         };
         frames.iter().find(|(path, _)| is_own(path)).or(frames.first()).cloned()
     }
 
+    /// Gives the file and the line of a frame, if it is in the tree.
     fn frame(&self, frame: &Captures, own_file: Option<&str>, class: &str) -> Option<(String, u32)> {
         let mut groups = frame.iter().skip(1).flatten().map(|group| group.as_str());
-        let (mention, line) = (groups.next()?, groups.next()?.parse().ok().filter(|line| *line > 0)?);
-        let path = match mention.split_once('(').filter(|_| frame.get(5).is_some()) {
-            // The JVM gives `package.Class.method(File.java`, and the package is the directory.
-            Some((method, file)) => match method.rsplitn(3, '.').nth(2) {
-                Some(package) => self
-                    .resolve(&format!("{}/{file}", package.replace('.', "/")), "")
-                    .or_else(|| self.resolve(file, package).filter(|_| class.starts_with(package))),
-                None => self.resolve(file, ""),
-            },
-            None => own_file
-                .filter(|own| ends_with_path(own, mention))
-                .map(str::to_owned)
-                .or_else(|| self.resolve(mention, class)),
+        let mention = groups.next()?;
+        let line = groups.next()?.parse().ok().filter(|line| *line > 0)?;
+        let path = if frame.name("jvm").is_some() {
+            self.jvm_file(mention, class)?
+        } else if let Some(own_file) = own_file
+            && ends_with_path(own_file, mention)
+        {
+            own_file.to_owned()
+        } else {
+            self.resolve(mention, class)?
         };
-        Some((path?, line))
+        Some((path, line))
     }
 
-    /// Findings in the plain output of a compiler, type checker or linter.
+    /// Finds the file of a mention such as `package.Class.method(File.java`, in which the package is the directory.
+    fn jvm_file(&self, mention: &str, class: &str) -> Option<String> {
+        let (method, file) = mention.split_once('(')?;
+        let Some(package) = method.rsplitn(3, '.').nth(2) else { return self.resolve(file, "") };
+        match self.resolve(&format!("{}/{file}", package.replace('.', "/")), "") {
+            None if class.starts_with(package) => self.resolve(file, package),
+            found => found,
+        }
+    }
+
+    /// Reads the findings in the plain output of a compiler, type checker or linter. Each is given once.
     pub fn diagnostics(&self, output: &str) -> Vec<Finding> {
+        let mut findings = Vec::new();
         let mut seen = HashSet::new();
-        let previous = std::iter::once("").chain(output.lines());
-        let found = output.lines().zip(previous).filter_map(|(line, previous)| self.diagnostic(line, previous));
-        found.filter(|finding| seen.insert(finding.to_string())).collect()
+        let mut previous = "";
+        for line in output.lines() {
+            if let Some(finding) = self.diagnostic(line, previous)
+                && seen.insert(finding.to_string())
+            {
+                findings.push(finding);
+            }
+            previous = line;
+        }
+        findings
     }
 
     fn diagnostic(&self, line: &str, previous: &str) -> Option<Finding> {
-        if line.len() > 4000 || !line.contains(':') {
+        if line.len() > MOST_DIAGNOSTIC_BYTES || !line.contains(':') {
             return None;
         }
-        let parts = DIAGNOSTIC.as_ref()?.captures(line)?;
-        let message = self.without_root(if parts.get(1).is_some() { previous } else { parts.get(5)?.as_str() }.trim());
+        let parts = DIAGNOSTIC.captures(line)?;
+        let message = if parts.name("arrow").is_some() { previous } else { parts.name("message")?.as_str() };
+        let message = self.without_root(message.trim());
         let level = match message.to_lowercase() {
             words if words.starts_with("warning") => Level::Warning,
             words if ["note", "info", "help"].iter().any(|word| words.starts_with(word)) => return None,
             _ => Level::Failure,
         };
-        let (mention, number) = (&parts[2], parts.get(3).or(parts.get(4))?.as_str());
-        let path = self.resolve(mention, "");
-        // A name that fits several files is still a finding, but has no place.
-        let message = if path.is_some() {
-            message
+        let mention = &parts["path"];
+        let number = parts.name("line").or(parts.name("tsc_line"))?.as_str();
+        if let Some(path) = self.resolve(mention, "") {
+            let line = number.parse().ok().filter(|line| *line > 0);
+            Some(Finding { path: Some(path), line, title: None, message, level })
+        } else if self.by_name.contains_key(file_name(mention)) {
+            // A name that fits several files is still a finding, but has no place.
+            Some(Finding { path: None, line: None, title: None, message: line.trim().to_owned(), level })
         } else {
-            self.by_name.get(file_name(mention)).map(|_| line.trim().to_owned())?
-        };
-        Some(Finding {
-            line: number.parse().ok().filter(|line| *line > 0 && path.is_some()),
-            path,
-            title: None,
-            message,
-            level,
-        })
+            None
+        }
     }
 }
 
@@ -256,15 +294,20 @@ fn directory_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(directory, _)| directory)
 }
 
-/// The parts of a path, from the file's name to the first directory.
+/// Gives the parts of a path, from the file's name to the first directory.
 fn from_the_end(path: &str) -> impl Iterator<Item = &str> {
     path.rsplit('/')
 }
 
+/// Resolves `.` and `..` in a path, or gives `None` if the path leaves the tree.
 fn normalise(path: &str) -> Option<String> {
     let mut parts = Vec::new();
     for part in path.split('/').filter(|part| !part.is_empty() && *part != ".") {
-        if part == ".." { parts.pop().map(drop)? } else { parts.push(part) }
+        if part == ".." {
+            parts.pop()?;
+        } else {
+            parts.push(part);
+        }
     }
     Some(parts.join("/"))
 }

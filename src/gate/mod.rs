@@ -12,5 +12,3 @@ pub use keeper::Gatekeeper;
 pub use locate::Locator;
 pub use rules::ChangeRules;
 pub use verdict::Approved;
-
-use crate::workspace::Tools;

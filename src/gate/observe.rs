@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Tools;
 use super::locate::Locator;
-use super::reports::{self, Contents, Context, Outcome};
+use super::reports::{self, ReportContents, ReportContext, TestOutcome};
 use crate::event::{Exit, Failure, Finding, Level, Recorder};
 use crate::git::Worktree;
 use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Digest, Gate};
+use crate::workspace::Tools;
 
 /// What one gate did on one tree, over all of its tries.
 #[derive(Debug, Clone)]
@@ -18,25 +18,27 @@ pub struct Observation {
     pub exit: Exit,
     /// Why the gate could not run, or its report could not be read.
     pub error: Option<String>,
-    pub contents: Contents,
-    /// Findings in the plain output, for a gate whose reports name none.
+    pub contents: ReportContents,
+    /// The findings in the plain output, for a gate whose reports name none.
     pub printed: Vec<Finding>,
-    /// An earlier try on the same tree failed. The gate is flaky if this one is assessed as a pass.
+    /// This is true if an earlier try on the same tree failed. The gate is flaky if this one is assessed as a pass.
     pub was_retried: bool,
     /// The tests that failed and then passed, within this try or since an earlier one.
     pub flaky_tests: BTreeSet<&'static str>,
     pub elapsed: Duration,
+    /// The stored output of each try.
     pub logs: Vec<Digest>,
     pub reports: BTreeMap<String, Digest>,
     pub output_tail: String,
     /// What to change in the policy, if the sandbox or `setup` seems to be why the gate failed.
     pub hint: Option<String>,
+    /// The files of the tree. This is `None` if the gate never started.
     pub locator: Option<Locator>,
 }
 
 impl Observation {
-    pub fn of(exit: Exit, contents: Contents) -> Self {
-        let flaky = contents.tests.all().iter().filter(|test| test.outcome == Outcome::Flaky);
+    pub fn of(exit: Exit, contents: ReportContents) -> Self {
+        let flaky = contents.tests.all().iter().filter(|test| test.outcome == TestOutcome::Flaky);
         Self {
             exit,
             error: None,
@@ -53,14 +55,14 @@ impl Observation {
         }
     }
 
-    /// The observation of a gate that was never started, as when `setup` failed.
+    /// Makes the observation of a gate that was never started, as when `setup` failed.
     pub fn not_run(failure: &Failure, recorder: &dyn Recorder) -> Result<Self> {
         Ok(Self {
             error: Some(failure.message.clone()),
             logs: vec![recorder.keep(failure.detail.as_bytes())?],
             output_tail: failure.detail.clone(),
             hint: failure.hint.clone(),
-            ..Self::of(Exit::Stopped, Contents::default())
+            ..Self::of(Exit::Stopped, ReportContents::default())
         })
     }
 
@@ -84,7 +86,7 @@ pub fn try_once(tools: Tools, gate: &Gate, worktree: &Worktree, locator: &Locato
     let ran = tools.launcher.shell(&gate.command, &settings, timeout)?;
     let output = ran.text();
 
-    let context = Context { settings: &settings, exit: ran.exit, locator, secrets: &tools.launcher.secrets };
+    let context = ReportContext { settings: &settings, exit: ran.exit, locator, secrets: &tools.launcher.secrets };
     let reports = reports::read(gate, &context, tools.recorder)?;
     let error = if ran.exit.never_ran() {
         Some(format!("the command {}: {}", ran.exit, output.trim_end().lines().last().unwrap_or("not found")))

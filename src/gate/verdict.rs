@@ -1,4 +1,4 @@
-//! What a round of gates means for the tree that it judged.
+//! Says what a round of gates means for the tree that it judged.
 
 use crate::event::{Failure, Finding, GateResult, GateStatus, Level, Reason, Round, TreeId};
 
@@ -16,6 +16,7 @@ impl Approved {
     }
 }
 
+/// A finished round, with what a refusal needs to explain it.
 pub struct RoundVerdict {
     pub(super) round: Round,
     /// The end of the output of the first gate that did not pass.
@@ -25,8 +26,12 @@ pub struct RoundVerdict {
 }
 
 impl RoundVerdict {
+    /// Gives the proof that landing needs, if the round passed and had a gate.
     pub fn approved(&self) -> Option<Approved> {
-        (self.round.passed() && !self.round.gates.is_empty()).then(|| Approved { tree: self.round.tree.clone() })
+        if self.round.gates.is_empty() || !self.round.passed() {
+            return None;
+        }
+        Some(Approved { tree: self.round.tree.clone() })
     }
 
     /// Says which gate could not run at all, if there is one.

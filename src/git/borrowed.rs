@@ -27,7 +27,8 @@ impl BorrowedObjects {
         }
         anyhow!(with_hint(
             format!(
-                "objects that this run needs have vanished from your repository, as when `git gc --prune=now` follows an amend or a rebase ({error:#})"
+                "objects that this run needs have vanished from your repository, as when `git gc --prune=now` \
+                follows an amend or a rebase ({error:#})"
             ),
             "start the run again, and keep a branch on its start commit until it ends"
         ))

@@ -61,13 +61,21 @@ impl<'a> FilePatch<'a> {
         &self.0[..length]
     }
 
-    /// Gives the file's old and new blob. One is `None` if the file is added or deleted.
-    pub fn blobs(&self) -> [Option<FileId>; 2] {
+    /// Gives the file's content before the change, unless the file is added.
+    pub fn old_blob(&self) -> Option<FileId> {
+        blob_id(self.blob_range()?.split_once("..")?.0)
+    }
+
+    /// Gives the file's content after the change, unless the file is deleted.
+    pub fn new_blob(&self) -> Option<FileId> {
+        blob_id(self.blob_range()?.split_once("..")?.1)
+    }
+
+    /// Gives the `old..new` of the `index` line.
+    fn blob_range(&self) -> Option<String> {
         let header = String::from_utf8_lossy(self.header());
-        let ids =
-            header.lines().last().and_then(|line| line.strip_prefix("index ")?.split(' ').next()?.split_once(".."));
-        let (old, new) = ids.unwrap_or_default();
-        [old, new].map(|id| id.contains(|digit| digit != '0').then(|| FileId::from(id.to_owned())))
+        let range = header.lines().last()?.strip_prefix("index ")?.split(' ').next()?;
+        Some(range.to_owned())
     }
 
     /// Writes this part as a binary patch that makes the new content from `pieces`. It cannot be applied in reverse.
@@ -87,6 +95,11 @@ impl<'a> FilePatch<'a> {
         part.push(b'\n');
         Ok(part)
     }
+}
+
+/// Reads one id of an `index` line, in which zeros stand for no file.
+fn blob_id(text: &str) -> Option<FileId> {
+    if text.chars().all(|digit| digit == '0') { None } else { Some(FileId::from(text.to_owned())) }
 }
 
 fn literals(pieces: &[DeltaPiece]) -> Vec<u8> {

@@ -1,4 +1,4 @@
-//! KnownMerges trees, with the outcome that `git merge` gives.
+//! Merges trees, with the outcome that `git merge` gives.
 //!
 //! Git itself does every merge in which both sides touch one path. The others, which are most, need no process.
 
@@ -105,7 +105,7 @@ impl Store {
     }
 }
 
-/// KnownMerges where git is too old to. libgit2 follows no renamed directory and reads no `.gitattributes`.
+/// Merges where git is too old to. libgit2 follows no renamed directory and reads no `.gitattributes`.
 fn merge_with_libgit2(repository: &Repository, sides: MergeSides) -> Result<MergeOutcome> {
     let base = repository.find_tree(sides.base)?;
     let ours = repository.find_tree(sides.ours)?;
@@ -128,7 +128,8 @@ fn merge_with_libgit2(repository: &Repository, sides: MergeSides) -> Result<Merg
 /// Finds the files of one side where the other side has made or changed a directory. libgit2 can miss such a
 /// conflict, and would then drop one of the two.
 fn files_in_the_way(repository: &Repository, base: Oid, side: Oid, other: Oid) -> Result<Vec<String>> {
-    let (base, other) = (repository.find_tree(base)?, repository.find_tree(other)?);
+    let base = repository.find_tree(base)?;
+    let other = repository.find_tree(other)?;
     let mut found = Vec::new();
     for file in files_in(repository, side)? {
         let in_base = base.get_path(&file.path).ok().map(|entry| entry.id());
@@ -153,7 +154,7 @@ impl TreeEntry {
     }
 }
 
-/// KnownMerges two trees if no path was touched by both, and gives `None` otherwise. `base` is `None` for a new directory.
+/// Merges two trees if no path was touched by both, and gives `None` otherwise. `base` is `None` for a new directory.
 ///
 /// Renames cannot alter such a merge. A renamed file matters only if the other side touched its old or its new path,
 /// and a renamed directory only if the other side touched it while this side removed it. Both count as an overlap,

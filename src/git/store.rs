@@ -94,7 +94,8 @@ impl Store {
             let name = if filter == "lfs" { "Git LFS".to_owned() } else { format!("the git filter `{filter}`") };
             bail!(with_hint(
                 format!("`{path}` is stored through {name}, which paraph does not support"),
-                "gates would see the stored bytes, not the file; keep such files out of the repository that paraph runs in"
+                "gates would see the stored bytes, not the file; keep such files out of the repository that paraph \
+                runs in"
             ));
         }
         Ok(())
@@ -135,7 +136,8 @@ impl Store {
     pub fn commit(&self, parent: &CommitId, tree: &TreeId, message: &str, seconds: i64) -> Result<CommitId> {
         let author = Signature::new(AUTHOR_NAME, AUTHOR_EMAIL, &git2::Time::new(seconds, 0))?;
         self.with_repository(|repository| {
-            let (tree, parent) = (repository.find_tree(oid(tree)?)?, repository.find_commit(oid(parent)?)?);
+            let tree = repository.find_tree(oid(tree)?)?;
+            let parent = repository.find_commit(oid(parent)?)?;
             Ok(id(repository.commit(None, &author, &author, message, &tree, &[&parent])?))
         })
     }

@@ -63,7 +63,7 @@ impl<'a> Worktree<'a> {
         Ok(worktree)
     }
 
-    /// Makes the worktree equal to a new worktree of `tree`, whatever its last user did. Files that nobody touched are kept.
+    /// Makes the worktree equal to a new one of `tree`, whatever its last user did. Files that nobody touched are kept.
     ///
     /// If something cannot be removed, the worktree moves to a new directory.
     pub fn reset(&mut self, tree: &TreeId) -> Result<()> {
@@ -136,7 +136,8 @@ impl<'a> Worktree<'a> {
 
     /// Gives the directories in which a child of this worktree runs, reads and writes.
     pub fn child_settings(&self) -> ChildSettings {
-        let (home, temp) = (self.base.join("home"), self.base.join("tmp"));
+        let home = self.base.join("home");
+        let temp = self.base.join("tmp");
         let mut settings = ChildSettings {
             directory: self.root.join(&self.store.checkout.directory).components().collect(),
             readable: self.store.object_dirs.clone(),

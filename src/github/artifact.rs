@@ -188,7 +188,8 @@ impl<'a> Artifacts<'a> {
             if reply.status().is_success() {
                 return Ok(reply);
             }
-            let (status, headers) = (reply.status(), reply.headers().clone());
+            let status = reply.status();
+            let headers = reply.headers().clone();
             Err(ApiError::of_reply(status, &headers, &reply.text().await.unwrap_or_default()))
         })
     }

@@ -76,7 +76,7 @@ impl TaskFinder<'_> {
             );
             return Ok(JobTask { is_delivered: true, ..task });
         }
-        // A task file comes only from a person. A task that the workflow gives would answer each delivery with the next.
+        // A task file comes only from a person. The workflow's own task would answer each delivery with the next.
         let is_from_workflow = inputs.manifest.is_some() || (task.manifest.is_none() && task.goal.is_some());
         if is_from_workflow && !self.delivered_specs(None)?.is_empty() {
             return Ok(JobTask::gates_only("paraph itself made this commit"));

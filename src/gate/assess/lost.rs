@@ -7,27 +7,30 @@ use std::ops::Bound;
 use super::may_drop::MayDrop;
 use crate::event::Exit;
 use crate::gate::observe::Observation;
-use crate::gate::reports::{Name, Outcome, Scope, Selection, StandIn, Test, Unlisted};
+use crate::gate::reports::{Name, Selection, StandIn, Test, TestKey, TestOutcome, UnlistedScope, UnlistedTests};
 use crate::plan::Gate;
+
+/// A shell exits with this code or a higher one when a signal has ended its command.
+const FIRST_SIGNAL_CODE: i32 = 128;
 
 /// The tests that ran on some ancestor and do not run on the tree being judged.
 #[derive(Default)]
 pub struct Losses<'a> {
-    pub lost: Union<'a>,
+    pub lost: GoneTests<'a>,
     /// The tests that are gone with the permission of `may_drop`.
-    pub dropped: Union<'a>,
+    pub dropped: GoneTests<'a>,
 }
 
 /// The tests that are gone since any of several trees. Each name occurs as often as the one tree that lost most of it.
 #[derive(Default)]
-pub struct Union<'a> {
+pub struct GoneTests<'a> {
     pub tests: Vec<&'a Test>,
-    counts: HashMap<(u32, u32), usize>,
+    counts: HashMap<TestKey, usize>,
 }
 
-impl<'a> Union<'a> {
+impl<'a> GoneTests<'a> {
     fn add(&mut self, of_one_tree: Vec<&'a Test>) {
-        let mut counts: HashMap<(u32, u32), usize> = HashMap::new();
+        let mut counts: HashMap<TestKey, usize> = HashMap::new();
         for test in of_one_tree {
             let here = counts.entry(test.normalised_key()).or_default();
             let so_far = self.counts.entry(test.normalised_key()).or_default();
@@ -43,7 +46,7 @@ impl<'a> Union<'a> {
 /// Compares the tree being judged with each of its ancestors.
 pub fn since<'a>(ancestors: &[&'a Observation], gate: &Gate, seen: &Observation) -> Losses<'a> {
     let may_drop = MayDrop::new(&gate.may_drop);
-    let judged = Judged { seen, running: OnceCell::new() };
+    let judged = JudgedTree { seen, running: OnceCell::new() };
     let mut losses = Losses::default();
     for ancestor in ancestors {
         let mut gone = ancestor.contents.tests.missing_from(&seen.contents.tests, Selection::Ran);
@@ -56,13 +59,13 @@ pub fn since<'a>(ancestors: &[&'a Observation], gate: &Gate, seen: &Observation)
     losses
 }
 
-/// Why this observation may not list all of its tree's tests, if it may not.
+/// Says why this observation may not list all of its tree's tests, if it may not.
 pub fn why_incomplete(observation: &Observation, gate: &Gate) -> Option<String> {
     let Observation { contents, exit, .. } = observation;
     let mut stand_ins = contents.tests.stand_ins();
     if observation.error.is_some() {
         Some("the gate ended in an error".to_owned())
-    } else if !matches!(exit, Exit::Code(0..128)) {
+    } else if !matches!(exit, Exit::Code(0..FIRST_SIGNAL_CODE)) {
         Some(format!("the command {exit}"))
     } else if contents.missing.iter().any(|glob| gate.junit.contains(glob)) {
         Some("the command wrote no report".to_owned())
@@ -76,33 +79,35 @@ pub fn why_incomplete(observation: &Observation, gate: &Gate) -> Option<String> 
 }
 
 /// The tree being judged.
-struct Judged<'a> {
+struct JudgedTree<'a> {
     seen: &'a Observation,
-    /// It is made on first use, since most comparisons find nothing to look up.
-    running: OnceCell<Running>,
+    /// This is made on first use, since most comparisons find nothing to look up.
+    running: OnceCell<RunningTests>,
 }
 
 /// The tests that run on a tree, in the forms in which they are looked up.
 #[derive(Default)]
-struct Running {
+struct RunningTests {
     ids: BTreeSet<&'static str>,
     /// The files as they are declared, and as they are in the tree.
     files: HashSet<&'static str>,
     suites: HashSet<&'static str>,
 }
 
-impl Running {
+impl RunningTests {
     fn of(tests: &[Test]) -> Self {
         let mut running = Self::default();
         for test in tests.iter().filter(|test| test.outcome.ran()) {
             running.ids.insert(test.id.text());
             running.files.extend(files_of(test));
-            running.suites.extend(test.suite.map(Name::text));
+            if let Some(suite) = test.suite {
+                running.suites.insert(suite.text());
+            }
         }
         running
     }
 
-    /// Whether a test runs whose id is `outer`, then one of the separators, then more.
+    /// Tells whether a test runs whose id is `outer`, then one of the separators, then more.
     fn has_inside(&self, outer: &str, separators: &[&str]) -> bool {
         separators.iter().any(|separator| {
             let prefix = format!("{outer}{separator}");
@@ -112,16 +117,18 @@ impl Running {
     }
 }
 
-impl Judged<'_> {
-    fn running(&self) -> &Running {
-        self.running.get_or_init(|| Running::of(self.seen.contents.tests.all()))
+impl JudgedTree<'_> {
+    fn running(&self) -> &RunningTests {
+        self.running.get_or_init(|| RunningTests::of(self.seen.contents.tests.all()))
     }
 
-    /// Node and Vitest report a group of tests as one failed test if it fails before any test in it has run. Mending
-    /// it replaces that entry with the tests in the group.
+    /// Tells whether a test that is gone was really a group, whose tests now run.
+    ///
+    /// Node and Vitest report a group of tests as one failed test if it fails before any test in it has run. Mending it
+    /// replaces that entry with the tests in the group.
     fn runs_as_group(&self, gone: &Test, ancestor: &Observation) -> bool {
         const SEPARATORS: [&str; 2] = ["::", " > "];
-        if gone.outcome != Outcome::Failed || !self.running().has_inside(gone.id.text(), &SEPARATORS) {
+        if gone.outcome != TestOutcome::Failed || !self.running().has_inside(gone.id.text(), &SEPARATORS) {
             return false;
         }
         // A group that ran beside the failed test, under the same title, is another thing.
@@ -134,7 +141,8 @@ impl Judged<'_> {
         self.seen.contents.tests.all().iter().any(is_inside) && !ancestor.contents.tests.all().iter().any(is_inside)
     }
 
-    /// The ancestor's stand-ins for tests that did not load there, and that neither run here nor still fail to load.
+    /// Lists the ancestor's stand-ins for tests that did not load there, and that neither run here nor still fail to
+    /// load.
     fn unmended_stand_ins<'a>(&self, ancestor: &'a Observation) -> Vec<&'a Test> {
         let mut unmended = Vec::new();
         let mut handled = HashSet::new();
@@ -153,7 +161,7 @@ impl Judged<'_> {
                 let left = new_without_file.get_or_insert_with(|| self.count_new_without_file(ancestor));
                 // A runner reports a file without tests under the stand-in's own name.
                 let is_listed = self.seen.contents.tests.has_id(test.id);
-                if *left > 0 && matches!(unlisted.scope, Scope::File | Scope::Script) && !is_listed {
+                if *left > 0 && matches!(unlisted.scope, UnlistedScope::File | UnlistedScope::Script) && !is_listed {
                     *left -= 1;
                 } else {
                     unmended.push(test);
@@ -163,36 +171,39 @@ impl Judged<'_> {
         unmended
     }
 
-    fn runs(&self, stand_in: &Test, unlisted: &Unlisted) -> bool {
+    /// Tells whether the tests that a stand-in stood for run on this tree.
+    fn runs(&self, stand_in: &Test, unlisted: &UnlistedTests) -> bool {
         let running = self.running();
         let file_runs = files_of(stand_in).any(|file| running.files.contains(file));
         // Node reports a file that declares no test as one test, which has the name of the stand-in.
         let runs_as_script = running.ids.contains(stand_in.id.text());
         match &unlisted.scope {
-            Scope::Class(class) if class.is_empty() => !running.ids.is_empty(),
-            Scope::Class(class) => file_runs || running.has_inside(class, &["::", ".", "$"]),
-            Scope::Package(package) => {
+            UnlistedScope::Class(class) if class.is_empty() => !running.ids.is_empty(),
+            UnlistedScope::Class(class) => file_runs || running.has_inside(class, &["::", ".", "$"]),
+            UnlistedScope::Package(package) => {
                 running.suites.contains(package.as_str()) || running.has_inside(package, &["::"])
             }
-            Scope::File => file_runs && !runs_as_script,
-            Scope::Script => file_runs || runs_as_script,
+            UnlistedScope::File => file_runs && !runs_as_script,
+            UnlistedScope::Script => file_runs || runs_as_script,
         }
     }
 
-    fn still_fails_to_load(&self, stand_in: &Test, unlisted: &Unlisted) -> bool {
+    fn still_fails_to_load(&self, stand_in: &Test, unlisted: &UnlistedTests) -> bool {
         let is_inside = |inner: &str, outer: &str| inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('.'));
         self.seen.contents.tests.stand_ins().any(|(other, stands_for)| match (stands_for, &unlisted.scope) {
             (StandIn::NoTests, _) => false,
             // pytest runs nothing while any file fails to load, so nothing is known about the other files.
             _ if self.running().ids.is_empty() => true,
-            (StandIn::NotLoaded(Unlisted { scope: Scope::Class(theirs), .. }), Scope::Class(mine)) => {
-                theirs == mine || is_inside(theirs, mine) || is_inside(mine, theirs)
-            }
+            (
+                StandIn::NotLoaded(UnlistedTests { scope: UnlistedScope::Class(theirs), .. }),
+                UnlistedScope::Class(mine),
+            ) => theirs == mine || is_inside(theirs, mine) || is_inside(mine, theirs),
             (StandIn::NotLoaded(_), _) => other.id == stand_in.id,
             (StandIn::Surroundings, _) => false,
         })
     }
 
+    /// Counts the tests that are new since the ancestor and whose file is not known.
     fn count_new_without_file(&self, ancestor: &Observation) -> usize {
         let new = self.seen.contents.tests.missing_from(&ancestor.contents.tests, Selection::Ran);
         new.into_iter().filter(|test| files_of(test).next().is_none()).count()

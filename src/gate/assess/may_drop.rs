@@ -6,8 +6,10 @@ use regex::Regex;
 use crate::gate::locate::Locator;
 use crate::gate::reports::Test;
 
-/// Each pattern is read in two ways, because the names of parametrised tests hold brackets: as a glob, and as plain
-/// text in which only `*` is special.
+/// The patterns of a gate's `may_drop`.
+///
+/// Each is read in two ways, because the names of parametrised tests hold brackets: as a glob, and as plain text in
+/// which only `*` is special.
 pub struct MayDrop {
     globs: Vec<GlobSet>,
     plain: Vec<Regex>,
@@ -34,11 +36,11 @@ impl MayDrop {
     }
 }
 
-/// Every name by which a pattern can mean the test.
+/// Lists every name by which a pattern can mean the test.
 fn aliases(test: &Test, locator: Option<&Locator>) -> Vec<String> {
     let id = test.id.text();
     let mut aliases = vec![id.to_owned(), id.trim().to_owned(), id.replace("::", ".")];
-    aliases.extend(id.match_indices("::").map(|(at, _)| id[at + 2..].to_owned()));
+    aliases.extend(id.match_indices("::").map(|(at, separator)| id[at + separator.len()..].to_owned()));
 
     let name = id.rsplit("::").next().unwrap_or(id);
     for file in [test.file, test.declared_file].into_iter().flatten() {

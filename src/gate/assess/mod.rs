@@ -8,37 +8,46 @@ mod tests;
 use std::collections::HashMap;
 
 use super::observe::Observation;
-use super::reports::{Outcome, Selection, Test, TestList};
+use super::reports::{Selection, Test, TestList, TestOutcome};
 use crate::event::{Exit, Finding, GateResult, GateStatus, Level, Names, TestCounts};
 use crate::plan::Gate;
 
 const MOST_FINDINGS: usize = 1000;
 const MOST_FLAKY_NAMES_IN_A_PROOF: usize = 5;
+/// From this exit code on, a shell says that it could not run its command, or that a signal ended it.
+const FIRST_SHELL_CODE: i32 = 126;
 
 /// What the same gate found on the trees that came before the one being judged.
-pub struct Earlier<'a> {
+pub struct EarlierObservations<'a> {
     /// The start tree, from which added and fixed tests are counted.
     pub baseline: &'a Observation,
     /// What `only_new_failures` compares with: the baseline, or a pull request's merge base.
     pub reference: &'a Observation,
     /// Every tree whose tests must still run: the start tree, and the trees of the changes that this one builds on.
-    /// It is empty when the tree being judged is no change at all.
+    /// The list is empty when the tree being judged is no change at all.
     pub ancestors: Vec<&'a Observation>,
 }
 
 /// The failures in a gate's reports.
-struct Failures<'a> {
+struct ReportedFailures<'a> {
     /// The failures that count against the tree.
     new: Vec<&'a Finding>,
     /// How many more there are, which `only_new_failures` lets pass.
     tolerated: usize,
 }
 
+/// The status and the proof of a gate that did not pass.
+struct GateFault {
+    status: GateStatus,
+    proof: String,
+}
+
 /// Judges what the gate of this name left on one tree.
-pub fn assess(name: &str, gate: &Gate, seen: &Observation, earlier: &Earlier) -> GateResult {
+pub fn assess(name: &str, gate: &Gate, seen: &Observation, earlier: &EarlierObservations) -> GateResult {
     let failures = failures(gate, seen, earlier.reference);
     let (findings, more_findings) = findings(&failures, seen);
-    let (tests, baseline_tests) = (&seen.contents.tests, &earlier.baseline.contents.tests);
+    let tests = &seen.contents.tests;
+    let baseline_tests = &earlier.baseline.contents.tests;
     let counts = count(tests.all());
     let losses = lost::since(&earlier.ancestors, gate, seen);
     let unchecked = why_unchecked(gate, earlier);
@@ -69,19 +78,27 @@ pub fn assess(name: &str, gate: &Gate, seen: &Observation, earlier: &Earlier) ->
         logs: seen.logs.clone(),
         reports: seen.reports.clone(),
     };
-    (result.status, result.proof) = fault.unwrap_or_else(|| (GateStatus::Passed, describe_pass(gate, &result)));
+    match fault {
+        Some(fault) => {
+            result.status = fault.status;
+            result.proof = fault.proof;
+        }
+        None => result.proof = describe_pass(gate, &result),
+    }
     if let Some(why) = unchecked {
         result.proof += &format!(", lost tests could not be checked ({why})");
     }
     result
 }
 
-fn failures<'a>(gate: &Gate, seen: &'a Observation, reference: &Observation) -> Failures<'a> {
-    let (tests, results) = (&seen.contents.tests, seen.contents.failed_results());
+/// Sorts the failures in a gate's reports into those that count and those that `reference` had too.
+fn failures<'a>(gate: &Gate, seen: &'a Observation, reference: &Observation) -> ReportedFailures<'a> {
+    let tests = &seen.contents.tests;
+    let results = seen.contents.failed_results();
     let of_tests = tests.all().iter().filter_map(|test| test.finding.as_deref());
     let all: Vec<&Finding> = of_tests.chain(results.map(|result| &result.finding)).collect();
     if !gate.only_new_failures {
-        return Failures { new: all, tolerated: 0 };
+        return ReportedFailures { new: all, tolerated: 0 };
     }
 
     let new_tests = tests.missing_from(&reference.contents.tests, Selection::Red);
@@ -96,11 +113,11 @@ fn failures<'a>(gate: &Gate, seen: &'a Observation, reference: &Observation) -> 
             _ => new.push(&result.finding),
         }
     }
-    Failures { tolerated: all.len() - new.len(), new }
+    ReportedFailures { tolerated: all.len() - new.len(), new }
 }
 
-/// The findings to record, with the failures first, and the number of those that are left out.
-fn findings(failures: &Failures, seen: &Observation) -> (Vec<Finding>, usize) {
+/// Gives the findings to record, with the failures first, and the number of those that are left out.
+fn findings(failures: &ReportedFailures, seen: &Observation) -> (Vec<Finding>, usize) {
     let reported = seen.contents.results.iter().map(|result| &result.finding);
     let lesser = reported.filter(|finding| finding.level != Level::Failure);
     let mut all = failures.new.iter().copied().chain(&seen.printed).chain(lesser);
@@ -109,11 +126,11 @@ fn findings(failures: &Failures, seen: &Observation) -> (Vec<Finding>, usize) {
 }
 
 fn count(tests: &[Test]) -> TestCounts {
-    let with = |outcomes: &[Outcome]| tests.iter().filter(|test| outcomes.contains(&test.outcome)).count();
+    let with = |outcomes: &[TestOutcome]| tests.iter().filter(|test| outcomes.contains(&test.outcome)).count();
     TestCounts {
         total: tests.len(),
-        failed: with(&[Outcome::Failed, Outcome::Broken]),
-        skipped: with(&[Outcome::Skipped]),
+        failed: with(&[TestOutcome::Failed, TestOutcome::Broken]),
+        skipped: with(&[TestOutcome::Skipped]),
     }
 }
 
@@ -131,8 +148,8 @@ fn names_of_gone(gone: &[&Test], remaining: &TestList) -> Names {
     names.iter().map(String::as_str).collect()
 }
 
-/// Why more tests may be lost than can be named, if that is so.
-fn why_unchecked(gate: &Gate, earlier: &Earlier) -> Option<String> {
+/// Says why more tests may be lost than can be named, if that is so.
+fn why_unchecked(gate: &Gate, earlier: &EarlierObservations) -> Option<String> {
     if gate.junit.is_empty() {
         return None;
     }
@@ -142,29 +159,30 @@ fn why_unchecked(gate: &Gate, earlier: &Earlier) -> Option<String> {
     })
 }
 
-/// The status and the proof of a gate that did not pass.
+/// Finds the first reason for which a gate did not pass, if there is one.
 fn fault(
     gate: &Gate,
     seen: &Observation,
     reference: &Observation,
-    failures: &Failures,
+    failures: &ReportedFailures,
     counts: TestCounts,
-) -> Option<(GateStatus, String)> {
+) -> Option<GateFault> {
     let exit_is_explained = failures.tolerated > 0 && is_no_worse(seen.exit, reference.exit);
     if let Some(error) = &seen.error {
-        Some((GateStatus::Error, error.clone()))
+        Some(GateFault { status: GateStatus::Error, proof: error.clone() })
     } else if !failures.new.is_empty() {
-        Some((GateStatus::Failed, describe_failures(gate, failures.new.len(), counts)))
+        Some(GateFault { status: GateStatus::Failed, proof: describe_failures(gate, failures.new.len(), counts) })
     } else if !seen.exit.is_success() && !exit_is_explained {
-        Some((GateStatus::Failed, format!("the command {}", seen.exit)))
+        Some(GateFault { status: GateStatus::Failed, proof: format!("the command {}", seen.exit) })
     } else {
-        seen.contents.emptiness(gate).map(|why| (GateStatus::Empty, why))
+        seen.contents.why_empty(gate).map(|proof| GateFault { status: GateStatus::Empty, proof })
     }
 }
 
-/// Old failures explain an exit code that they caused before. Some runners exit with the number of failures.
+/// Tells whether old failures can explain an exit code, as they do one that they caused before. A lower code counts
+/// too, since some runners exit with the number of failures.
 fn is_no_worse(exit: Exit, before: Exit) -> bool {
-    matches!((exit, before), (Exit::Code(now), Exit::Code(before)) if now <= before && now < 126)
+    matches!((exit, before), (Exit::Code(now), Exit::Code(before)) if now <= before && now < FIRST_SHELL_CODE)
 }
 
 fn describe_failures(gate: &Gate, failures: usize, counts: TestCounts) -> String {
@@ -191,7 +209,11 @@ fn describe_pass(gate: &Gate, result: &GateResult) -> String {
         (result.dropped.count, "dropped by permission"),
         (result.tolerated, "failing as before"),
     ];
-    parts.extend(counted.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
+    for (count, what) in counted {
+        if count > 0 {
+            parts.push(format!("{count} {what}"));
+        }
+    }
     if result.flaky {
         let names = &result.flaky_tests.names[..result.flaky_tests.names.len().min(MOST_FLAKY_NAMES_IN_A_PROOF)];
         parts.push(if names.is_empty() { "flaky".to_owned() } else { format!("flaky: {}", names.join(", ")) });

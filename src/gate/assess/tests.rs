@@ -3,18 +3,18 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Earlier, assess};
+use super::{EarlierObservations, assess};
 use crate::event::{Exit, Finding, GateResult, GateStatus, Level};
 use crate::gate::observe::Observation;
-use crate::gate::reports::Outcome::{Failed, Passed, Skipped};
-use crate::gate::reports::{Contents, Name, Outcome, Test, TestList};
+use crate::gate::reports::TestOutcome::{Failed, Passed, Skipped};
+use crate::gate::reports::{Name, ReportContents, Test, TestList, TestOutcome};
 use crate::plan::Gate;
 
 fn gate(more_fields: &str) -> Gate {
     serde_yaml::from_str(&format!("{{command: make, junit: report.xml, {more_fields}}}")).unwrap()
 }
 
-fn observed(cases: &[(impl AsRef<str>, Outcome)]) -> Observation {
+fn observed(cases: &[(impl AsRef<str>, TestOutcome)]) -> Observation {
     let mut tests = Vec::new();
     for (name, outcome) in cases {
         let id = Name::new(name.as_ref());
@@ -31,13 +31,14 @@ fn observed(cases: &[(impl AsRef<str>, Outcome)]) -> Observation {
             stand_in: None,
         });
     }
-    let contents = Contents { tests: TestList::new(tests), ..Contents::default() };
+    let contents = ReportContents { tests: TestList::new(tests), ..ReportContents::default() };
     Observation::of(Exit::Code(contents.has_failure().into()), contents)
 }
 
-/// The first ancestor is the start tree.
+/// Assesses `seen` against its ancestors, of which the first is the start tree.
 fn judge(gate: &Gate, seen: &Observation, ancestors: &[&Observation]) -> GateResult {
-    let earlier = Earlier { baseline: ancestors[0], reference: ancestors[0], ancestors: ancestors.to_vec() };
+    let earlier =
+        EarlierObservations { baseline: ancestors[0], reference: ancestors[0], ancestors: ancestors.to_vec() };
     assess("tests", gate, seen, &earlier)
 }
 
@@ -60,7 +61,7 @@ fn a_test_of_any_ancestor_can_be_lost_and_is_named_once() {
 #[test]
 fn an_ancestor_without_a_report_is_said_to_be_unchecked_and_the_others_still_count() {
     let start = observed(&[("old", Passed), ("kept", Passed)]);
-    let no_report = Contents { missing: vec!["report.xml".to_owned()], ..Contents::default() };
+    let no_report = ReportContents { missing: vec!["report.xml".to_owned()], ..ReportContents::default() };
     let parent = Observation::of(Exit::Code(101), no_report);
 
     let result = judge(&gate(""), &observed(&[("kept", Passed)]), &[&start, &parent]);
@@ -97,14 +98,14 @@ fn a_name_that_both_trees_hold_is_not_taken_for_one_that_looks_alike() {
     assert_eq!(result.proof, "1 new failure");
 }
 
-/// Tests of three kinds, whose names hold an address that is drawn from so few that two trees share some.
-fn cases() -> impl Strategy<Value = Vec<(String, Outcome)>> {
+/// Makes tests of three kinds, whose names hold an address that is drawn from so few that two trees share some.
+fn cases() -> impl Strategy<Value = Vec<(String, TestOutcome)>> {
     prop::collection::vec(("[abc] at 0x10000[0-3]", prop::sample::select(&[Passed, Failed, Skipped][..])), 0..8)
 }
 
-/// How many more tests with these outcomes `one` has than `other`, summed over the kinds.
-fn surplus(one: &[(String, Outcome)], other: &[(String, Outcome)], outcomes: &[Outcome]) -> usize {
-    let count = |cases: &[(String, Outcome)], kind: char| {
+/// Counts how many more tests with these outcomes `one` has than `other`, summed over the kinds.
+fn surplus(one: &[(String, TestOutcome)], other: &[(String, TestOutcome)], outcomes: &[TestOutcome]) -> usize {
+    let count = |cases: &[(String, TestOutcome)], kind: char| {
         cases.iter().filter(|(name, outcome)| name.starts_with(kind) && outcomes.contains(outcome)).count()
     };
     "abc".chars().map(|kind| count(one, kind).saturating_sub(count(other, kind))).sum()

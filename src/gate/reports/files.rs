@@ -33,9 +33,10 @@ pub fn load(path: &Path, room: &mut u64) -> Result<Vec<u8>, String> {
     fs::read(path).map_err(|error| error.to_string())
 }
 
-/// The paths below `directory` that match the glob.
+/// Lists the paths below `directory` that match the glob.
 pub fn matching(glob: &String, directory: &Path) -> Result<Vec<PathBuf>> {
-    let (globs, prefix) = (PathGlobs::new([glob])?, PathGlobs::fixed_prefix(glob));
+    let globs = PathGlobs::new([glob])?;
+    let prefix = PathGlobs::fixed_prefix(glob);
     let depth = if glob.contains("**") || glob.trim_start_matches("./").trim_matches('/') == prefix {
         usize::MAX
     } else {
@@ -50,7 +51,7 @@ pub fn matching(glob: &String, directory: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths_under(directory, may_hold).into_iter().filter(|path| globs.matches(&path.to_string_lossy())).collect())
 }
 
-/// Everything but directories, by relative path. No link is followed, since a child chose where it leads.
+/// Lists everything but directories, by relative path. No link is followed, since a child chose where it leads.
 fn paths_under(directory: &Path, enter: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
     let relative = |entry: &walkdir::DirEntry| entry.path().strip_prefix(directory).unwrap_or(entry.path()).to_owned();
     let walk = WalkDir::new(directory).follow_root_links(false).min_depth(1);
@@ -58,7 +59,7 @@ fn paths_under(directory: &Path, enter: impl Fn(&Path) -> bool) -> Vec<PathBuf> 
     entries.filter(|entry| !entry.file_type().is_dir()).map(|entry| relative(&entry)).collect()
 }
 
-/// The path as text. A byte that is not UTF-8 is written as `\xe9`, so that two such names stay apart.
+/// Gives the path as text. A byte that is not UTF-8 is written as `\xe9`, so that two such names stay apart.
 pub fn printable(path: &Path) -> String {
     let chunks = path.as_os_str().as_bytes().utf8_chunks();
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()

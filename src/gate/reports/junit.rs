@@ -2,17 +2,17 @@
 
 use roxmltree::{Document, Node, ParsingOptions};
 
-use super::list::{Outcome, Test};
+use super::list::{Test, TestOutcome};
 use super::name::Name;
 use super::stand_in::{self, StandIn};
-use super::{Contents, Context, Reported, retries, text};
+use super::{ReportContents, ReportContext, ReportedFinding, retries, text};
 use crate::event::{Finding, Level};
 
 const MAX_NODES: u32 = 10_000_000;
 const MAX_DEPTH: usize = 100;
 
 /// A `testcase` element, with its attributes as they would be in any worktree.
-pub struct Case<'a> {
+pub struct JunitCase<'a> {
     pub node: Node<'a, 'a>,
     pub name: String,
     pub class: String,
@@ -24,7 +24,12 @@ pub struct Case<'a> {
 }
 
 /// Adds the report's cases to `tests`, and the failures of whole suites to `contents`.
-pub fn read(text: &str, context: &Context, tests: &mut Vec<Test>, contents: &mut Contents) -> Result<(), String> {
+pub fn read(
+    text: &str,
+    context: &ReportContext,
+    tests: &mut Vec<Test>,
+    contents: &mut ReportContents,
+) -> Result<(), String> {
     let text = text::lenient_xml(text);
     let options = ParsingOptions { nodes_limit: MAX_NODES, ..ParsingOptions::default() };
     let document = Document::parse_with_options(text.trim_start(), options).map_err(|error| {
@@ -51,7 +56,7 @@ pub fn read(text: &str, context: &Context, tests: &mut Vec<Test>, contents: &mut
                 "error" | "failure" if parent.tag_name().name().starts_with("testsuite") => {
                     let suite = portable(parent.attribute("name").unwrap_or("suite"), context);
                     let finding = finding(&suite, child, child, None, "", context);
-                    contents.results.push(Reported { key: suite, finding });
+                    contents.results.push(ReportedFinding { key: suite, finding });
                     contents.has_failed_suite = true;
                 }
                 _ => {}
@@ -64,20 +69,22 @@ pub fn read(text: &str, context: &Context, tests: &mut Vec<Test>, contents: &mut
     Ok(())
 }
 
-fn read_case(node: Node, context: &Context) -> Test {
-    let mut case = Case::new(node, context);
+fn read_case(node: Node, context: &ReportContext) -> Test {
+    let mut case = JunitCase::new(node, context);
     let id = case.id(context);
-    let (outcome, finding, stand_in) = match case.failure() {
-        None => (case.outcome_without_failure(context), None, None),
+    let mut failure_finding = None;
+    let mut stand_in = None;
+    let outcome = match case.failure() {
+        None => case.outcome_without_failure(context),
         Some(failure) => {
-            let stand_in = stand_in::recognise(&case, failure, context.locator);
+            stand_in = stand_in::recognise(&case, failure, context.locator);
             if let Some(StandIn::NotLoaded(unlisted)) = &stand_in
                 && let [only] = &unlisted.files[..]
             {
                 case.file = Some(only.clone());
             }
-            let outcome = if stand_in.is_some() { Outcome::Broken } else { Outcome::Failed };
-            (outcome, Some(finding(&id, node, failure, case.file.as_deref(), &case.class, context)), stand_in)
+            failure_finding = Some(finding(&id, node, failure, case.file.as_deref(), &case.class, context));
+            if stand_in.is_some() { TestOutcome::Broken } else { TestOutcome::Failed }
         }
     };
     Test {
@@ -88,13 +95,13 @@ fn read_case(node: Node, context: &Context) -> Test {
         suite: (!case.suite.is_empty()).then(|| Name::new(&case.suite)),
         outcome,
         is_repeat: false,
-        finding: finding.map(Box::new),
+        finding: failure_finding.map(Box::new),
         stand_in: stand_in.map(Box::new),
     }
 }
 
-impl<'a> Case<'a> {
-    fn new(node: Node<'a, 'a>, context: &Context) -> Self {
+impl<'a> JunitCase<'a> {
+    fn new(node: Node<'a, 'a>, context: &ReportContext) -> Self {
         let mut files = node.ancestors().filter_map(|node| node.attribute("file").or(node.attribute("filepath")));
         let declared = files.find(|path| !path.is_empty());
         let mut case = Self {
@@ -110,7 +117,7 @@ impl<'a> Case<'a> {
         case
     }
 
-    fn file_of_class(&self, context: &Context) -> Option<String> {
+    fn file_of_class(&self, context: &ReportContext) -> Option<String> {
         if stand_in::class_is_a_path(self) {
             context.locator.resolve(&self.class, "")
         } else if self.has_no_class() || self.class == self.name {
@@ -121,13 +128,13 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Node's runner gives every case the class "test".
+    /// Tells whether the class says nothing. Node's runner gives every case the class "test".
     fn has_no_class(&self) -> bool {
         self.class.is_empty() || self.class == "test"
     }
 
-    /// The class and the name, as `class::name`. The suites take the place of a missing class.
-    fn id(&self, context: &Context) -> String {
+    /// Joins the class and the name as `class::name`. The suites take the place of a missing class.
+    fn id(&self, context: &ReportContext) -> String {
         let mut parts = vec![self.name.clone()];
         if self.has_no_class() {
             parts.extend(suite_names(self.node).map(|suite| portable(suite, context)));
@@ -143,13 +150,13 @@ impl<'a> Case<'a> {
         self.node.children().find(|child| names.contains(&child.tag_name().name()))
     }
 
-    /// Whether the `status` attribute, or googletest's `result`, is one of these words.
+    /// Tells whether the `status` attribute, or googletest's `result`, is one of these words.
     fn is_marked(&self, words: &[&str]) -> bool {
         let mut marks = ["status", "result"].into_iter().filter_map(|attribute| self.node.attribute(attribute));
         marks.any(|mark| words.iter().any(|word| mark.eq_ignore_ascii_case(word)))
     }
 
-    /// The element that says why the case failed, if it did.
+    /// Finds the element that says why the case failed, if it did.
     fn failure(&self) -> Option<Node<'a, 'a>> {
         // Node's runner expects a test marked `todo` to fail.
         let is_todo = self.child(&["skipped"]).is_some_and(|skipped| skipped.attribute("type") == Some("todo"));
@@ -159,27 +166,27 @@ impl<'a> Case<'a> {
         }
     }
 
-    fn outcome_without_failure(&self, context: &Context) -> Outcome {
+    fn outcome_without_failure(&self, context: &ReportContext) -> TestOutcome {
         if self.child(&["skipped"]).is_some()
             || self.is_marked(&["disabled", "notrun", "skipped", "suppressed"])
             || stand_in::is_blank_script(self, context.locator)
         {
-            Outcome::Skipped
+            TestOutcome::Skipped
         } else if self.child(&["flakyFailure", "flakyError"]).is_some() {
-            Outcome::Flaky
+            TestOutcome::Flaky
         } else {
-            Outcome::Passed
+            TestOutcome::Passed
         }
     }
 }
 
-/// The names of the suites around a case, from the innermost.
+/// Gives the names of the suites around a case, from the innermost.
 fn suite_names<'a>(case: Node<'a, 'a>) -> impl Iterator<Item = &'a str> {
     case.ancestors().filter(|node| node.has_tag_name("testsuite")).filter_map(|suite| suite.attribute("name"))
 }
 
 /// Takes the worktree's own directories out of a name, since two trees may be judged in different worktrees.
-fn portable(name: &str, context: &Context) -> String {
+fn portable(name: &str, context: &ReportContext) -> String {
     if !name.contains('/') {
         return name.to_owned();
     }
@@ -194,9 +201,11 @@ pub fn text_of(node: Node) -> String {
     node.descendants().filter(Node::is_text).filter_map(|node| node.text()).collect()
 }
 
-fn finding(id: &str, case: Node, failure: Node, file: Option<&str>, class: &str, context: &Context) -> Finding {
+/// Makes the finding for a failure, placed on the line at fault if any part of the case tells it.
+fn finding(id: &str, case: Node, failure: Node, file: Option<&str>, class: &str, context: &ReportContext) -> Finding {
     let locator = context.locator;
-    let (headline, body) = (failure.attribute("message").unwrap_or_default(), text_of(failure));
+    let headline = failure.attribute("message").unwrap_or_default();
+    let body = text_of(failure);
     let message = match (headline.trim(), body.trim()) {
         ("", "") => "failed".to_owned(),
         (headline, "") => headline.to_owned(),

@@ -1,4 +1,4 @@
-//! The tests that a gate listed on one tree, and the one rule for finding the same test on another tree.
+//! Holds the tests that a gate listed on one tree, and the one rule for finding the same test on another tree.
 //!
 //! A test is known by its name and by the file that the report declares for it. Equal names are paired first. A name
 //! that the other tree lacks altogether is then paired by its normalised form. Each test has at most one counterpart,
@@ -17,7 +17,7 @@ const NO_FILE: u32 = 0;
 /// One case of a JUnit report.
 #[derive(Debug, Clone)]
 pub struct Test {
-    /// The class and the name, as `class::name`. It may hold a secret, so it is only for comparing.
+    /// The class and the name, as `class::name`. The id may hold a secret, so it is only for comparing.
     pub id: Name,
     /// The id as people and agents may see it.
     pub masked_id: Name,
@@ -26,7 +26,7 @@ pub struct Test {
     /// The test's file in the tree, if exactly one fits.
     pub file: Option<Name>,
     pub suite: Option<Name>,
-    pub outcome: Outcome,
+    pub outcome: TestOutcome,
     /// This is a further entry for a test that is already listed, so it does not count as another test.
     pub is_repeat: bool,
     pub finding: Option<Box<Finding>>,
@@ -34,7 +34,7 @@ pub struct Test {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Outcome {
+pub enum TestOutcome {
     Passed,
     /// The test passed when its runner tried it again.
     Flaky,
@@ -44,7 +44,7 @@ pub enum Outcome {
     Broken,
 }
 
-impl Outcome {
+impl TestOutcome {
     pub fn ran(self) -> bool {
         !matches!(self, Self::Skipped | Self::Broken)
     }
@@ -65,41 +65,49 @@ pub enum Selection {
 pub struct TestList {
     tests: Vec<Test>,
     /// One entry for each test, sorted by key, so that two lists are compared in one pass.
-    index: Vec<Entry>,
+    index: Vec<IndexEntry>,
     /// The positions of the stand-ins.
     stand_ins: Vec<usize>,
 }
 
+/// The numbers of the names by which a test is known. Keys are ordered by id first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TestKey {
+    id: u32,
+    /// The declared file, or [`NO_FILE`].
+    file: u32,
+}
+
 /// What a comparison needs to know about one test.
 #[derive(Debug, Clone, Copy)]
-struct Entry {
-    /// The numbers of the id and of the declared file.
-    key: (u32, u32),
+struct IndexEntry {
+    key: TestKey,
+    /// The test's position in the order of the reports.
     position: u32,
-    outcome: Outcome,
+    outcome: TestOutcome,
     is_repeat: bool,
 }
 
-impl Entry {
+impl IndexEntry {
     fn is_in(&self, selection: Selection) -> bool {
         match selection {
-            Selection::Red => matches!(self.outcome, Outcome::Failed | Outcome::Broken),
+            Selection::Red => matches!(self.outcome, TestOutcome::Failed | TestOutcome::Broken),
             _ if self.is_repeat => false,
             Selection::Ran => self.outcome.ran(),
-            Selection::Passed => matches!(self.outcome, Outcome::Passed | Outcome::Flaky),
-            Selection::Failed => self.outcome == Outcome::Failed,
+            Selection::Passed => matches!(self.outcome, TestOutcome::Passed | TestOutcome::Flaky),
+            Selection::Failed => self.outcome == TestOutcome::Failed,
         }
     }
 }
 
 impl Test {
-    fn key(&self) -> (u32, u32) {
-        (self.id.number(), self.declared_file.map_or(NO_FILE, Name::number))
+    pub fn key(&self) -> TestKey {
+        TestKey { id: self.id.number(), file: self.declared_file.map_or(NO_FILE, Name::number) }
     }
 
-    /// The numbers of the id and of the declared file, without the parts that vary between runs.
-    pub fn normalised_key(&self) -> (u32, u32) {
-        (self.id.normalised(), self.declared_file.map_or(NO_FILE, Name::normalised))
+    /// Gives the key without the parts of its names that vary between runs.
+    pub fn normalised_key(&self) -> TestKey {
+        TestKey { id: self.id.normalised(), file: self.declared_file.map_or(NO_FILE, Name::normalised) }
     }
 }
 
@@ -109,8 +117,12 @@ impl TestList {
         let mut index = Vec::with_capacity(tests.len());
         let mut stand_ins = Vec::new();
         for (position, test) in tests.iter().enumerate() {
-            let (outcome, is_repeat) = (test.outcome, test.is_repeat);
-            index.push(Entry { key: test.key(), position: position as u32, outcome, is_repeat });
+            index.push(IndexEntry {
+                key: test.key(),
+                position: position as u32,
+                outcome: test.outcome,
+                is_repeat: test.is_repeat,
+            });
             if test.stand_in.is_some() {
                 stand_ins.push(position);
             }
@@ -119,22 +131,22 @@ impl TestList {
         Self { tests, index, stand_ins }
     }
 
-    /// Every test, in the order of the reports.
+    /// Gives every test, in the order of the reports.
     pub fn all(&self) -> &[Test] {
         &self.tests
     }
 
-    /// Whether any entry has this id, in any file and with any outcome.
+    /// Tells whether any entry has this id, in any file and with any outcome.
     pub fn has_id(&self, id: Name) -> bool {
-        self.index.binary_search_by_key(&id.number(), |entry| entry.key.0).is_ok()
+        self.index.binary_search_by_key(&id.number(), |entry| entry.key.id).is_ok()
     }
 
-    /// Whether an entry has the test's id and declares some other file.
+    /// Tells whether an entry has the test's id and declares some other file.
     pub fn has_namesake_of(&self, test: &Test) -> bool {
-        let (id, file) = test.key();
-        let from_first = &self.index[self.index.partition_point(|entry| entry.key <= (id, NO_FILE))..];
-        let namesakes = &from_first[..from_first.partition_point(|entry| entry.key.0 == id)];
-        [namesakes.first(), namesakes.last()].into_iter().flatten().any(|entry| entry.key.1 != file)
+        let TestKey { id, file } = test.key();
+        let from_first = &self.index[self.index.partition_point(|entry| entry.key <= TestKey { id, file: NO_FILE })..];
+        let namesakes = &from_first[..from_first.partition_point(|entry| entry.key.id == id)];
+        [namesakes.first(), namesakes.last()].into_iter().flatten().any(|entry| entry.key.file != file)
     }
 
     pub fn stand_ins(&self) -> impl Iterator<Item = (&Test, &StandIn)> {
@@ -142,7 +154,7 @@ impl TestList {
         tests.filter_map(|test| Some((test, test.stand_in.as_deref()?)))
     }
 
-    /// The selected tests of this list that have no counterpart among the selected tests of the other.
+    /// Lists the selected tests of this list that have no counterpart among the selected tests of the other.
     pub fn missing_from(&self, other: &Self, selection: Selection) -> Vec<&Test> {
         let (mine, theirs) = self.without_equal_keys(other, selection);
         if mine.is_empty() {
@@ -151,7 +163,7 @@ impl TestList {
         self.pair(mine, other, theirs).unpaired
     }
 
-    /// The tests that pass in this list and failed in the earlier one.
+    /// Lists the tests that pass in this list and failed in the earlier one.
     pub fn recovered_since(&self, earlier: &Self) -> Vec<&Test> {
         let failed_before = earlier.missing_from(self, Selection::Failed);
         if failed_before.is_empty() {
@@ -163,7 +175,8 @@ impl TestList {
     /// Pairs the tests whose name and file are equal, and returns the rest of each list. For most trees that is all
     /// of the work, which matters when one tree is compared with hundreds.
     fn without_equal_keys<'a, 'b>(&'a self, other: &'b Self, selection: Selection) -> (Vec<&'a Test>, Vec<&'b Test>) {
-        let (mut my_rest, mut their_rest) = (Vec::new(), Vec::new());
+        let mut my_rest = Vec::new();
+        let mut their_rest = Vec::new();
         let mut theirs = other.index.iter().filter(|entry| entry.is_in(selection)).peekable();
         for mine in self.index.iter().filter(|entry| entry.is_in(selection)) {
             while let Some(smaller) = theirs.next_if(|entry| entry.key < mine.key) {
@@ -184,14 +197,14 @@ impl TestList {
 
     /// Pairs some tests of this list with some tests of the other.
     fn pair<'a>(&self, mine: Vec<&'a Test>, other: &Self, theirs: Vec<&Test>) -> Pairing<'a> {
-        let mut free: HashMap<Label, BTreeMap<u32, usize>> = HashMap::new();
+        let mut free: HashMap<PairingLabel, BTreeMap<u32, usize>> = HashMap::new();
         for test in theirs {
             let (label, file) = self.label(test);
             *free.entry(label).or_default().entry(file).or_default() += 1;
         }
-        let labels: Vec<(Label, u32)> = mine.iter().map(|test| other.label(test)).collect();
+        let labels: Vec<(PairingLabel, u32)> = mine.iter().map(|test| other.label(test)).collect();
         let mut is_paired = vec![false; mine.len()];
-        for step in [Step::SameFile, Step::TheirsUndeclared, Step::MineUndeclared] {
+        for step in [PairingStep::SameFile, PairingStep::TheirsUndeclared, PairingStep::MineUndeclared] {
             for ((label, file), is_paired) in labels.iter().zip(&mut is_paired) {
                 if !*is_paired && let Some(files) = free.get_mut(label) {
                     *is_paired = step.take(files, *file);
@@ -205,29 +218,27 @@ impl TestList {
         pairing
     }
 
-    /// The name and the file by which a test of another list is paired with the tests of this one. A name that this
-    /// list holds too, with any outcome, is stable and must not be taken for another that normalises alike.
-    fn label(&self, test: &Test) -> (Label, u32) {
-        let (id, file) = test.key();
+    /// Gives the name and the file by which a test of another list is paired with the tests of this one. A name that
+    /// this list holds too, with any outcome, is stable and must not be taken for another that normalises alike.
+    fn label(&self, test: &Test) -> (PairingLabel, u32) {
+        let key = test.key();
+        let TestKey { id, file } = key;
         let first_from = |key| self.index.get(self.index.partition_point(|entry| entry.key < key)).map(|at| at.key);
-        let is_stable = match first_from((id, NO_FILE)) {
-            Some((found, _)) if found != id => false,
-            Some((_, found_file)) => {
-                found_file == NO_FILE || file == NO_FILE || first_from((id, file)) == Some((id, file))
-            }
-            None => false,
+        let is_stable = match first_from(TestKey { id, file: NO_FILE }) {
+            Some(found) if found.id == id => found.file == NO_FILE || file == NO_FILE || first_from(key) == Some(key),
+            _ => false,
         };
         if is_stable {
-            return (Label::Stable(id), file);
+            return (PairingLabel::Stable(id), file);
         }
-        let (id, file) = test.normalised_key();
-        (Label::Normalised(id), file)
+        let TestKey { id, file } = test.normalised_key();
+        (PairingLabel::Normalised(id), file)
     }
 }
 
 /// The number of the name by which a test is paired.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Label {
+enum PairingLabel {
     Stable(u32),
     Normalised(u32),
 }
@@ -239,13 +250,13 @@ struct Pairing<'a> {
 
 /// The ways in which two tests of one label are paired, from the surest to the least sure.
 #[derive(Clone, Copy)]
-enum Step {
+enum PairingStep {
     SameFile,
     TheirsUndeclared,
     MineUndeclared,
 }
 
-impl Step {
+impl PairingStep {
     /// Takes a counterpart for a test in `file`, if there is one. `free` counts the unpaired tests by their files.
     fn take(self, free: &mut BTreeMap<u32, usize>, file: u32) -> bool {
         let wanted = match (self, free.keys().next()) {

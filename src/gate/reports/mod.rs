@@ -17,9 +17,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 pub use files::remove_old;
-pub use list::{Outcome, Selection, Test, TestList};
+pub use list::{Selection, Test, TestKey, TestList, TestOutcome};
 pub use name::Name;
-pub use stand_in::{Scope, StandIn, Unlisted};
+pub use stand_in::{StandIn, UnlistedScope, UnlistedTests};
 
 use super::locate::Locator;
 use crate::event::{Exit, Finding, Level, Recorder};
@@ -28,11 +28,11 @@ use crate::process::{ChildSettings, Secrets};
 
 /// What the reports of one try say.
 #[derive(Debug, Clone, Default)]
-pub struct Contents {
+pub struct ReportContents {
     pub tests: TestList,
-    /// SARIF results, and the failures of whole JUnit suites.
-    pub results: Vec<Reported>,
-    /// A JUnit suite failed as a whole, so its tests may not be listed.
+    /// The SARIF results, and the failures of whole JUnit suites.
+    pub results: Vec<ReportedFinding>,
+    /// This is true if a JUnit suite failed as a whole, so its tests may not be listed.
     pub has_failed_suite: bool,
     /// The number of tool runs in SARIF reports.
     pub analyses: usize,
@@ -42,14 +42,14 @@ pub struct Contents {
 
 /// A finding that belongs to no test.
 #[derive(Debug, Clone)]
-pub struct Reported {
+pub struct ReportedFinding {
     /// What identifies the finding on another tree, where its line may have moved.
     pub key: String,
     pub finding: Finding,
 }
 
-impl Contents {
-    pub fn failed_results(&self) -> impl Iterator<Item = &Reported> {
+impl ReportContents {
+    pub fn failed_results(&self) -> impl Iterator<Item = &ReportedFinding> {
         self.results.iter().filter(|result| result.finding.level == Level::Failure)
     }
 
@@ -57,8 +57,8 @@ impl Contents {
         self.tests.all().iter().any(|test| test.finding.is_some()) || self.failed_results().next().is_some()
     }
 
-    /// Why these reports show that nothing was checked, if they do.
-    pub fn emptiness(&self, gate: &Gate) -> Option<String> {
+    /// Says why these reports show that nothing was checked, if they do.
+    pub fn why_empty(&self, gate: &Gate) -> Option<String> {
         if let Some(glob) = self.missing.first() {
             Some(format!("the command wrote no report at {glob}"))
         } else if !gate.junit.is_empty() && !self.tests.all().iter().any(|test| test.outcome.ran()) {
@@ -72,7 +72,7 @@ impl Contents {
 }
 
 /// What reading needs to know about the try that wrote the reports.
-pub struct Context<'a> {
+pub struct ReportContext<'a> {
     pub settings: &'a ChildSettings,
     pub exit: Exit,
     pub locator: &'a Locator,
@@ -82,8 +82,8 @@ pub struct Context<'a> {
 /// All the reports of one try.
 #[derive(Default)]
 pub struct Reports {
-    /// It is empty if any report is unreadable.
-    pub contents: Contents,
+    /// This is empty if any report is unreadable.
+    pub contents: ReportContents,
     /// The stored copy of each report, by its masked path.
     pub stored: BTreeMap<String, Digest>,
     /// Which report cannot be read, and why.
@@ -91,17 +91,19 @@ pub struct Reports {
 }
 
 #[derive(Clone, Copy)]
-enum Format {
+enum ReportFormat {
     Junit,
     Sarif,
 }
 
 /// Reads and stores every report that the gate declares.
-pub fn read(gate: &Gate, context: &Context, recorder: &dyn Recorder) -> Result<Reports> {
+pub fn read(gate: &Gate, context: &ReportContext, recorder: &dyn Recorder) -> Result<Reports> {
     let directory = &context.settings.directory;
-    let (mut contents, mut tests, mut stored) = (Contents::default(), Vec::new(), BTreeMap::new());
+    let mut contents = ReportContents::default();
+    let mut tests = Vec::new();
+    let mut stored = BTreeMap::new();
     let mut room = files::MAX_BYTES;
-    for (globs, format) in [(&gate.junit, Format::Junit), (&gate.sarif, Format::Sarif)] {
+    for (globs, format) in [(&gate.junit, ReportFormat::Junit), (&gate.sarif, ReportFormat::Sarif)] {
         let mut paths = BTreeSet::new();
         for glob in globs.iter() {
             let found = files::matching(glob, directory)?;
@@ -118,8 +120,8 @@ pub fn read(gate: &Gate, context: &Context, recorder: &dyn Recorder) -> Result<R
                     stored.insert(unused_key(&stored, &shown_path), recorder.keep(text.as_bytes())?);
                     let text = text::cleaned(&text, context.secrets);
                     match format {
-                        Format::Junit => junit::read(&text, context, &mut tests, &mut contents),
-                        Format::Sarif => sarif::read(&text, context, &mut contents),
+                        ReportFormat::Junit => junit::read(&text, context, &mut tests, &mut contents),
+                        ReportFormat::Sarif => sarif::read(&text, context, &mut contents),
                     }
                 }
                 Err(why) => Err(why),
@@ -135,7 +137,8 @@ pub fn read(gate: &Gate, context: &Context, recorder: &dyn Recorder) -> Result<R
     Ok(Reports { contents, stored, unreadable: None })
 }
 
-/// Masking can make two paths equal, and each report must still have its own entry.
+/// Gives the key under which a report is stored. Masking can make two paths equal, and each report must still have its
+/// own entry.
 fn unused_key(stored: &BTreeMap<String, Digest>, path: &str) -> String {
     if stored.contains_key(path) { format!("{path} ({})", stored.len() + 1) } else { path.to_owned() }
 }

@@ -1,4 +1,4 @@
-//! The names of tests, suites and files, and the parts of a name that change from one run to the next.
+//! Stores the names of tests, suites and files, and finds the parts of a name that change from one run to the next.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -36,10 +36,10 @@ static KNOWN: LazyLock<Mutex<HashMap<&'static str, Name>>> = LazyLock::new(Mutex
 
 /// A text from a report, which is cheap to copy and to compare. It is not masked.
 #[derive(Debug, Clone, Copy)]
-pub struct Name(&'static Stored);
+pub struct Name(&'static StoredName);
 
 #[derive(Debug)]
-struct Stored {
+struct StoredName {
     text: Box<str>,
     number: u32,
     normalised: u32,
@@ -62,12 +62,12 @@ impl Name {
         &self.0.text
     }
 
-    /// A number above zero that only this text has.
+    /// Gives a number above zero that only this text has.
     pub fn number(self) -> u32 {
         self.0.number
     }
 
-    /// A number that is shared by all names that differ only in addresses, random ids, times and line numbers.
+    /// Gives a number that is shared by all names that differ only in addresses, random ids, times and line numbers.
     pub fn normalised(self) -> u32 {
         self.0.normalised
     }
@@ -84,7 +84,7 @@ fn store(known: &mut HashMap<&'static str, Name>, text: &str, normalised: Option
         return *name;
     }
     let number = known.len() as u32 + 1;
-    let stored = Stored { text: text.into(), number, normalised: normalised.unwrap_or(number) };
+    let stored = StoredName { text: text.into(), number, normalised: normalised.unwrap_or(number) };
     let name = Name(Box::leak(Box::new(stored)));
     known.insert(name.text(), name);
     name

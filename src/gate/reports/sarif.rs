@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Contents, Context, Reported, text};
+use super::{ReportContents, ReportContext, ReportedFinding, text};
 use crate::event::{Finding, Level};
 
 /// The kinds of result that report no fault.
@@ -18,14 +18,14 @@ const HARMLESS_KINDS: [&str; 5] = ["pass", "notApplicable", "informational", "op
 const MOST_BASES: usize = 8;
 
 #[derive(Deserialize)]
-struct Log<'a> {
+struct SarifLog<'a> {
     #[serde(borrow)]
-    runs: Vec<Option<Run<'a>>>,
+    runs: Vec<Option<SarifRun<'a>>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Run<'a> {
+struct SarifRun<'a> {
     tool: Value,
     /// The results are absent when the tool did not get as far as analysing. They are parsed one at a time, since they
     /// can be very many.
@@ -37,7 +37,7 @@ struct Run<'a> {
 }
 
 /// Adds the report's results to `contents`. The error says why the report cannot be used.
-pub fn read(text: &str, context: &Context, contents: &mut Contents) -> Result<(), String> {
+pub fn read(text: &str, context: &ReportContext, contents: &mut ReportContents) -> Result<(), String> {
     let text = text::lenient_json(text);
     let not_sarif = |error: serde_json::Error| {
         // The parser's message can quote a value with escapes of its own, in which a secret would not be masked.
@@ -47,13 +47,13 @@ pub fn read(text: &str, context: &Context, contents: &mut Contents) -> Result<()
             format!("it is not SARIF 2.1.0 ({error})")
         }
     };
-    let log: Log = serde_json::from_str(&text).map_err(not_sarif)?;
+    let log: SarifLog = serde_json::from_str(&text).map_err(not_sarif)?;
     for run in log.runs.iter().flatten() {
         let reader = RunReader::new(run, context);
         let mut found = Vec::new();
         for result in run.results.iter().flatten() {
             let result: Value = serde_json::from_str(result.get()).map_err(not_sarif)?;
-            if counts(&result) {
+            if is_active_fault(&result) {
                 found.push(reader.read_result(&result));
             }
         }
@@ -75,8 +75,8 @@ pub fn read(text: &str, context: &Context, contents: &mut Contents) -> Result<()
     Ok(())
 }
 
-/// Whether a result reports a fault that is present and not suppressed.
-fn counts(result: &Value) -> bool {
+/// Tells whether a result reports a fault that is present and not suppressed.
+fn is_active_fault(result: &Value) -> bool {
     let is_accepted = |suppression: &Value| {
         suppression.is_object() && (suppression["status"].is_null() || is_word(&suppression["status"], "accepted"))
     };
@@ -88,7 +88,7 @@ fn counts(result: &Value) -> bool {
         && !is_word(&result["baselineState"], "absent")
 }
 
-/// The level that a member states, if it is present. A level that SARIF does not define is a failure.
+/// Reads the level that a member states, if it is present. A level that SARIF does not define is a failure.
 fn level(member: &Value) -> Option<Level> {
     if member.is_null() {
         None
@@ -115,20 +115,20 @@ fn item_at<'a>(array: &'a Value, index: &Value) -> Option<&'a Value> {
 
 /// Reads the results of one run, which refer to its rules and its artifacts.
 struct RunReader<'a> {
-    run: &'a Run<'a>,
+    run: &'a SarifRun<'a>,
     rules: HashMap<&'a str, &'a Value>,
-    context: &'a Context<'a>,
+    context: &'a ReportContext<'a>,
 }
 
 impl<'a> RunReader<'a> {
-    fn new(run: &'a Run, context: &'a Context) -> Self {
+    fn new(run: &'a SarifRun, context: &'a ReportContext) -> Self {
         let components = std::iter::once(&run.tool["driver"]).chain(items(&run.tool["extensions"]));
         let rules = components.flat_map(|component| items(&component["rules"]));
         Self { run, rules: rules.filter_map(|rule| Some((rule["id"].as_str()?, rule))).collect(), context }
     }
 
-    fn read_result(&self, result: &Value) -> Reported {
-        let Context { locator, secrets, .. } = self.context;
+    fn read_result(&self, result: &Value) -> ReportedFinding {
+        let ReportContext { locator, secrets, .. } = self.context;
         let rule_id = result["ruleId"].as_str().or(result["rule"]["id"].as_str());
         let by_index = || item_at(&self.run.tool["driver"]["rules"], &result["ruleIndex"]);
         let rule = rule_id.and_then(|id| self.rules.get(id).copied()).or_else(by_index).unwrap_or(&Value::Null);
@@ -149,10 +149,10 @@ impl<'a> RunReader<'a> {
         let key = format!("{}\0{file}\0{}", title.unwrap_or_default(), without_line_numbers(&unmasked));
         let message = message(&result["message"], rule, |piece| text::shown(&locator.without_root(piece), secrets));
         let title = title.map(|title| text::shown(title, secrets));
-        Reported { key, finding: Finding { path, line, title, message, level } }
+        ReportedFinding { key, finding: Finding { path, line, title, message, level } }
     }
 
-    /// The address of an artifact, joined to its bases.
+    /// Gives the address of an artifact, joined to its bases.
     fn uri(&self, location: &Value) -> Option<String> {
         let mut location = location;
         if !location["uri"].is_string() {
@@ -172,7 +172,8 @@ impl<'a> RunReader<'a> {
     }
 }
 
-/// The text of a message, with its arguments filled in. Each piece goes through `prepare` while it is still whole.
+/// Gives the text of a message, with its arguments filled in. Each piece goes through `prepare` while it is still
+/// whole.
 fn message(message: &Value, rule: &Value, prepare: impl Fn(&str) -> String) -> String {
     let of_rule = || rule["messageStrings"][message["id"].as_str()?]["text"].as_str();
     let template = message["text"].as_str().or(message.as_str()).or_else(of_rule);
@@ -184,7 +185,7 @@ fn message(message: &Value, rule: &Value, prepare: impl Fn(&str) -> String) -> S
     filled
 }
 
-/// Messages cite lines too, as in "redefined from line 3", and lines move.
+/// Takes the line numbers out of a message such as "redefined from line 3", since lines move.
 fn without_line_numbers(message: &str) -> String {
     message.split("line ").map(|part| part.trim_start_matches(|character: char| character.is_ascii_digit())).collect()
 }

@@ -91,7 +91,8 @@ pub fn lenient_json(text: &str) -> String {
         None => escape[0].to_owned(),
     });
     let mut result = String::with_capacity(text.len());
-    let (mut in_string, mut is_escaped) = (false, false);
+    let mut in_string = false;
+    let mut is_escaped = false;
     for character in text.chars() {
         match character {
             '\t' | '\n' | '\r' if in_string => result.extend(character.escape_default()),
@@ -105,8 +106,8 @@ pub fn lenient_json(text: &str) -> String {
     result
 }
 
-/// A piece of a report as people may see it. It is masked before anything is taken out of it, and again once the
-/// colour codes are gone, since those can split a secret.
+/// Gives a piece of a report as people may see it. The text is masked before anything is taken out of it, and again
+/// once the colour codes are gone, since those can split a secret.
 pub fn shown(text: &str, secrets: &Secrets) -> String {
     let masked = secrets.mask_text(text);
     match without_colour(&masked) {
