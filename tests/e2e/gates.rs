@@ -1,10 +1,11 @@
 //! What it takes for a change to pass.
 
 use std::fs;
+use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::support::{Project, TESTS_GATE, assert_contains};
+use crate::support::{Project, TESTS_GATE, assert_contains, wait_for};
 
 const IDLE: [&str; 1] = ["id: idle, command: 'true'"];
 
@@ -299,4 +300,54 @@ fn only_what_setup_itself_made_is_kept_out_of_a_change() {
     );
     project.policy(&policy, &[("code", "echo > .gitignore; touch gen/mine logs/mine config.xml")]);
     assert_eq!(project.landed(&project.run(&["@code"], &[], 0)), [".gitignore", "config.xml", "gen/mine", "logs/mine"]);
+}
+
+/// Runs two changes at once, and returns what their gates wrote as they entered and left their rounds.
+///
+/// The gate of each change runs `while_inside` between the two, with `$meeting` as a directory that all children share.
+/// Neither agent ends before both have started.
+fn rounds_of_two_changes(limits: &str, while_inside: &str) -> String {
+    let project = Project::new();
+    let log = project.write("../meeting/log", "");
+    let meeting = format!("meeting={}", project.root.join("meeting").display());
+    let agent = format!(
+        "{meeting}; touch $PARAPH_NODE.txt $meeting/$PARAPH_NODE
+        until [ -e $meeting/a ] && [ -e $meeting/b ]; do sleep 0.02; done"
+    );
+    // The start tree has neither file and the result has both, so only the rounds of the two changes take part.
+    let gate = format!(
+        "{meeting}; [ $(ls a.txt b.txt | wc -l) = 1 ] || exit 0
+        echo enter >> $meeting/log; {while_inside}; echo leave >> $meeting/log"
+    );
+    let gates = json!({"meets": {"command": gate, "timeout_seconds": 60}});
+    let policy = format!("gates: {gates}\nsandbox: {{write: [../meeting]}}\nlimits: {{{limits}}}");
+    project.policy(&policy, &[("a", &agent), ("b", &agent)]);
+
+    let (mut command, evidence) =
+        project.run_command(&["@a, max_attempts: 1", "@b, max_attempts: 1"], &["--jobs", "2"]);
+    let run = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let finished_work = || {
+        let events = fs::read_to_string(evidence.join("audit.jsonl")).unwrap_or_default();
+        events.matches(r#""event":"work_finished""#).count()
+    };
+    let both_are_due = wait_for(|| finished_work() == 2);
+    project.write("../meeting/both-are-due", "");
+    let ended = run.wait_with_output().unwrap();
+
+    assert!(both_are_due && ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
+    fs::read_to_string(log).unwrap()
+}
+
+#[test]
+fn two_parallel_rounds_overlap() {
+    let wait_for_the_other = "until [ $(grep -c enter $meeting/log) = 2 ]; do sleep 0.02; done";
+    assert_eq!(rounds_of_two_changes("parallel_rounds: 2", wait_for_the_other), "enter\nenter\nleave\nleave\n");
+}
+
+#[test]
+fn by_default_rounds_take_turns() {
+    // The first round stays open until the other change is ready for its own, and then gives it every chance to enter.
+    let hold = "until [ -e $meeting/both-are-due ]; do sleep 0.02; done
+        for try in $(seq 50); do [ $(grep -c enter $meeting/log) = 2 ] || sleep 0.02; done";
+    assert_eq!(rounds_of_two_changes("", hold), "enter\nleave\nenter\nleave\n");
 }

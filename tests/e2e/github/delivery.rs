@@ -101,3 +101,20 @@ fn each_refusal_names_its_setting_and_the_work_is_still_in_the_artifact() {
     site.hub.state().read_only = vec!["contents"];
     refused("give the job `contents: write`");
 }
+
+#[test]
+fn after_delivery_only_the_done_when_of_a_command_gets_the_policys_secrets() {
+    let site = site_with(&format!("{TESTS_GATE}secrets: [DEPLOY_KEY]"), GREETER);
+    let manifest = "name: greet\nnodes:
+  - {id: code, agent: backend, prompt: Greet., done_when: 'echo key=${DEPLOY_KEY:+granted}.'}
+  - {id: stamp, command: touch stamp, produces: change, done_when: 'echo key=${DEPLOY_KEY:+granted}.'}\n";
+    let job = |event: &Value| site.job("pull_request", event).env("DEPLOY_KEY", "dummy-deploy-key-value");
+    job(&site.pull_request(&[(TASK, manifest)])).with("deliver", "push").run(0);
+    site.project.git(&["fetch", "-q", &site.origin, "topic:topic"]);
+
+    let run = job(&site.pull_request(&[("notes.txt", "a\n")])).run(0).run();
+
+    run.assert_fates(&[("code", "skipped"), ("code.done_when", "succeeded"), ("stamp.done_when", "succeeded")]);
+    assert_eq!(run.output("code.done_when").trim(), "key=.");
+    assert_eq!(run.output("stamp.done_when").trim(), "key=granted.");
+}

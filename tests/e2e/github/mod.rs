@@ -3,6 +3,7 @@
 mod delivery;
 mod events;
 mod faults;
+mod merge_base;
 mod pull_request;
 mod stages;
 

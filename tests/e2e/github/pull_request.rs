@@ -82,6 +82,21 @@ fn a_manifests_mistake_is_annotated_on_its_line() {
 }
 
 #[test]
+fn planning_that_fails_after_the_manager_was_called_still_uploads_its_evidence() {
+    let site = site("echo I cannot help with that.");
+    let event = site.pull_request(&[("notes.txt", "a\n")]);
+
+    let job = site.job("pull_request", &event).with("goal", "Add a greeting");
+    let ended = job.run(2).says("no valid manifest in two tries");
+
+    assert_eq!(ended.outputs["status"], "error");
+    assert_eq!(site.hub.checks_on(head(&event)), ["paraph: failure"]);
+    let purposes: Vec<_> = ended.run().events("agent_called").iter().map(|call| call["purpose"].clone()).collect();
+    assert_eq!(purposes, ["plan", "plan"]);
+    site.project.verify(&site.download(&ended.outputs["artifact-name"]), &["--allow-failed"]).exits(0);
+}
+
+#[test]
 fn bad_input_is_named_before_anything_runs() {
     let site = site(GREETER);
     let event = site.pull_request(&[(TASK, GREET), (".paraph/tasks/more.yml", GREET)]);

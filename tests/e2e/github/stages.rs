@@ -115,6 +115,21 @@ fn publish_judges_the_patches_itself() {
     assert_eq!(site.tip("topic"), head(&event));
 }
 
+#[test]
+fn publish_accepts_an_edit_to_a_file_that_an_earlier_change_moved_out_of_its_scope() {
+    let site = site("case $PARAPH_NODE in a-move) mkdir lib; mv util.txt lib;; *) echo more >> util.txt;; esac");
+    site.project.commit(&[("util.txt", "1\n2\n3\n")]);
+    let manifest = "name: tidy\nnodes:
+  - {id: a-move, agent: backend, prompt: Move.}
+  - {id: b-edit, agent: backend, prompt: Edit., files: [util.txt]}\n";
+    let event = site.pull_request(&[(TASK, manifest)]);
+
+    after(&rechecked(&site, &event, 0), publisher(&site, &event)).run(0);
+
+    assert_eq!(site.git(&["log", "-1", "--format=%s", "--name-only", "topic"]), "b-edit: Edit.\n\nlib/util.txt");
+    assert_eq!(site.git(&["show", "topic:lib/util.txt"]), "1\n2\n3\nmore");
+}
+
 /// Plays a job that has been taken over: rewrites its log, and has that sealed. Returns the new receipt's digest.
 fn forge(site: &Site, ended: &Ended, edit: impl Fn(&mut Value)) -> String {
     let evidence = ended.run().evidence;
