@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::Engine;
 use crate::event::{Change, Combination, Failure, Finding, Reason, RoundKind, TreeId};
+use crate::git::MergeOutcome;
 use crate::plan::NodeId;
 use crate::report::text::headline;
 use crate::schedule::{AppliedChange, Combined, Combiner, Judgement, Merged, combine};
@@ -21,8 +22,8 @@ impl Combiner for GitAndGates<'_, '_> {
 
     fn merge(&self, onto: &TreeId, change: &Change) -> Result<Merged> {
         Ok(match self.engine.tools.store.merge(&change.base, onto, &change.tree)? {
-            Ok(tree) => Merged::Tree(tree),
-            Err(paths) => Merged::Conflict(conflict(&paths)),
+            MergeOutcome::Clean(tree) => Merged::Tree(tree),
+            MergeOutcome::Conflict(paths) => Merged::Conflict(conflict(&paths)),
         })
     }
 

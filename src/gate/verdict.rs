@@ -1,9 +1,9 @@
-//! What a round of gates means for the tree that it judged.
+//! Says what a round of gates means for the tree that it judged.
 
 use crate::event::{Failure, Finding, GateResult, GateStatus, Level, Reason, Round, TreeId};
 
 /// The most findings that a refusal passes on to the next attempt.
-const MOST_FINDINGS: usize = 50;
+pub(super) const MOST_FINDINGS_IN_A_REFUSAL: usize = 50;
 
 /// A tree that passed every gate, and at least one.
 pub struct Approved {
@@ -16,6 +16,7 @@ impl Approved {
     }
 }
 
+/// A finished round, with what a refusal needs to explain it.
 pub struct RoundVerdict {
     pub(super) round: Round,
     /// The end of the output of the first gate that did not pass.
@@ -25,8 +26,12 @@ pub struct RoundVerdict {
 }
 
 impl RoundVerdict {
+    /// Gives the proof that landing needs, if the round passed and had a gate.
     pub fn approved(&self) -> Option<Approved> {
-        (self.round.passed() && !self.round.gates.is_empty()).then(|| Approved { tree: self.round.tree.clone() })
+        if self.round.gates.is_empty() || !self.round.passed() {
+            return None;
+        }
+        Some(Approved { tree: self.round.tree.clone() })
     }
 
     /// Says which gate could not run at all, if there is one.
@@ -58,7 +63,7 @@ impl RoundVerdict {
         }
         findings.sort_by_key(|finding| finding.level);
         Err(Failure {
-            findings: findings.into_iter().take(MOST_FINDINGS).cloned().collect(),
+            findings: findings.into_iter().take(MOST_FINDINGS_IN_A_REFUSAL).cloned().collect(),
             ..Failure::new(Reason::Gate, messages.join("; "))
                 .with_detail(self.output_tail.clone())
                 .with_hint(self.hint.clone())

@@ -9,14 +9,14 @@ use crate::base::with_hint;
 use crate::process::Halted;
 
 /// What a run's repository needs from those that it borrows from.
-pub(super) struct Borrowed {
-    /// The run's repository.
+pub(super) struct BorrowedObjects {
+    /// The git directory of the run's repository.
     pub git_dir: PathBuf,
     /// The start commit and the submodules' trees. Git keeps all that a run reads for as long as it keeps these.
     pub roots: Vec<Oid>,
 }
 
-impl Borrowed {
+impl BorrowedObjects {
     /// Adds the cause and the remedy to an error, if objects have vanished.
     pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
         let names_lost_object = error
@@ -27,7 +27,8 @@ impl Borrowed {
         }
         anyhow!(with_hint(
             format!(
-                "objects that this run needs have vanished from your repository, as when `git gc --prune=now` follows an amend or a rebase ({error:#})"
+                "objects that this run needs have vanished from your repository, as when `git gc --prune=now` \
+                follows an amend or a rebase ({error:#})"
             ),
             "start the run again, and keep a branch on its start commit until it ends"
         ))
