@@ -20,8 +20,10 @@ mod reports;
 mod repositories;
 mod running;
 mod silence;
+mod snapshots;
 mod steps;
 mod stopping;
+mod terminal;
 #[cfg(target_os = "linux")]
 mod trees;
 mod unaltered;
