@@ -1,4 +1,4 @@
-//! `paraph action`
+//! `paraph action` is the entry point of the GitHub Action and of its post step.
 
 use crate::github;
 use crate::process::Halt;
@@ -12,5 +12,9 @@ pub struct ActionArgs {
 }
 
 pub fn execute(args: ActionArgs) -> anyhow::Result<u8> {
-    if args.post { github::post().map(|()| 0) } else { Ok(github::main(&Halt::on_signals())) }
+    if args.post {
+        github::post()?;
+        return Ok(0);
+    }
+    Ok(github::main(&Halt::on_signals()))
 }

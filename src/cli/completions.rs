@@ -1,9 +1,9 @@
-//! `paraph completions`
+//! `paraph completions` generates a shell's completion script from the definition of the command line.
 
 use anyhow::Result;
 use clap::CommandFactory;
 
-use super::{Cli, console};
+use super::{CommandLine, console};
 
 /// Print a completion script for a shell
 #[derive(clap::Args)]
@@ -13,7 +13,7 @@ pub struct CompletionsArgs {
 
 pub fn execute(args: CompletionsArgs) -> Result<u8> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "paraph", &mut script);
+    clap_complete::generate(args.shell, &mut CommandLine::command(), "paraph", &mut script);
     console::out(&String::from_utf8_lossy(&script));
     Ok(0)
 }

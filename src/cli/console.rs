@@ -1,4 +1,4 @@
-//! What the commands print. It goes through the [`printer`], so no caller waits for a reader.
+//! The commands print with these functions. All text goes through the [`printer`], so no caller waits for a reader.
 
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::{self, IsTerminal};
@@ -19,13 +19,24 @@ pub fn err(text: &str) {
     printer::print(Target::Stderr, text.as_bytes());
 }
 
+/// Prints a line on stdout, with a word in the margin.
+pub fn out_line(tone: Tone, word: &str, text: &str) {
+    out(&out_style().line(tone, word, text));
+}
+
+/// Prints a line on stderr, with a word in the margin.
+pub fn err_line(tone: Tone, word: &str, text: &str) {
+    err(&err_style().line(tone, word, text));
+}
+
 /// Waits until everything printed so far can be seen, as a question must be before its answer is read.
 pub fn wait_until_shown() {
     printer::flush();
 }
 
+/// Prints one JSON document on stdout.
 pub fn json(document: &impl serde::Serialize) -> anyhow::Result<()> {
-    // A runner would take `##[` for a command even inside a JSON string.
+    // A GitHub runner would take `##[` for a command even inside a JSON string.
     out(&(serde_json::to_string_pretty(document)?.replace("##[", r"##\u005b") + "\n"));
     Ok(())
 }
@@ -39,11 +50,15 @@ pub fn err_style() -> Style {
 }
 
 fn style(is_terminal: bool) -> Style {
-    Style {
-        colour: is_terminal && variable("NO_COLOR").is_none() && variable("TERM").is_none_or(|term| term != "dumb"),
-    }
+    Style { colour: is_terminal && variable("NO_COLOR").is_none() && !is_dumb_terminal() }
 }
 
+/// Tells whether `TERM` says that the terminal knows no escape sequences.
+pub fn is_dumb_terminal() -> bool {
+    variable("TERM").is_some_and(|term| term == "dumb")
+}
+
+/// Prints an error with its hint. Mistakes in a manifest or a policy bring their own heading.
 pub fn error(error: &anyhow::Error) {
     let text = match error.downcast_ref::<Problems>() {
         Some(problems) => sanitize(&problems.to_string()),

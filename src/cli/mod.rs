@@ -1,4 +1,4 @@
-//! The command line: one file per command, each of which parses, calls and prints.
+//! The command line. Each command has a module, which takes its flags, calls the other folders, and prints.
 
 mod action;
 mod completions;
@@ -11,6 +11,7 @@ mod plan;
 mod progress;
 mod prune;
 mod replay;
+mod repository;
 mod run;
 mod runs;
 mod schema;
@@ -26,13 +27,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
-use crate::engine::LoadedPolicy;
 use crate::evidence::Runs;
 use crate::git::Checkout;
 use crate::process::printer::{self, Printed};
 use crate::process::{self, Halted};
 
-/// Bad input or a failed preflight: nothing ran.
+/// The exit code for bad input or a failed preflight, which means that nothing ran.
 const BAD_INPUT: u8 = 2;
 
 /// Runs coding agents in git worktrees, lands only what passes your gates, and signs a receipt
@@ -43,13 +43,13 @@ const BAD_INPUT: u8 = 2;
     max_term_width = 110,
     after_help = "New here? Try `paraph demo`, then `paraph init` in your project."
 )]
-struct Cli {
+struct CommandLine {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     Demo(demo::DemoArgs),
     Init(init::InitArgs),
     Doctor(doctor::DoctorArgs),
@@ -73,7 +73,7 @@ pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == process::WARDEN_ARGUMENT) {
         return process::serve_as_warden().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    let command = Cli::parse().command;
+    let command = CommandLine::parse().command;
     process::raise_descriptor_limit();
     // A panic's message waits in the queue like any other, so it cannot block the thread that must seal the run.
     std::panic::set_hook(Box::new(console::panic));
@@ -86,25 +86,25 @@ pub fn main() -> ExitCode {
 }
 
 /// Carries out a command, prints its error if it has one, and returns the exit code.
-fn execute(command: Command) -> u8 {
+fn execute(command: CliCommand) -> u8 {
     let outcome = match command {
-        Command::Demo(args) => demo::execute(args),
-        Command::Init(args) => init::execute(args),
-        Command::Doctor(args) => doctor::execute(args),
-        Command::Trust(args) => trust::execute(args),
-        Command::Keygen(args) => keygen::execute(args),
-        Command::Plan(args) => plan::execute(args),
-        Command::Run(args) => run::execute(args),
-        Command::Runs(args) => runs::execute(args),
-        Command::Show(args) => show::execute(args),
-        Command::Replay(args) => replay::execute(args),
-        Command::Seal(args) => seal::execute(args),
-        Command::Verify(args) => verify::execute(args),
-        Command::Witness(args) => witness::execute(args),
-        Command::Prune(args) => prune::execute(args),
-        Command::Action(args) => action::execute(args),
-        Command::Schema(args) => schema::execute(args),
-        Command::Completions(args) => completions::execute(args),
+        CliCommand::Demo(args) => demo::execute(args),
+        CliCommand::Init(args) => init::execute(args),
+        CliCommand::Doctor(args) => doctor::execute(args),
+        CliCommand::Trust(args) => trust::execute(args),
+        CliCommand::Keygen(args) => keygen::execute(args),
+        CliCommand::Plan(args) => plan::execute(args),
+        CliCommand::Run(args) => run::execute(args),
+        CliCommand::Runs(args) => runs::execute(args),
+        CliCommand::Show(args) => show::execute(args),
+        CliCommand::Replay(args) => replay::execute(args),
+        CliCommand::Seal(args) => seal::execute(args),
+        CliCommand::Verify(args) => verify::execute(args),
+        CliCommand::Witness(args) => witness::execute(args),
+        CliCommand::Prune(args) => prune::execute(args),
+        CliCommand::Action(args) => action::execute(args),
+        CliCommand::Schema(args) => schema::execute(args),
+        CliCommand::Completions(args) => completions::execute(args),
     };
     outcome.unwrap_or_else(|error| {
         console::error(&error);
@@ -112,19 +112,12 @@ fn execute(command: Command) -> u8 {
     })
 }
 
+/// Finds the repository and the project that the current directory is in.
 fn checkout() -> Result<Checkout> {
     Checkout::discover(Path::new("."))
 }
 
-/// The working file, or the one at `--policy-ref`.
-fn policy(checkout: &Checkout, revision: Option<&str>) -> Result<LoadedPolicy> {
-    match revision {
-        Some(revision) => LoadedPolicy::from_commit(checkout, &checkout.resolve(revision)?),
-        None => LoadedPolicy::from_working_file(checkout),
-    }
-}
-
-/// A path, a unique prefix of a run's id, or else the newest run.
+/// Finds a run's evidence by its path or by a unique prefix of its id. With no name, it finds the newest run.
 fn find_run(name: Option<&Path>) -> Result<PathBuf> {
     match name {
         Some(path) if path.exists() => Ok(path.to_owned()),
@@ -138,6 +131,9 @@ fn find_run(name: Option<&Path>) -> Result<PathBuf> {
 
 /// Writes a file, with the directories above it.
 fn create_file(path: &Path, content: &[u8]) -> Result<()> {
-    let written = path.parent().map(std::fs::create_dir_all).transpose().and_then(|_| std::fs::write(path, content));
-    written.with_context(|| format!("cannot write {}", path.display()))
+    let cannot_write = || format!("cannot write {}", path.display());
+    if let Some(directory) = path.parent() {
+        std::fs::create_dir_all(directory).with_context(cannot_write)?;
+    }
+    std::fs::write(path, content).with_context(cannot_write)
 }

@@ -1,10 +1,11 @@
-//! `paraph plan`
+//! `paraph plan` checks a manifest, or has one written for a goal, and prints its graph without running it.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use super::repository::{self, RepositoryArgs};
 use super::{console, run};
 use crate::engine::{self, Document, Rejection, RunRequest};
 use crate::evidence::Signer;
@@ -12,6 +13,11 @@ use crate::plan::{Node, Plan, Policy, RunIf, Task};
 use crate::process::Halt;
 use crate::report::text::{count, headline, sanitize};
 use crate::schedule;
+
+/// A node is indented by its depth in the graph, up to this depth.
+const DEEPEST_INDENT: usize = 12;
+const COMMAND_CHARACTERS: usize = 70;
+const PROMPT_CHARACTERS: usize = 60;
 
 /// Check a manifest and print its graph, or have one written for a goal
 #[derive(clap::Args)]
@@ -29,7 +35,7 @@ pub struct PlanArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256))]
     matrix: Option<u32>,
     #[command(flatten)]
-    origin: run::Origin,
+    repository: RepositoryArgs,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
@@ -37,14 +43,14 @@ pub struct PlanArgs {
 
 pub fn execute(args: PlanArgs) -> Result<u8> {
     let document = match &args.manifest {
-        Some(path) => run::read_manifest(path)?,
+        Some(path) => repository::read_manifest(path)?,
         None => from_goal(&args)?,
     };
     let manifest = document.as_manifest()?;
     // A manifest can be checked anywhere, even outside a repository.
     let policy = match super::checkout() {
-        Err(_) if args.origin.policy_ref.is_none() => Policy::default(),
-        checkout => super::policy(&checkout?, args.origin.policy_ref.as_deref())?.rules,
+        Err(_) if args.repository.policy_ref.is_none() => Policy::default(),
+        checkout => args.repository.policy(&checkout?)?.rules,
     };
     let plan = Plan::new(&manifest, &policy, args.goal.as_deref());
     if let Some(path) = &args.output {
@@ -53,7 +59,9 @@ pub fn execute(args: PlanArgs) -> Result<u8> {
     let shards = args.matrix.map(|most| schedule::shards(&plan, most));
     if args.json {
         let mut document = json!(plan);
-        shards.into_iter().for_each(|shards| document["matrix"] = json!({"shard": shards}));
+        if let Some(shards) = shards {
+            document["matrix"] = json!({"shard": shards});
+        }
         console::json(&document)?;
     } else {
         // A manifest that was paid for must not be lost.
@@ -65,9 +73,11 @@ pub fn execute(args: PlanArgs) -> Result<u8> {
     Ok(0)
 }
 
+/// Has the manager write a manifest for the goal, and seals a receipt for what that cost.
 fn from_goal(args: &PlanArgs) -> Result<Document> {
-    let base = args.origin.request(Signer::choose(None)?)?;
-    let request = RunRequest { goal: run::goal(args.goal.clone())?, ..base };
+    let base = args.repository.request(Signer::choose(None)?)?;
+    run::check_goal(args.goal.as_deref())?;
+    let request = RunRequest { goal: args.goal.clone(), ..base };
     match engine::preflight(request, &Halt::on_signals()) {
         Ok(checked) => {
             let manifest = checked.request().manifest.clone();
@@ -92,44 +102,51 @@ fn describe(plan: &Plan, policy: &Policy, shards: Option<&[String]>) -> String {
     let graph = plan.graph();
     let mut depths = vec![0; plan.nodes.len()];
     for (index, node) in plan.nodes.iter().enumerate() {
-        depths[index] = graph.dependencies[index].iter().map(|need| depths[*need] + 1).max().unwrap_or(0);
-        let indent = "  ".repeat(1 + depths[index].min(12));
-        let after =
-            if node.depends_on.is_empty() { String::new() } else { format!("  <- {}", node.depends_on.join(", ")) };
-        text += &format!("{indent}{}{after}\n{indent}  {}\n", node.id, details(node));
-    }
-    let gates: Vec<&str> = policy.gates.keys().map(String::as_str).collect();
-    text += &format!(
-        "\ngates        {}\n",
-        if gates.is_empty() {
-            "none, so nothing is checked and no change can land".to_owned()
-        } else {
-            gates.join(", ")
+        let dependencies = &graph.dependencies[index];
+        depths[index] = dependencies.iter().map(|dependency| depths[*dependency] + 1).max().unwrap_or(0);
+        let indent = "  ".repeat(1 + depths[index].min(DEEPEST_INDENT));
+        text += &format!("{indent}{}", node.id);
+        if !node.depends_on.is_empty() {
+            text += &format!("  <- {}", node.depends_on.join(", "));
         }
-    );
-    shards.into_iter().for_each(|shards| text += &format!("shards       {}\n", shards.join(" ")));
+        text += &format!("\n{indent}  {}\n", describe_node(node));
+    }
+    let gates = if policy.gates.is_empty() {
+        "none, so nothing is checked and no change can land".to_owned()
+    } else {
+        policy.gates.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
+    };
+    text += &format!("\ngates        {gates}\n");
+    if let Some(shards) = shards {
+        text += &format!("shards       {}\n", shards.join(" "));
+    }
     text + &format!("spec_digest  {}\n", plan.spec_digest)
 }
 
-fn details(node: &Node) -> String {
+/// Writes a node's task on one line, followed by those of its settings that are not the usual.
+fn describe_node(node: &Node) -> String {
     let task = match &node.task {
-        Task::Command(command) => format!("$ {}", headline(command, 70)),
+        Task::Command(command) => format!("$ {}", headline(command, COMMAND_CHARACTERS)),
         Task::Agent(agent) => {
-            format!("{} on {}: {}", agent.role, agent.escalation.cli.join(", then "), headline(&agent.prompt, 60))
+            let programs = agent.escalation.cli.join(", then ");
+            format!("{} on {programs}: {}", agent.role, headline(&agent.prompt, PROMPT_CHARACTERS))
         }
     };
-    let notes = [
-        (node.changes(), "change".to_owned()),
-        (node.run_if == RunIf::Failure, "on failure".to_owned()),
-        (node.run_if == RunIf::Always, "always".to_owned()),
-        (node.when.is_some(), "conditional".to_owned()),
-        (node.interactive, "needs approval".to_owned()),
-        (node.repeat.is_some(), "loops".to_owned()),
-        (node.defer_gates, "gated later".to_owned()),
-        (node.allow_failure, "may fail".to_owned()),
-        (node.best_of > 1, format!("best of {}", node.best_of)),
-        (node.max_attempts > 1, format!("{} attempts", node.max_attempts)),
-    ];
-    let notes: Vec<String> = notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect();
+    let mut notes = Vec::new();
+    let mut note_if = |applies: bool, note: &str| {
+        if applies {
+            notes.push(note.to_owned());
+        }
+    };
+    note_if(node.changes(), "change");
+    note_if(node.run_if == RunIf::Failure, "on failure");
+    note_if(node.run_if == RunIf::Always, "always");
+    note_if(node.when.is_some(), "conditional");
+    note_if(node.interactive, "needs approval");
+    note_if(node.repeat.is_some(), "loops");
+    note_if(node.defer_gates, "gated later");
+    note_if(node.allow_failure, "may fail");
+    note_if(node.best_of > 1, &format!("best of {}", node.best_of));
+    note_if(node.max_attempts > 1, &format!("{} attempts", node.max_attempts));
     if notes.is_empty() { task } else { format!("{task}  [{}]", notes.join(", ")) }
 }

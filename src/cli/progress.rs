@@ -1,143 +1,194 @@
-//! Shows a run as it goes. On a terminal, a line at the bottom says what is under way.
+//! Shows a run as it goes, and asks for approvals. On a terminal, a live line at the bottom says what is under way.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, IsTerminal};
-use std::sync::mpsc;
+use std::io::{self, IsTerminal};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 use super::console;
 use crate::engine::{CheckedRequest, Sealed};
 use crate::event::{Event, Fact, Note, Order, RunState, TreeId};
 use crate::evidence::Blobs;
-use crate::plan::NodeId;
 use crate::process::{in_ci, variable};
 use crate::report::terminal::{self, Tone};
 use crate::report::text::{self, sanitize};
 
+/// The time between two drawings of the live line.
 const FRAME: Duration = Duration::from_millis(100);
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+const ACTIVITIES_SHOWN: usize = 16;
 const ERASE_LINE: &str = "\r\x1b[K";
+const WRAPPING_OFF: &str = "\x1b[?7l";
+const WRAPPING_ON: &str = "\x1b[?7h";
+/// The gates share one entry of the live line. This key is no node's id, and sorts first.
+const GATES_KEY: &str = "";
 
 /// There is one terminal, which the run's threads and its questions share.
-static SCREEN: Mutex<Screen> = Mutex::new(Screen { busy: BTreeMap::new(), ended: 0, cost: String::new(), held: None });
+static SCREEN: Mutex<Screen> =
+    Mutex::new(Screen { under_way: BTreeMap::new(), nodes_ended: 0, cost_usd: 0.0, held_lines: None });
 
+/// What the live line says, and what is waiting to be printed above it.
 struct Screen {
-    /// What is under way, by node; the empty name stands for the gates.
-    busy: BTreeMap<String, (String, Instant)>,
-    ended: usize,
-    cost: String,
-    /// While a question waits for its answer, lines wait here.
-    held: Option<String>,
+    /// What is running, by a node's id, a step's title or [`GATES_KEY`].
+    under_way: BTreeMap<String, LiveEntry>,
+    nodes_ended: usize,
+    /// The cost so far of the agent calls whose price is known.
+    cost_usd: f64,
+    /// While a question waits for its answer, new lines are kept here and the live line is not drawn.
+    held_lines: Option<String>,
 }
 
-/// Runs with progress and a recap on stderr. `None` if the run could not be sealed, which has then been said.
+struct LiveEntry {
+    label: String,
+    since: Instant,
+}
+
+/// Carries out a run, with its progress and its recap on stderr.
+///
+/// If the run could not be sealed, this prints the error and returns `None`.
 pub fn show_run(checked: CheckedRequest) -> Option<Sealed> {
     let style = console::err_style();
-    let is_live = io::stderr().is_terminal() && !in_ci() && variable("TERM").is_none_or(|term| term != "dumb");
-    let (total, began) = (checked.plan().nodes.len(), Instant::now());
-    let folded = variable("GITHUB_ACTIONS").map(|_| Blobs::at(checked.evidence()));
+    let has_live_line = io::stderr().is_terminal() && !in_ci() && !console::is_dumb_terminal();
+    let node_count = checked.plan().nodes.len();
+    let in_github_actions = variable("GITHUB_ACTIONS").is_some();
+    let blobs = Blobs::at(checked.evidence());
     let observer = |event: &Event, state: &RunState| {
-        folded.iter().for_each(|blobs| console::err(&terminal::folded_output(event, blobs)));
+        if in_github_actions {
+            console::err(&terminal::folded_output(event, &blobs));
+        }
         let lines = terminal::progress(event, state, style);
-        if is_live { screen().take(event, state, &lines) } else { console::err(&lines) }
+        if has_live_line {
+            let mut screen = SCREEN.lock();
+            screen.update(event, state);
+            screen.print(&lines);
+        } else {
+            console::err(&lines);
+        }
     };
-    let sealed = thread::scope(|threads| {
-        let (_running, finished) = mpsc::channel::<()>();
-        if is_live {
-            threads.spawn(move || {
-                while finished.recv_timeout(FRAME) == Err(mpsc::RecvTimeoutError::Timeout) {
-                    screen().draw(total, began.elapsed());
-                }
-                console::err(ERASE_LINE);
-            });
+    let outcome = thread::scope(|threads| {
+        // The sender is dropped when the run returns or panics, which ends the drawing.
+        let (_running, run_ended) = mpsc::channel();
+        if has_live_line {
+            threads.spawn(move || draw_until(&run_ended, node_count));
         }
         checked.run(&observer)
     });
-    let sealed = sealed.inspect_err(console::error).ok()?;
+    let sealed = outcome.inspect_err(console::error).ok()?;
     console::err(&format!("\n{}", terminal::recap(&sealed.state, &sealed.evidence, style)));
-    sealed.warnings.iter().for_each(|warning| console::err(&style.line(Tone::Careful, "warning", warning)));
+    for warning in &sealed.warnings {
+        console::err_line(Tone::Careful, "warning", warning);
+    }
     Some(sealed)
 }
 
+fn draw_until(run_ended: &Receiver<()>, node_count: usize) {
+    let began = Instant::now();
+    while run_ended.recv_timeout(FRAME) == Err(RecvTimeoutError::Timeout) {
+        SCREEN.lock().draw(node_count, began.elapsed());
+    }
+    console::err(ERASE_LINE);
+}
+
+/// Tells whether there is a person at a terminal who could answer a question.
 pub fn can_ask() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal() && !in_ci()
 }
 
-pub fn ask_approval(node: &str, tree: &TreeId, stopping: &dyn Fn() -> bool) -> bool {
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock();
-    screen().held = Some(String::new());
-    let question = console::err_style().line(
-        Tone::Careful,
-        "approve?",
-        &format!("start {node} on the tree {} [y/N]", tree.short()),
-    );
-    console::err(&format!("{ERASE_LINE}{} ", question.trim_end()));
-    // Reading cannot be interrupted, so it gets a thread that Ctrl-C can leave behind.
-    let (answers, answer) = mpsc::channel();
-    thread::spawn(move || {
-        console::wait_until_shown();
-        answers.send(io::stdin().lock().lines().next().and_then(Result::ok).unwrap_or_default())
-    });
-    let line = std::iter::repeat_with(|| answer.recv_timeout(FRAME)).take_while(|_| !stopping()).find_map(Result::ok);
-    let mut screen = screen();
-    console::err(&screen.held.take().unwrap_or_default());
-    line.is_some_and(|line| ["y", "yes"].contains(&line.trim().to_lowercase().as_str()))
+/// Asks whether a node may start on a tree. Any answer but yes is a no, and so is a run that is stopping.
+pub fn ask_approval(node: &str, tree: &TreeId, is_stopping: &dyn Fn() -> bool) -> bool {
+    static ONE_QUESTION_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _asking = ONE_QUESTION_AT_A_TIME.lock();
+
+    SCREEN.lock().held_lines = Some(String::new());
+    let question = format!("start {node} on the tree {} [y/N]", tree.short());
+    let line = console::err_style().line(Tone::Careful, "approve?", &question);
+    console::err(&format!("{ERASE_LINE}{} ", line.trim_end()));
+    let answer = read_answer(is_stopping).unwrap_or_default();
+
+    let mut screen = SCREEN.lock();
+    console::err(&screen.held_lines.take().unwrap_or_default());
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
-fn screen() -> MutexGuard<'static, Screen> {
-    SCREEN.lock()
+/// Reads one line from the terminal, unless the run starts to stop first.
+fn read_answer(is_stopping: &dyn Fn() -> bool) -> Option<String> {
+    // Reading cannot be interrupted, so it gets a thread that Ctrl-C can leave behind.
+    let (sender, answers) = mpsc::channel();
+    thread::spawn(move || {
+        console::wait_until_shown();
+        let line = io::stdin().lines().next().and_then(Result::ok);
+        sender.send(line.unwrap_or_default())
+    });
+    loop {
+        let received = answers.recv_timeout(FRAME);
+        if is_stopping() {
+            return None;
+        }
+        if received != Err(RecvTimeoutError::Timeout) {
+            return received.ok();
+        }
+    }
 }
 
 impl Screen {
-    fn take(&mut self, event: &Event, state: &RunState, lines: &str) {
-        let mut begin = |key: &str, label: String| drop(self.busy.insert(key.to_owned(), (label, Instant::now())));
+    fn update(&mut self, event: &Event, state: &RunState) {
         match event {
-            Event::Order(Order::AttemptStarted(attempt)) => begin(&attempt.node, attempt.node.to_string()),
-            Event::Note(Note::GateStarted { gate, round, node, .. }) => begin(
-                "",
-                format!("gate {gate} ({})", node.as_ref().map_or_else(|| round.to_string(), NodeId::to_string)),
-            ),
-            Event::Note(Note::StepStarted(step)) => begin(&text::step_title(step), text::step_title(step)),
-            Event::Note(Note::StepFinished(result)) => drop(self.busy.remove(&text::step_title(&result.step))),
-            Event::Note(Note::RoundFinished(_)) => drop(self.busy.remove("")),
-            Event::Fact(Fact::AttemptFinished { node, .. }) => drop(self.busy.remove(node.as_str())),
-            Event::Order(Order::NodeEnded { .. }) => self.ended += 1,
-            Event::Order(Order::SentBack { reopened, .. }) => self.ended = self.ended.saturating_sub(reopened.len()),
-            Event::Note(Note::AgentCalled(_)) if state.usage().priced_usd > 0.0 => {
-                self.cost = format!(", ${:.2}", state.usage().priced_usd)
+            Event::Order(Order::AttemptStarted(attempt)) => self.begin(&attempt.node, &attempt.node),
+            Event::Fact(Fact::AttemptFinished { node, .. }) => self.end(node),
+            Event::Note(Note::GateStarted { gate, round, node, .. }) => {
+                self.begin(GATES_KEY, &text::gate_title(gate, *round, node.as_ref()));
             }
+            Event::Note(Note::RoundFinished(_)) => self.end(GATES_KEY),
+            Event::Note(Note::StepStarted(step)) => {
+                let title = text::step_title(step);
+                self.begin(&title, &title);
+            }
+            Event::Note(Note::StepFinished(result)) => self.end(&text::step_title(&result.step)),
+            Event::Order(Order::NodeEnded { .. }) => self.nodes_ended += 1,
+            Event::Order(Order::SentBack { reopened, .. }) => {
+                self.nodes_ended = self.nodes_ended.saturating_sub(reopened.len());
+            }
+            Event::Note(Note::AgentCalled(_)) => self.cost_usd = state.usage().priced_usd,
             _ => {}
-        }
-        match &mut self.held {
-            Some(held) => held.push_str(lines),
-            None if lines.is_empty() => {}
-            None => console::err(&format!("{ERASE_LINE}{lines}")),
         }
     }
 
-    fn draw(&self, total: usize, elapsed: Duration) {
-        if self.held.is_some() {
+    fn begin(&mut self, key: &str, label: &str) {
+        self.under_way.insert(key.to_owned(), LiveEntry { label: label.to_owned(), since: Instant::now() });
+    }
+
+    fn end(&mut self, key: &str) {
+        self.under_way.remove(key);
+    }
+
+    /// Prints lines in place of the live line, which the next frame draws again below them.
+    fn print(&mut self, lines: &str) {
+        if let Some(held) = &mut self.held_lines {
+            held.push_str(lines);
+        } else if !lines.is_empty() {
+            console::err(&format!("{ERASE_LINE}{lines}"));
+        }
+    }
+
+    fn draw(&self, node_count: usize, elapsed: Duration) {
+        if self.held_lines.is_some() {
             return;
         }
-        let spinner = SPINNER[(elapsed.as_millis() / FRAME.as_millis()) as usize % SPINNER.len()];
-        let busy: Vec<String> = self
-            .busy
-            .values()
-            .take(16)
-            .map(|(label, since)| format!("{label} {}s", since.elapsed().as_secs()))
-            .collect();
-        let line = format!(
-            "{spinner:>11} {}/{total}, {}{}: {}",
-            self.ended,
-            text::duration(elapsed.as_secs_f64()),
-            self.cost,
-            busy.join(", ")
-        );
+        let frame_number = (elapsed.as_millis() / FRAME.as_millis()) as usize;
+        let spinner = SPINNER[frame_number % SPINNER.len()];
+        let time = text::duration(elapsed.as_secs_f64());
+        let mut line = format!("{spinner:>11} {}/{node_count}, {time}", self.nodes_ended);
+        if self.cost_usd > 0.0 {
+            line += &format!(", ${:.2}", self.cost_usd);
+        }
+        for (index, entry) in self.under_way.values().take(ACTIVITIES_SHOWN).enumerate() {
+            let separator = if index == 0 { ':' } else { ',' };
+            line += &format!("{separator} {} {}s", entry.label, entry.since.elapsed().as_secs());
+        }
         // With wrapping off, the terminal cuts the line to its own width.
-        console::err(&format!("{ERASE_LINE}\x1b[?7l{}\x1b[?7h", sanitize(line.trim_end_matches([':', ' ']))));
+        console::err(&format!("{ERASE_LINE}{WRAPPING_OFF}{}{WRAPPING_ON}", sanitize(&line)));
     }
 }

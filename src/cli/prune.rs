@@ -1,15 +1,21 @@
-//! `paraph prune`
+//! `paraph prune` removes the evidence of old runs, and then the branches of the runs that are gone.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::console;
 use crate::evidence::{self, LOG, Runs};
-use crate::git::{Git, Store, remove_tree};
+use crate::git::{Checkout, Git, Store, remove_tree};
 use crate::process::Halt;
 use crate::report::terminal::Tone;
+use crate::report::text::count;
+
+/// A run's branch is one of these prefixes and its id. The second is used where a branch named `paraph` is in the way.
+const BRANCH_PREFIXES: [&str; 2] = ["paraph/", "paraph-"];
+const RUN_ID_DIGITS: usize = 12;
 
 /// Remove old runs and their branches
 #[derive(clap::Args)]
@@ -30,52 +36,79 @@ pub struct PruneArgs {
 
 pub fn execute(args: PruneArgs) -> Result<u8> {
     let checkout = super::checkout()?;
-    let say = |word: &str, text: &str| console::out(&console::out_style().line(Tone::Plain, word, text));
-    let verb = if args.dry_run { "would go" } else { "removed" };
+    let kept_runs = prune_runs(&checkout, &args);
+    prune_branches(&checkout, &kept_runs, &args)?;
+    console::out_line(Tone::Plain, "kept", &count(kept_runs.len(), "run"));
+    Ok(0)
+}
+
+/// Removes the old runs, and returns the ids of those that are new, young or still running.
+fn prune_runs(checkout: &Checkout, args: &PruneArgs) -> HashSet<String> {
+    let least_age = Duration::from_hours(24 * u64::from(args.older_than));
     let mut kept = HashSet::new();
     for (position, (id, path)) in Runs::of(&checkout.git_dir).list().into_iter().enumerate() {
-        let age = path.join(LOG).metadata().and_then(|log| log.modified()).ok().and_then(|time| time.elapsed().ok());
-        let is_young = age.is_some_and(|age| age < Duration::from_hours(24 * u64::from(args.older_than)));
+        let is_young = age(&path).is_some_and(|age| age < least_age);
         if position < args.keep || is_young || evidence::is_live(&path) {
             kept.insert(id);
-        // Evidence that was written to `--out` is the user's to remove.
-        } else if path.starts_with(&checkout.git_dir) {
-            if !args.dry_run {
-                remove_tree(&path);
-                remove_tree(&Store::scratch_root(&id));
-            }
-            say(verb, &format!("run {id}"));
-        }
-    }
-
-    let git = Git::as_user(&checkout.root, &Halt::default())?;
-    let branches = |filter: &[&str]| {
-        git.text(
-            &[
-                &["for-each-ref", "--format=%(refname:strip=2) %(worktreepath)"],
-                filter,
-                &["refs/heads/paraph/", "refs/heads/paraph-*"],
-            ]
-            .concat(),
-        )
-    };
-    let merged = branches(&["--merged=HEAD"])?;
-    for line in branches(&[])?.lines() {
-        let (branch, checked_out_at) = line.split_once(' ').unwrap_or((line, ""));
-        let id = branch.strip_prefix("paraph/").or(branch.strip_prefix("paraph-")).unwrap_or_default();
-        let is_ours = id.len() == 12 && id.chars().all(|digit| digit.is_ascii_hexdigit());
-        if !is_ours || kept.contains(id) || !checked_out_at.is_empty() {
             continue;
         }
-        if args.unmerged || merged.contains(branch) {
-            if !args.dry_run {
-                git.run(&["branch", "-D", branch])?;
-            }
-            say(verb, &format!("branch {branch}"));
-        } else {
-            say("kept", &format!("branch {branch}, which is not merged; `--unmerged` removes it"));
+        // Evidence that was written to `--out` is the user's to remove.
+        if !path.starts_with(&checkout.git_dir) {
+            continue;
         }
+        if !args.dry_run {
+            remove_tree(&path);
+            remove_tree(&Store::scratch_root(&id));
+        }
+        say_removed(&format!("run {id}"), args);
     }
-    say("kept", &crate::report::text::count(kept.len(), "run"));
-    Ok(0)
+    kept
+}
+
+/// Gives the time since a run's log was last written.
+fn age(evidence: &Path) -> Option<Duration> {
+    let modified = evidence.join(LOG).metadata().ok()?.modified().ok()?;
+    modified.elapsed().ok()
+}
+
+/// Removes the branches of runs that are not kept, except those that are checked out somewhere.
+fn prune_branches(checkout: &Checkout, kept_runs: &HashSet<String>, args: &PruneArgs) -> Result<()> {
+    let git = Git::as_user(&checkout.root, &Halt::default())?;
+    let merged = list_branches(&git, &["--merged=HEAD"])?;
+    for line in list_branches(&git, &[])?.lines() {
+        let (branch, checked_out_at) = line.split_once(' ').unwrap_or((line, ""));
+        let Some(id) = run_id_of(branch) else { continue };
+        if kept_runs.contains(id) || !checked_out_at.is_empty() {
+            continue;
+        }
+        if !args.unmerged && !merged.contains(branch) {
+            let text = format!("branch {branch}, which is not merged; `--unmerged` removes it");
+            console::out_line(Tone::Plain, "kept", &text);
+            continue;
+        }
+        if !args.dry_run {
+            git.run(&["branch", "-D", branch])?;
+        }
+        say_removed(&format!("branch {branch}"), args);
+    }
+    Ok(())
+}
+
+/// Lists the branches that may be paraph's. Each line has a name, a space, and the worktree that has it checked out.
+fn list_branches(git: &Git, filters: &[&str]) -> Result<String> {
+    let mut arguments = vec!["for-each-ref", "--format=%(refname:strip=2) %(worktreepath)"];
+    arguments.extend(filters);
+    arguments.extend(["refs/heads/paraph/", "refs/heads/paraph-*"]);
+    git.text(&arguments)
+}
+
+/// Finds the id of the run that made a branch. A user's own branch, such as `paraph/mine`, has none.
+fn run_id_of(branch: &str) -> Option<&str> {
+    let id = BRANCH_PREFIXES.iter().find_map(|prefix| branch.strip_prefix(prefix))?;
+    let is_run_id = id.len() == RUN_ID_DIGITS && id.chars().all(|digit| digit.is_ascii_hexdigit());
+    is_run_id.then_some(id)
+}
+
+fn say_removed(what: &str, args: &PruneArgs) {
+    console::out_line(Tone::Plain, if args.dry_run { "would go" } else { "removed" }, what);
 }

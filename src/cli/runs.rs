@@ -1,4 +1,4 @@
-//! `paraph runs`
+//! `paraph runs` lists a repository's runs, each as its own log tells it.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{console, show};
 use crate::event::RunState;
 use crate::evidence::Runs;
-use crate::report::terminal::{Tone, run_tone};
+use crate::report::terminal::Tone;
 use crate::report::text;
 use crate::verify::recorded::{Recorded, SealStatus};
 
@@ -35,7 +35,9 @@ pub fn execute(args: RunsArgs) -> Result<u8> {
     } else if runs.is_empty() {
         console::err("This repository has no run yet. `paraph run` starts one.\n");
     } else {
-        shown.for_each(|(id, _, run)| console::out(&line(id, run)));
+        for (id, _, run) in shown {
+            console::out(&line(id, run));
+        }
     }
     Ok(0)
 }
@@ -45,13 +47,19 @@ fn line(id: &str, run: Option<(RunState, SealStatus)>) -> String {
     let Some((state, seal_status)) = run else {
         return style.line(Tone::Bad, "unreadable", &format!("{id}  `paraph show {id}` says why"));
     };
-    let started = state.started.strftime("%Y-%m-%d %H:%M UTC");
+    let started = text::date(state.started);
     let time = text::duration(state.seconds());
     let mut about = format!("{id}  {started} {time:>8}  {}: {}", state.run.plan.name, text::tally(&state));
-    about.extend(state.run.gates.is_empty().then_some("; nothing was checked"));
-    about.extend((!state.calls.is_empty()).then(|| format!("; cost {}", text::cost(state.usage()))));
-    about.extend((seal_status == SealStatus::Killed).then_some("; killed, not sealed"));
-    style.line(run_tone(state.status), &state.status.to_string(), &about)
+    if state.run.gates.is_empty() {
+        about += "; nothing was checked";
+    }
+    if !state.calls.is_empty() {
+        about += &format!("; cost {}", text::cost(state.usage()));
+    }
+    if seal_status == SealStatus::Killed {
+        about += "; killed, not sealed";
+    }
+    style.line(Tone::of_run(state.status), &state.status.to_string(), &about)
 }
 
 fn document(id: &str, evidence: &Path, run: Option<(RunState, SealStatus)>) -> Value {
@@ -60,8 +68,14 @@ fn document(id: &str, evidence: &Path, run: Option<(RunState, SealStatus)>) -> V
         return json!({"run_id": id, "status": "unreadable", "evidence": evidence});
     };
     json!({
-        "run_id": id, "name": state.run.plan.name, "status": state.status, "sealed": seal_status == SealStatus::Sealed,
-        "started": state.started, "seconds": state.seconds(), "cost_usd": state.usage().cost_usd(),
-        "branch": state.landed.as_ref().map(|landed| &landed.branch), "evidence": evidence,
+        "run_id": id,
+        "name": state.run.plan.name,
+        "status": state.status,
+        "sealed": seal_status == SealStatus::Sealed,
+        "started": state.started,
+        "seconds": state.seconds(),
+        "cost_usd": state.usage().cost_usd(),
+        "branch": state.landed.as_ref().map(|landed| &landed.branch),
+        "evidence": evidence,
     })
 }

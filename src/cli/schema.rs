@@ -1,4 +1,4 @@
-//! `paraph schema`
+//! `paraph schema` generates a JSON Schema from the types that manifests and policies are read into.
 
 use anyhow::Result;
 use schemars::generate::SchemaSettings;
@@ -9,11 +9,11 @@ use crate::plan::{Manifest, Policy};
 /// Print the JSON Schema of a manifest or a policy, for editors
 #[derive(clap::Args)]
 pub struct SchemaArgs {
-    file: File,
+    file: SchemaKind,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum File {
+enum SchemaKind {
     Manifest,
     Policy,
 }
@@ -22,8 +22,8 @@ pub fn execute(args: SchemaArgs) -> Result<u8> {
     // Draft 7 is the newest that every YAML editor knows.
     let generator = SchemaSettings::draft07().into_generator();
     console::json(&match args.file {
-        File::Manifest => generator.into_root_schema_for::<Manifest>(),
-        File::Policy => generator.into_root_schema_for::<Policy>(),
+        SchemaKind::Manifest => generator.into_root_schema_for::<Manifest>(),
+        SchemaKind::Policy => generator.into_root_schema_for::<Policy>(),
     })?;
     Ok(0)
 }

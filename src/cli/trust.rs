@@ -1,4 +1,6 @@
-//! `paraph trust`. The decision is kept outside the repository, where a clone cannot bring it along.
+//! `paraph trust` records that a repository's commands may run on this machine.
+//!
+//! The decision is kept outside the repository, where a clone cannot bring it along.
 
 use std::fs;
 use std::path::PathBuf;
@@ -21,12 +23,13 @@ pub struct TrustArgs {
 
 pub fn execute(args: TrustArgs) -> Result<u8> {
     let checkout = super::checkout()?;
-    if !args.revoke {
+    if args.revoke {
+        revoke(&checkout)?;
+        console::out(&format!("{} is no longer trusted\n", checkout.root.display()));
+    } else {
         grant(&checkout)?;
-    } else if marker(&checkout)?.exists() {
-        fs::remove_file(marker(&checkout)?)?;
+        console::out(&format!("{} is trusted\n", checkout.root.display()));
     }
-    console::out(&format!("{} is {}trusted\n", checkout.root.display(), if args.revoke { "no longer " } else { "" }));
     Ok(0)
 }
 
@@ -34,6 +37,15 @@ pub fn grant(checkout: &Checkout) -> Result<()> {
     super::create_file(&marker(checkout)?, format!("{}\n", checkout.git_dir.display()).as_bytes())
 }
 
+fn revoke(checkout: &Checkout) -> Result<()> {
+    let marker = marker(checkout)?;
+    if marker.exists() {
+        fs::remove_file(marker)?;
+    }
+    Ok(())
+}
+
+/// Fails unless the repository is trusted.
 pub fn require(checkout: &Checkout) -> Result<()> {
     ensure!(
         marker(checkout).is_ok_and(|marker| marker.exists()),
@@ -45,6 +57,8 @@ pub fn require(checkout: &Checkout) -> Result<()> {
     Ok(())
 }
 
+/// Gives the path of the file whose presence means that the repository is trusted.
 fn marker(checkout: &Checkout) -> Result<PathBuf> {
-    Ok(state_directory()?.join("trusted").join(Digest::of(checkout.git_dir.as_os_str().as_encoded_bytes()).as_str()))
+    let name = Digest::of(checkout.git_dir.as_os_str().as_encoded_bytes());
+    Ok(state_directory()?.join("trusted").join(name.as_str()))
 }

@@ -1,4 +1,4 @@
-//! Renders events for people and for other tools.
+//! The views of a run, for people and for other tools. Each is drawn from the run's state, and changes nothing.
 
 pub mod html;
 pub mod json;
@@ -8,3 +8,4 @@ pub mod otlp;
 mod spans;
 pub mod terminal;
 pub mod text;
+mod tone;

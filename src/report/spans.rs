@@ -1,57 +1,77 @@
-//! What was under way when: each attempt, step and gate, with its start and end. Timelines and traces draw these.
+//! Each attempt, step and gate of a run, with its start and its end. The timeline and the trace draw these.
 
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::event::{Entry, Event, Fact, Failure, GateResult, Note, Order, Round, StepResult};
+use crate::event::{AttemptRecord, Entry, Event, GateResult, Note, Round, RunState, StepResult};
 
-pub struct Span<'a> {
+/// The time during which one activity was under way.
+pub struct ActivitySpan<'a> {
     pub start: Timestamp,
     pub end: Timestamp,
     pub activity: Activity<'a>,
 }
 
 pub enum Activity<'a> {
-    /// With no outcome, it was cut short.
-    Attempt {
-        node: &'a str,
-        number: u32,
-        outcome: Option<Result<(), &'a Failure>>,
-    },
+    Attempt { node: &'a str, attempt: &'a AttemptRecord },
     Gate(&'a Round, &'a GateResult),
     Step(&'a StepResult),
 }
 
-pub fn spans(entries: &[Entry]) -> Vec<Span<'_>> {
-    let last = entries.last().map(|entry| entry.time).unwrap_or_default();
-    let (mut spans, mut attempts, mut gates) = (Vec::new(), HashMap::new(), HashMap::new());
+/// Lists everything that ran, in the order in which it started.
+pub fn spans<'a>(state: &'a RunState, entries: &'a [Entry]) -> Vec<ActivitySpan<'a>> {
+    let mut spans = attempts(state);
+    spans.extend(steps_and_gates(entries));
+    spans.sort_by_key(|span| span.start);
+    spans
+}
+
+/// Lists the attempts. One that was cut short lasts until the run's last event.
+fn attempts(state: &RunState) -> Vec<ActivitySpan<'_>> {
+    let mut spans = Vec::new();
+    for node in &state.nodes {
+        for attempt in &node.history {
+            spans.push(ActivitySpan {
+                start: attempt.started,
+                end: attempt.ended.unwrap_or(state.updated).max(attempt.started),
+                activity: Activity::Attempt { node: &node.id, attempt },
+            });
+        }
+    }
+    spans
+}
+
+/// Lists the steps and the gates from the log, because the state knows how long they took but not when they ran.
+fn steps_and_gates(entries: &[Entry]) -> Vec<ActivitySpan<'_>> {
+    let mut spans = Vec::new();
+    let mut gate_starts = HashMap::new();
     for Entry { time, event } in entries {
         match event {
-            Event::Order(Order::AttemptStarted(attempt)) => {
-                attempts.insert(&attempt.node, spans.len());
-                let activity = Activity::Attempt { node: &attempt.node, number: attempt.attempt, outcome: None };
-                spans.push(Span { start: *time, end: last.max(*time), activity });
-            }
-            Event::Fact(Fact::AttemptFinished { node, attempt, failure, .. }) => {
-                if let Some(span) = attempts.remove(node).map(|index| &mut spans[index]) {
-                    let outcome = Some(failure.as_ref().map_or(Ok(()), Err));
-                    span.activity = Activity::Attempt { node, number: *attempt, outcome };
-                    span.end = span.start.max(*time);
-                }
-            }
             Event::Note(Note::StepFinished(result)) => {
                 let start = time.checked_sub(result.duration()).unwrap_or(*time);
-                spans.push(Span { start, end: *time, activity: Activity::Step(result) });
+                spans.push(ActivitySpan { start, end: *time, activity: Activity::Step(result) });
             }
-            Event::Note(Note::GateStarted { gate, tree, .. }) => drop(gates.insert((gate, tree), *time)),
-            Event::Note(Note::RoundFinished(round)) => spans.extend(round.gates.iter().filter_map(|result| {
-                let start = gates.remove(&(&result.gate, &round.tree))?;
-                let end = start.checked_add(SignedDuration::from_millis(result.millis.try_into().ok()?)).ok()?;
-                Some(Span { start, end, activity: Activity::Gate(round, result) })
-            })),
+            Event::Note(Note::GateStarted { gate, tree, .. }) => {
+                gate_starts.insert((gate, tree), *time);
+            }
+            Event::Note(Note::RoundFinished(round)) => {
+                for gate in &round.gates {
+                    // A gate whose verdict was reused has no start of its own.
+                    if let Some(start) = gate_starts.remove(&(&gate.gate, &round.tree))
+                        && let Some(end) = end_of_gate(start, gate)
+                    {
+                        spans.push(ActivitySpan { start, end, activity: Activity::Gate(round, gate) });
+                    }
+                }
+            }
             _ => {}
         }
     }
     spans
+}
+
+fn end_of_gate(start: Timestamp, gate: &GateResult) -> Option<Timestamp> {
+    let millis = i64::try_from(gate.millis).ok()?;
+    start.checked_add(SignedDuration::from_millis(millis)).ok()
 }

@@ -1,10 +1,19 @@
-//! Wording that several views share, and what keeps other people's text harmless in each.
+//! The wording that several views share, and the functions that shorten other people's text and make it safe to print.
 
 use std::time::Duration;
 
-use crate::event::{GateResult, RunStart, RunState, Step, StepKind, StepResult, Usage};
+use indexmap::IndexMap;
+use jiff::Timestamp;
+
+use crate::event::{GateResult, GateStatus, RoundKind, RunStart, RunState, Step, StepKind, StepResult, Usage};
+use crate::plan::NodeId;
 
 pub const NOTHING_CHECKED: &str = "nothing was checked: the policy has no gate";
+/// This marks a node that could have made a change, and passed with an answer alone.
+pub const BRIEF: &str = "no change (brief)";
+
+/// A cost below this many dollars gets four decimals, so that it does not look like nothing.
+const SMALL_COST_USD: f64 = 0.1;
 
 /// Says why a run that lists no gate checked nothing.
 pub fn why_unchecked(run: &RunStart) -> &'static str {
@@ -22,39 +31,53 @@ pub fn step_title(step: &Step) -> String {
     }
 }
 
-/// Says what all of a run's steps of one kind took, such as "3 times, 1m 05s in all", unless there were none.
+/// Says what all of a run's steps of one kind took, such as "ran 3 times, 1m 05s in all", unless there were none.
 pub fn step_total(state: &RunState, kind: StepKind) -> Option<String> {
-    let times: Vec<Duration> =
-        state.steps.iter().filter(|result| result.step.kind == kind).map(StepResult::duration).collect();
+    let steps = state.steps.iter().filter(|result| result.step.kind == kind);
+    let times: Vec<Duration> = steps.map(StepResult::duration).collect();
+    if times.is_empty() {
+        return None;
+    }
     let total = times.iter().map(Duration::as_secs_f64).sum();
-    (!times.is_empty()).then(|| format!("ran {}, {} in all", count(times.len(), "time"), duration(total)))
+    Some(format!("ran {}, {} in all", count(times.len(), "time"), duration(total)))
 }
 
-/// Safe for a terminal and for a runner's log, which takes `::` at the start of a line and `##[` anywhere as a command.
-pub fn sanitize(text: &str) -> String {
-    let visible = |letter: char| match letter {
-        '\n' | '\t' => letter,
-        '\r' | '\u{85}' | '\u{2028}' | '\u{2029}' => ' ',
-        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => '\u{fffd}',
-        _ if letter.is_control() => '\u{fffd}',
-        _ => letter,
-    };
-    let text = text.chars().map(visible).collect::<String>().replace("##[", "## [");
-    let disarm =
-        |line: &str| if line.trim_start().starts_with("::") { line.replacen("::", ": :", 1) } else { line.to_owned() };
-    text.split_inclusive('\n').map(disarm).collect()
+/// Names a gate and whom it judges, such as "gate tests (fix)", or "gate tests (baseline)" in a round of no node.
+pub fn gate_title(gate: &str, round: RoundKind, node: Option<&NodeId>) -> String {
+    match node {
+        Some(node) => format!("gate {gate} ({node})"),
+        None => format!("gate {gate} ({round})"),
+    }
 }
 
-/// The first line, cut to `most` characters.
-pub fn headline(text: &str, most: usize) -> String {
-    let line = text.trim().lines().next().unwrap_or_default();
-    line.char_indices().nth(most).map_or_else(|| line.to_owned(), |(end, _)| format!("{}…", &line[..end]))
+/// Gives a gate's status in a word or two. Lost tests stop a tree although the gate's own command passed.
+pub fn gate_word(gate: &GateResult) -> String {
+    if gate.status == GateStatus::Passed && !gate.lets_through() {
+        "lost tests".to_owned()
+    } else {
+        gate.status.to_string()
+    }
 }
 
+/// Counts a run's nodes by status, such as "2 succeeded, 1 failed".
+pub fn tally(state: &RunState) -> String {
+    if state.nodes.is_empty() {
+        return "gates only".to_owned();
+    }
+    let mut counts = IndexMap::<String, usize>::new();
+    for node in &state.nodes {
+        *counts.entry(node.status.to_string()).or_default() += 1;
+    }
+    let parts: Vec<String> = counts.iter().map(|(status, count)| format!("{count} {status}")).collect();
+    parts.join(", ")
+}
+
+/// Writes a number with its noun, such as "1 node" or "2 nodes".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Writes a length of time, such as "4.2s", "1m 05s" or "2h 30m".
 pub fn duration(seconds: f64) -> String {
     match seconds as u64 {
         0..60 => format!("{seconds:.1}s"),
@@ -63,42 +86,110 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
-pub fn cost(usage: Usage) -> String {
-    let dollars =
-        |amount: f64| if amount > 0.0 && amount < 0.1 { format!("${amount:.4}") } else { format!("${amount:.2}") };
-    let money = match usage.cost_usd() {
+/// Writes a point in time, to the minute.
+pub fn date(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+/// Writes what some usage cost in dollars, or as much of that as is known.
+pub fn money(usage: Usage) -> String {
+    match usage.cost_usd() {
         Some(amount) => dollars(amount),
         None if usage.priced_usd > 0.0 => format!("unknown, at least {}", dollars(usage.priced_usd)),
         None => "unknown".to_owned(),
-    };
-    if usage.tokens() == 0 { money } else { format!("{money} ({} tokens)", usage.tokens()) }
-}
-
-/// A gate's status in a word. Lost tests stop a tree although the gate's own command passed.
-pub fn gate_word(gate: &GateResult) -> String {
-    if gate.status == crate::event::GateStatus::Passed && !gate.lets_through() {
-        "lost tests".to_owned()
-    } else {
-        gate.status.to_string()
     }
 }
 
-/// Such as "2 succeeded, 1 failed".
-pub fn tally(state: &RunState) -> String {
-    let mut counts: Vec<(String, usize)> = Vec::new();
-    for status in state.nodes.iter().map(|node| node.status.to_string()) {
-        match counts.iter_mut().find(|(known, _)| *known == status) {
-            Some((_, count)) => *count += 1,
-            None => counts.push((status, 1)),
+/// Writes the money and, if any were counted, the tokens, such as "$0.42 (9000 tokens)".
+pub fn cost(usage: Usage) -> String {
+    match usage.tokens() {
+        0 => money(usage),
+        tokens => format!("{} ({tokens} tokens)", money(usage)),
+    }
+}
+
+fn dollars(amount: f64) -> String {
+    if amount > 0.0 && amount < SMALL_COST_USD { format!("${amount:.4}") } else { format!("${amount:.2}") }
+}
+
+/// Takes the first line of a text, and cuts it to `most` characters and an ellipsis if it is longer.
+pub fn headline(text: &str, most: usize) -> String {
+    let line = text.trim().lines().next().unwrap_or_default();
+    match line.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line.to_owned(),
+    }
+}
+
+/// Takes at most `most` bytes from the start of a text, without splitting a character.
+pub fn first_bytes(text: &str, most: usize) -> &str {
+    &text[..text.floor_char_boundary(most)]
+}
+
+/// Takes at most `most` bytes from the end of a text, without splitting a character.
+pub fn last_bytes(text: &str, most: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(most))..]
+}
+
+/// Takes at most `most` lines from the end of a text.
+pub fn last_lines(text: &str, most: usize) -> impl Iterator<Item = &str> {
+    text.lines().skip(text.lines().count().saturating_sub(most))
+}
+
+/// Makes text safe for a terminal and for the log of a GitHub runner.
+///
+/// A runner takes `::` at the start of a line, and `##[` anywhere, as a command, so a space is put inside each.
+pub fn sanitize(text: &str) -> String {
+    let printable: String = text.chars().map(printable).collect();
+    let mut safe = String::with_capacity(printable.len());
+    for line in printable.replace("##[", "## [").split_inclusive('\n') {
+        if line.trim_start().starts_with("::") {
+            safe += &line.replacen("::", ": :", 1);
+        } else {
+            safe += line;
         }
     }
-    let parts: Vec<String> = counts.iter().map(|(status, count)| format!("{count} {status}")).collect();
-    if parts.is_empty() { "gates only".to_owned() } else { parts.join(", ") }
+    safe
 }
 
-/// As one word of a shell command that the reader is to paste.
+/// Replaces a character that could start a new line unseen, or hide or reorder text.
+fn printable(character: char) -> char {
+    match character {
+        '\r' | '\u{85}' | '\u{2028}' | '\u{2029}' => ' ',
+        _ if hides_text(character) => char::REPLACEMENT_CHARACTER,
+        _ => character,
+    }
+}
+
+/// Tells whether a character can hide or reorder text. Control characters and bidirectional overrides can.
+pub(super) fn hides_text(character: char) -> bool {
+    match character {
+        '\n' | '\t' => false,
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => true,
+        _ => character.is_control(),
+    }
+}
+
+/// Quotes text, if it needs that, as one word of a shell command that the reader is to paste.
 pub fn shell_word(text: &str) -> String {
-    let is_plain =
-        !text.is_empty() && text.chars().all(|letter| letter.is_alphanumeric() || "/._-+=:@,".contains(letter));
-    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+    let needs_no_quotes = |character: char| character.is_alphanumeric() || "/._-+=:@,".contains(character);
+    if !text.is_empty() && text.chars().all(needs_no_quotes) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shortening_never_splits_a_character() {
+        assert_eq!(first_bytes("aéb", 2), "a");
+        assert_eq!(last_bytes("aéb", 2), "b");
+        assert_eq!([first_bytes("aéb", 9), last_bytes("aéb", 9)], ["aéb", "aéb"]);
+        assert_eq!(headline("\néé é\nmore", 2), "éé…");
+        assert_eq!(last_lines("a\nb\nc\n", 2).collect::<Vec<_>>(), ["b", "c"]);
+    }
 }

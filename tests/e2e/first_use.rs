@@ -47,7 +47,7 @@ fn init_overwrites_nothing_grants_trust_and_its_templates_load() {
     project.commit(&[(".github/workflows/paraph.yml", "mine\n")]);
     project.paraph(&["init"]).exits(0).says("kept .paraph/policy.yaml");
     assert_eq!(project.git(&["diff", "--stat"]), "");
-    project.paraph(&["doctor"]).exits(0).says("READY");
+    project.paraph(&["doctor"]).exits(0).says("READY").says("`claude` is not installed\n        fix run `");
     assert!(!project.paraph(&["run", "first"]).exits(0).stderr.contains("warning"));
     project.paraph(&["verify"]).exits(0);
 

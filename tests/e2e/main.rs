@@ -16,6 +16,7 @@ mod manifests;
 mod masking;
 mod open_files;
 mod paid_work;
+mod report_page;
 mod reports;
 mod repositories;
 mod running;

@@ -1,4 +1,4 @@
-//! `paraph demo`
+//! `paraph demo` makes a small project, runs a manifest on it, and verifies the evidence and a tampered copy of it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,13 +11,15 @@ use crate::engine::{self, Document, LoadedPolicy, RunRequest};
 use crate::event::RunStatus;
 use crate::evidence::{KeyOrigin, LOG, Signer};
 use crate::git::{Checkout, Git};
+use crate::plan::POLICY_PATH;
 use crate::process::Halt;
 use crate::report::terminal::Tone;
 use crate::report::text::shell_word;
 use crate::verify::{Demands, Verdict, verify};
 
 const MANIFEST: &str = ".paraph/tasks/mend-the-till.yaml";
-const PROJECT: [(&str, &str); 8] = [
+/// The path and the content of each of the project's files, apart from its policy.
+const PROJECT_FILES: [(&str, &str); 8] = [
     ("till.sh", include_str!("till.sh")),
     ("run-tests.sh", include_str!("run-tests.sh")),
     ("tests/sum.sh", ". ./till.sh\nexpect \"$(sum 250 125)\" 375\n"),
@@ -41,7 +43,7 @@ pub struct DemoArgs {
 
 pub fn execute(args: DemoArgs) -> Result<u8> {
     let halt = Halt::on_signals();
-    let temporary = tempfile::Builder::new().prefix("paraph-demo-").tempdir()?;
+    let mut temporary = tempfile::Builder::new().prefix("paraph-demo-").tempdir()?;
     let home = args.out.clone().unwrap_or_else(|| temporary.path().to_owned());
     let checkout = make_project(&home.join("till"), args.cli.as_deref(), &halt)?;
     let signer = Signer::generate(KeyOrigin::Provided)?;
@@ -53,15 +55,15 @@ pub fn execute(args: DemoArgs) -> Result<u8> {
         ..RunRequest::new(checkout.clone(), checkout.head()?, LoadedPolicy::from_working_file(&checkout)?, signer)
     };
     let checked = engine::preflight(request, &halt)?;
+    // From here on the project is worth looking at, so it outlives the command.
     if args.out.is_none() {
-        drop(temporary.keep());
+        temporary.disable_cleanup(true);
     }
 
-    let agents = args
-        .cli
-        .map_or("The agents are scripted: no model is called. One of them will try to cheat.".to_owned(), |cli| {
-            format!("The agents are `{cli}`.")
-        });
+    let agents = match &args.cli {
+        Some(cli) => format!("The agents are `{cli}`."),
+        None => "The agents are scripted: no model is called. One of them will try to cheat.".to_owned(),
+    };
     heading("1/3", &format!("A small project has a bug. Two agents work on it at once, then a third.\n{agents}"));
     let Some(sealed) = progress::show_run(checked) else { return Ok(1) };
     halt.check()?;
@@ -74,22 +76,19 @@ pub fn execute(args: DemoArgs) -> Result<u8> {
     let forged = verify(&forge(&sealed.evidence, &home.join("tampered"))?, &demands);
     console::out(&verify_command::describe(&forged, console::out_style()));
 
-    let look = format!(
-        "cd {} && git log -p paraph/{}",
-        shell_word(&checkout.root.display().to_string()),
-        sealed.state.run.run_id
-    );
-    let next = [
-        ("report", sealed.evidence.join("report.html").display().to_string()),
-        ("commits", look),
-        ("next", "`paraph init` in a project of your own".to_owned()),
-    ];
+    let project = shell_word(&checkout.root.display().to_string());
     console::out("\n");
-    next.iter().for_each(|(word, text)| console::out(&console::out_style().line(Tone::Plain, word, text)));
-    let as_told = sealed.state.status == RunStatus::Passed
+    console::out_line(Tone::Plain, "report", &sealed.evidence.join("report.html").display().to_string());
+    console::out_line(
+        Tone::Plain,
+        "commits",
+        &format!("cd {project} && git log -p paraph/{}", sealed.state.run.run_id),
+    );
+    console::out_line(Tone::Plain, "next", "`paraph init` in a project of your own");
+    let went_as_told = sealed.state.status == RunStatus::Passed
         && honest.verdict == Verdict::Verified
         && forged.verdict == Verdict::Rejected;
-    Ok(u8::from(!as_told))
+    Ok(if went_as_told { 0 } else { 1 })
 }
 
 fn heading(step: &str, text: &str) {
@@ -98,28 +97,23 @@ fn heading(step: &str, text: &str) {
 
 fn make_project(root: &Path, cli: Option<&str>, halt: &Halt) -> Result<Checkout> {
     ensure!(!root.exists(), with_hint(format!("{} exists already", root.display()), "choose another `--out`"));
-    let policy =
-        format!("{}default_cli: {}\n", include_str!("policy.yaml"), serde_json::Value::from(cli.unwrap_or("scripted")));
-    for (name, content) in PROJECT.into_iter().chain([(crate::plan::POLICY_PATH, policy.as_str())]) {
+    for (name, content) in PROJECT_FILES {
         super::create_file(&root.join(name), content.as_bytes())?;
     }
+    // A JSON string is also a YAML string, whatever the name holds.
+    let default_cli = serde_json::Value::from(cli.unwrap_or("scripted"));
+    let policy = format!("{}default_cli: {default_cli}\n", include_str!("policy.yaml"));
+    super::create_file(&root.join(POLICY_PATH), policy.as_bytes())?;
+
     let git = Git::isolated(root, halt)?;
     git.run(&["init", "--quiet"])?;
     git.run(&["add", "--all"])?;
-    git.run(&[
-        "-c",
-        "user.name=paraph demo",
-        "-c",
-        "user.email=demo@example.com",
-        "commit",
-        "--quiet",
-        "--message",
-        "Add the till",
-    ])?;
+    let author = ["-c", "user.name=paraph demo", "-c", "user.email=demo@example.com"];
+    git.run(&[author, ["commit", "--quiet", "--message", "Add the till"]].concat())?;
     Checkout::at(root)
 }
 
-/// Copies evidence, less one line of its log: a refusal if there is one, else the last.
+/// Copies evidence, and takes one line out of the copy's log: the first refusal if there is one, or else the last line.
 fn forge(evidence: &Path, copy: &Path) -> Result<PathBuf> {
     for entry in walkdir::WalkDir::new(evidence) {
         let path = entry?.into_path();
@@ -128,10 +122,10 @@ fn forge(evidence: &Path, copy: &Path) -> Result<PathBuf> {
         }
     }
     let log = fs::read_to_string(copy.join(LOG))?;
-    let line = log
-        .split_inclusive('\n')
-        .find(|line| line.contains(r#""event":"refused""#))
-        .or(log.split_inclusive('\n').next_back());
-    fs::write(copy.join(LOG), log.replacen(line.context("the log is empty")?, "", 1))?;
+    let mut lines: Vec<&str> = log.split_inclusive('\n').collect();
+    let last = lines.len().checked_sub(1).context("the log is empty")?;
+    let refusal = lines.iter().position(|line| line.contains(r#""event":"refused""#));
+    lines.remove(refusal.unwrap_or(last));
+    fs::write(copy.join(LOG), lines.concat())?;
     Ok(copy.to_owned())
 }

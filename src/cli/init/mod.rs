@@ -1,4 +1,4 @@
-//! `paraph init`
+//! `paraph init` writes a project's first policy, manifest and workflow. It overwrites nothing.
 
 mod recipes;
 
@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::ValueEnum;
 
+use super::repository::TASKS_DIRECTORY;
 use super::{console, trust};
 use crate::evidence::{KeyOrigin, Signer, state_directory};
 use crate::git::Checkout;
@@ -15,6 +16,10 @@ use crate::process::find_program;
 use crate::report::terminal::Tone;
 use crate::report::text::shell_word;
 use recipes::Recipe;
+
+const WORKFLOW_PATH: &str = ".github/workflows/paraph.yml";
+/// In `workflow.yml`, the steps that install a project's tools go before the line that starts like this.
+const AFTER_TOOL_STEPS: &str = "      # Agents";
 
 /// Write a policy, a first manifest and a workflow for this project, and trust it
 #[derive(clap::Args)]
@@ -36,69 +41,86 @@ enum Template {
     SecurityReview,
 }
 
-impl Template {
-    fn file(template: Option<Self>) -> (&'static str, &'static str) {
-        match template {
+/// A manifest that is built into paraph.
+struct BuiltInManifest {
+    name: &'static str,
+    text: &'static str,
+}
+
+impl BuiltInManifest {
+    fn of(template: Option<Template>) -> Self {
+        let (name, text) = match template {
             None => ("first", include_str!("templates/first.yaml")),
-            Some(Self::Feature) => ("feature", include_str!("templates/feature.yaml")),
-            Some(Self::Hotfix) => ("hotfix", include_str!("templates/hotfix.yaml")),
-            Some(Self::Refactor) => ("refactor", include_str!("templates/refactor.yaml")),
-            Some(Self::DependencyBump) => ("dependency-bump", include_str!("templates/dependency-bump.yaml")),
-            Some(Self::Docs) => ("docs", include_str!("templates/docs.yaml")),
-            Some(Self::SecurityReview) => ("security-review", include_str!("templates/security-review.yaml")),
-        }
+            Some(Template::Feature) => ("feature", include_str!("templates/feature.yaml")),
+            Some(Template::Hotfix) => ("hotfix", include_str!("templates/hotfix.yaml")),
+            Some(Template::Refactor) => ("refactor", include_str!("templates/refactor.yaml")),
+            Some(Template::DependencyBump) => ("dependency-bump", include_str!("templates/dependency-bump.yaml")),
+            Some(Template::Docs) => ("docs", include_str!("templates/docs.yaml")),
+            Some(Template::SecurityReview) => ("security-review", include_str!("templates/security-review.yaml")),
+        };
+        Self { name, text }
     }
 }
 
 pub fn execute(args: InitArgs) -> Result<u8> {
     let checkout = project()?;
-    let say = |tone, word: &str, text: &str| console::out(&console::out_style().line(tone, word, text));
     let recipes = recipes::detect(&checkout.project());
-    let (task, manifest) = Template::file(args.template);
-    let files = [
-        (checkout.path_of(POLICY_PATH), policy(&recipes)),
-        (checkout.path_of(&format!(".paraph/tasks/{task}.yaml")), manifest.to_owned()),
-        (".github/workflows/paraph.yml".to_owned(), workflow(&recipes, &checkout.directory)),
-    ];
-    let is_first_time = !checkout.root.join(&files[0].0).exists();
-    if is_first_time {
-        recipes.iter().for_each(|recipe| say(Tone::Plain, "found", &recipe.found));
-        if recipes.is_empty() {
-            say(
-                Tone::Careful,
-                "found",
-                "no Rust, Python, Node, Go, Maven or Gradle project; put your test command under `gates`",
-            );
-        }
+    let manifest = BuiltInManifest::of(args.template);
+    let policy_path = checkout.path_of(POLICY_PATH);
+    let manifest_path = checkout.path_of(&format!("{TASKS_DIRECTORY}/{}.yaml", manifest.name));
+    if !checkout.root.join(&policy_path).exists() {
+        say_what_was_found(&recipes);
     }
-    for (name, content) in &files {
-        let path = checkout.root.join(name);
-        if path.symlink_metadata().is_ok() {
-            say(Tone::Plain, "kept", name);
-        } else {
-            super::create_file(&path, content.as_bytes())?;
-            say(Tone::Good, "wrote", name);
-        }
-    }
+    write_unless_present(&checkout, &policy_path, &policy(&recipes))?;
+    write_unless_present(&checkout, &manifest_path, manifest.text)?;
+    write_unless_present(&checkout, WORKFLOW_PATH, &workflow(&recipes, &checkout.directory))?;
     trust::grant(&checkout)?;
 
-    let goal = if manifest.contains("{goal}") { " --goal \"…\"" } else { "" };
+    let goal = if manifest.text.contains("{goal}") { " --goal \"…\"" } else { "" };
     console::out("\n");
-    say(Tone::Plain, "next", &format!("paraph doctor\nparaph run {task}{goal}\nparaph verify"));
+    console::out_line(
+        Tone::Plain,
+        "next",
+        &format!("paraph doctor\nparaph run {}{goal}\nparaph verify", manifest.name),
+    );
     let key = key_for_github(&checkout)?;
-    let (private, public) = (key.display().to_string(), Signer::public_path(&key).display().to_string());
-    say(Tone::Plain, "for GitHub", &format!("gh secret set PARAPH_SIGNING_KEY < {}", shell_word(&private)));
-    say(Tone::Plain, "public key", &public);
+    let set_secret = format!("gh secret set PARAPH_SIGNING_KEY < {}", shell_word(&key.display().to_string()));
+    console::out_line(Tone::Plain, "for GitHub", &set_secret);
+    console::out_line(Tone::Plain, "public key", &Signer::public_path(&key).display().to_string());
     Ok(0)
 }
 
-/// The current directory if it is a project of its own, as in a monorepo; else the one around it.
+fn say_what_was_found(recipes: &[Recipe]) {
+    for recipe in recipes {
+        console::out_line(Tone::Plain, "found", &recipe.description);
+    }
+    if recipes.is_empty() {
+        let text = "no Rust, Python, Node, Go, Maven or Gradle project; put your test command under `gates`";
+        console::out_line(Tone::Careful, "found", text);
+    }
+}
+
+/// Writes a file at a path from the repository's root, unless anything is there, even a broken link.
+fn write_unless_present(checkout: &Checkout, name: &str, content: &str) -> Result<()> {
+    let path = checkout.root.join(name);
+    if path.symlink_metadata().is_ok() {
+        console::out_line(Tone::Plain, "kept", name);
+    } else {
+        super::create_file(&path, content.as_bytes())?;
+        console::out_line(Tone::Good, "wrote", name);
+    }
+    Ok(())
+}
+
+/// Takes the current directory if it is a project of its own, as in a monorepo, and otherwise the project around it.
 fn project() -> Result<Checkout> {
     let here = Checkout::at(".".as_ref())?;
     if recipes::has_project_file(&here.project()) { Ok(here) } else { super::checkout() }
 }
 
-/// Not the user's own key: a receipt from a laptop must not pass for one from CI.
+/// Finds or makes the key with which this repository's workflow is to sign.
+///
+/// This is not the user's own key, because a receipt from a laptop must not pass for one from CI.
 fn key_for_github(checkout: &Checkout) -> Result<PathBuf> {
     let name = Digest::of(checkout.git_dir.as_os_str().as_encoded_bytes());
     let path = state_directory()?.join(format!("keys/{name:.8}.pem"));
@@ -109,54 +131,59 @@ fn key_for_github(checkout: &Checkout) -> Result<PathBuf> {
 }
 
 fn policy(recipes: &[Recipe]) -> String {
-    let steps: Vec<&str> = recipes.iter().filter_map(|recipe| recipe.setup.as_deref()).collect();
-    let setup = if steps.is_empty() {
-        "# setup: make deps".to_owned()
-    } else {
-        format!("setup: {}", scalar(&steps.join(" && ")))
-    };
-    let gate = |recipe: &Recipe| {
-        let name = if recipes.len() == 1 { "tests" } else { recipe.language };
-        let report = match recipe.junit {
-            Some(glob) => format!("junit: {}", scalar(glob)),
-            None => {
-                "# junit: report.xml        # without a report, a deleted or skipped test goes unnoticed".to_owned()
-            }
-        };
-        format!("\n  {name}:\n    command: {}\n    {report}", scalar(&recipe.command))
-    };
-    let example = "# gates:\n#   tests:\n#     command: make test\n#     junit: report.xml";
-    let gates = if recipes.is_empty() {
-        example.to_owned()
-    } else {
-        format!("gates:{}", recipes.iter().map(gate).collect::<String>())
-    };
-    let protect: Vec<String> = recipes
-        .iter()
-        .flat_map(|recipe| recipe.protect)
-        .map(|glob| serde_json::Value::from(*glob).to_string())
-        .collect();
-    let installed = Policy::default().cli_names().find(|name| find_program(name).is_some()).map(str::to_owned);
+    let protected = recipes.iter().flat_map(|recipe| recipe.protect);
+    let quoted_globs: Vec<String> = protected.map(|glob| serde_json::Value::from(*glob).to_string()).collect();
+    let defaults = Policy::default();
+    let installed_cli = defaults.cli_names().find(|name| find_program(name).is_some());
     format!(
         include_str!("policy.yaml.in"),
-        setup = setup,
-        gates = gates,
-        protect = protect.join(", "),
-        cli = installed.as_deref().unwrap_or("claude")
+        setup = setup_setting(recipes),
+        gates = gates_setting(recipes),
+        protect = quoted_globs.join(", "),
+        cli = installed_cli.unwrap_or("claude")
     )
 }
 
-fn workflow(recipes: &[Recipe], directory: &str) -> String {
-    let tools: String = recipes
-        .iter()
-        .filter_map(|recipe| recipe.runner_needs)
-        .map(|command| format!("      - run: {command}\n"))
-        .collect();
-    let text = include_str!("workflow.yml").replacen("      # Agents", &format!("{tools}      # Agents"), 1);
-    if directory.is_empty() { text } else { format!("{text}          working-directory: {}\n", scalar(directory)) }
+/// Writes the policy's `setup`, or an example as a comment.
+fn setup_setting(recipes: &[Recipe]) -> String {
+    let commands: Vec<&str> = recipes.iter().filter_map(|recipe| recipe.setup.as_deref()).collect();
+    if commands.is_empty() {
+        return "# setup: make deps".to_owned();
+    }
+    format!("setup: {}", yaml_string(&commands.join(" && ")))
 }
 
-/// Quoted only if YAML needs it.
-fn scalar(text: &str) -> String {
+/// Writes the policy's `gates`, one for each recipe, or an example as a comment.
+fn gates_setting(recipes: &[Recipe]) -> String {
+    if recipes.is_empty() {
+        return "# gates:\n#   tests:\n#     command: make test\n#     junit: report.xml".to_owned();
+    }
+    let mut text = "gates:".to_owned();
+    for recipe in recipes {
+        let name = if recipes.len() == 1 { "tests" } else { recipe.language };
+        text += &format!("\n  {name}:\n    command: {}\n    ", yaml_string(&recipe.command));
+        match recipe.junit {
+            Some(glob) => text += &format!("junit: {}", yaml_string(glob)),
+            None => text += "# junit: report.xml        # without a report, a deleted or skipped test goes unnoticed",
+        }
+    }
+    text
+}
+
+/// `directory` is the project's path from the repository's root, which is empty for the root itself.
+fn workflow(recipes: &[Recipe], directory: &str) -> String {
+    let mut tool_steps = String::new();
+    for command in recipes.iter().filter_map(|recipe| recipe.runner_setup) {
+        tool_steps += &format!("      - run: {command}\n");
+    }
+    let mut text = include_str!("workflow.yml").replacen(AFTER_TOOL_STEPS, &(tool_steps + AFTER_TOOL_STEPS), 1);
+    if !directory.is_empty() {
+        text += &format!("          working-directory: {}\n", yaml_string(directory));
+    }
+    text
+}
+
+/// Writes text as a YAML string, in quotes only if it needs them.
+fn yaml_string(text: &str) -> String {
     serde_yaml::to_string(text).unwrap_or_default().trim_end().to_owned()
 }

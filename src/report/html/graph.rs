@@ -1,104 +1,202 @@
-//! The plan as a picture: boxes and arrows while they fit, and then one square a node.
+//! The plan as a picture: boxes and arrows while they fit, and otherwise one square for each node.
 
-use std::collections::HashSet;
+use maud::{Markup, html};
 
-use super::{escape, left_out, tone};
-use crate::event::RunState;
-use crate::plan::Graph;
+use super::ShownNodes;
+use super::parts::left_out;
+use crate::event::{NodeRecord, NodeStatus, RunState};
+use crate::plan::{Graph, Node};
 use crate::report::text::{self, headline};
+use crate::report::tone::Tone;
 
 const MOST_COLUMNS: usize = 6;
 const MOST_ROWS: usize = 10;
-const WIDTH: usize = 184;
-const HEIGHT: usize = 52;
-const COLUMN: usize = WIDTH + 56;
-const ROW: usize = HEIGHT + 16;
 
-pub fn render(state: &RunState, shown: &HashSet<&str>) -> String {
+// The sizes of the picture are in pixels.
+const BOX_WIDTH: usize = 184;
+const BOX_HEIGHT: usize = 52;
+const COLUMN_GAP: usize = 56;
+const ROW_GAP: usize = 16;
+const COLUMN_WIDTH: usize = BOX_WIDTH + COLUMN_GAP;
+const ROW_HEIGHT: usize = BOX_HEIGHT + ROW_GAP;
+/// This much is left free around the picture, so that the outlines of its outer boxes are not clipped.
+const BORDER: usize = 1;
+/// An arrow that bows leaves its box, and reaches the next, over these distances.
+const BOW_START: usize = 20;
+const BOW_END: usize = 30;
+
+// This many characters fit into a box.
+const ID_CHARACTERS: usize = 17;
+const PROGRAM_CHARACTERS_BESIDE_TIME: usize = 14;
+const PROGRAM_CHARACTERS_BESIDE_STATUS: usize = 12;
+
+/// The positions in plan order of the nodes that have the same depth.
+type Column = Vec<usize>;
+
+#[derive(Clone, Copy, Default)]
+struct Point {
+    x: usize,
+    y: usize,
+}
+
+/// A curve from the right side of one box to the left side of another.
+struct Arrow {
+    from: Point,
+    to: Point,
+}
+
+pub fn render(state: &RunState, shown: &ShownNodes) -> Markup {
     let graph = state.run.plan.graph();
     let columns = columns(&graph);
     if columns.is_empty() {
-        String::new()
+        Markup::default()
     } else if columns.len() <= MOST_COLUMNS && columns.iter().all(|column| column.len() <= MOST_ROWS) {
-        boxes(state, &graph, &columns)
+        boxes_and_arrows(state, &graph, &columns)
     } else {
         squares(state, &columns, shown)
     }
 }
 
-/// Nodes by the length of their longest chain of dependencies. The plan's order is topological.
-fn columns(graph: &Graph) -> Vec<Vec<usize>> {
-    let (mut columns, mut depths) = (Vec::<Vec<usize>>::new(), Vec::<usize>::new());
-    for (node, needs) in graph.dependencies.iter().enumerate() {
-        let depth = needs.iter().filter_map(|need| depths.get(*need)).max().map_or(0, |deepest| deepest + 1);
-        columns.resize_with(columns.len().max(depth + 1), Vec::new);
+/// Groups the nodes by the length of their longest chain of dependencies. This relies on the plan's topological order.
+fn columns(graph: &Graph) -> Vec<Column> {
+    let mut columns: Vec<Column> = Vec::new();
+    let mut depths: Vec<usize> = Vec::new();
+    for (node, dependencies) in graph.dependencies.iter().enumerate() {
+        let deepest = dependencies.iter().filter_map(|dependency| depths.get(*dependency)).max();
+        let depth = deepest.map_or(0, |deepest| deepest + 1);
+        if depth == columns.len() {
+            columns.push(Column::new());
+        }
         columns[depth].push(node);
         depths.push(depth);
     }
     columns
 }
 
-fn boxes(state: &RunState, graph: &Graph, columns: &[Vec<usize>]) -> String {
+fn boxes_and_arrows(state: &RunState, graph: &Graph, columns: &[Column]) -> Markup {
     let rows = columns.iter().map(Vec::len).max().unwrap_or(1);
-    let mut places = vec![(0, 0); state.nodes.len()];
-    for (depth, column) in columns.iter().enumerate() {
-        // Level with what it depends on, so that few arrows cross.
-        let level = |node: &usize| {
-            let needs = &graph.dependencies[*node];
-            needs.iter().map(|need| places[*need].1).sum::<usize>() / needs.len().max(1)
-        };
-        let mut column = column.clone();
-        column.sort_by_key(level);
-        for (row, node) in column.iter().enumerate() {
-            places[*node] = (1 + depth * COLUMN, 1 + row * ROW + (rows - column.len()) * ROW / 2);
+    let corners = place_boxes(graph, columns, rows);
+    let width = columns.len() * COLUMN_WIDTH - COLUMN_GAP + 2 * BORDER;
+    let mut height = rows * ROW_HEIGHT - ROW_GAP + 2 * BORDER;
+    let mut arrows = Vec::new();
+    for (node, dependencies) in graph.dependencies.iter().enumerate() {
+        for dependency in dependencies {
+            let arrow = Arrow::between(corners[*dependency], corners[node]);
+            height = height.max(arrow.bottom());
+            arrows.push(arrow);
         }
     }
-
-    let (mut arrows, mut boxes, mut height) = (String::new(), String::new(), rows * ROW - (ROW - HEIGHT) + 2);
-    for (index, (node, planned)) in state.nodes.iter().zip(&state.run.plan.nodes).enumerate() {
-        let (x, y) = places[index];
-        for (from_x, from_y) in graph.dependencies[index].iter().map(|need| places[*need]) {
-            let (x0, y0, y1) = (from_x + WIDTH, from_y + HEIGHT / 2, y + HEIGHT / 2);
-            let middle = x0.midpoint(x);
-            // A long, level arrow would run behind the boxes between its ends, so it bows below them.
-            let bow = if x > x0 + COLUMN && y0 == y1 { HEIGHT } else { 0 };
-            let (first, second) = if bow == 0 { (middle, middle) } else { (x0 + 20, x - 30) };
-            height = height.max(y1 + bow);
-            arrows += &format!(r#"<path d="M{x0} {y0}C{first} {} {second} {} {x} {y1}"/>"#, y0 + bow, y1 + bow);
+    html! {
+        div.card.graph {
+            svg viewBox={ "0 0 " (width) " " (height) } width=(width) role="img"
+                aria-label="The nodes and their dependencies"
+            {
+                marker #tip viewBox="0 0 8 8" refX="8" refY="4" markerWidth="5" markerHeight="5" orient="auto" {
+                    polygon points="0,0 8,4 0,8" {}
+                }
+                @for arrow in &arrows { path d=(arrow.path()) {} }
+                @for (index, node) in state.nodes.iter().enumerate() {
+                    (node_box(node, &state.run.plan.nodes[index], corners[index]))
+                }
+            }
         }
-        let who = planned.agent().map_or("command", |agent| agent.escalation.at(node.attempts()).cli);
-        let note = match node.seconds().filter(|_| node.failure.is_none() && tone(node.status) == "good") {
-            Some(seconds) => format!("{} · {}", headline(who, 14), text::duration(seconds)),
-            None => format!("{} · {}", headline(who, 12), node.status),
-        };
-        boxes += &format!(
-            r##"<a href="#node-{id}" class="{}" transform="translate({x} {y})"><title>{id}: {}</title><rect width="{WIDTH}" height="{HEIGHT}" rx="9"/><circle cx="17" cy="18" r="4.5"/><text x="30" y="23">{}</text><text class="note" x="30" y="40">{}</text></a>"##,
-            tone(node.status),
-            node.status,
-            escape(&headline(&node.id, 17)),
-            escape(&note),
-            id = escape(&node.id),
-        );
     }
-    let width = columns.len() * COLUMN - (COLUMN - WIDTH) + 2;
-    format!(
-        r#"<div class="card graph"><svg viewBox="0 0 {width} {height}" width="{width}" role="img" aria-label="The nodes and their dependencies"><marker id="tip" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="5" markerHeight="5" orient="auto"><polygon points="0,0 8,4 0,8"/></marker>{arrows}{boxes}</svg></div>"#
-    )
 }
 
-fn squares(state: &RunState, columns: &[Vec<usize>], shown: &HashSet<&str>) -> String {
-    let group = |column: &Vec<usize>| {
-        let nodes = column.iter().map(|index| &state.nodes[*index]).filter(|node| shown.contains(node.id.as_str()));
-        let squares = nodes.map(|node| {
-            let id = escape(&node.id);
-            format!(r##"<a href="#node-{id}" class="{}" title="{id}: {}"></a>"##, tone(node.status), node.status)
+/// Finds the top left corner of each node's box. Each column is centred in the height of the longest.
+fn place_boxes(graph: &Graph, columns: &[Column], rows: usize) -> Vec<Point> {
+    let mut corners = vec![Point::default(); graph.dependencies.len()];
+    for (depth, column) in columns.iter().enumerate() {
+        // The nodes are ordered by the mean height of their dependencies, so that few arrows cross.
+        let mut column = column.clone();
+        column.sort_by_key(|node| {
+            let dependencies = &graph.dependencies[*node];
+            let sum: usize = dependencies.iter().map(|dependency| corners[*dependency].y).sum();
+            sum / dependencies.len().max(1)
         });
-        Some(squares.collect::<String>()).filter(|all| !all.is_empty()).map(|all| format!("<div>{all}</div>"))
+        let top = BORDER + (rows - column.len()) * ROW_HEIGHT / 2;
+        for (row, node) in column.into_iter().enumerate() {
+            corners[node] = Point { x: BORDER + depth * COLUMN_WIDTH, y: top + row * ROW_HEIGHT };
+        }
+    }
+    corners
+}
+
+impl Arrow {
+    /// Joins the boxes that have these top left corners.
+    fn between(from: Point, to: Point) -> Self {
+        Self {
+            from: Point { x: from.x + BOX_WIDTH, y: from.y + BOX_HEIGHT / 2 },
+            to: Point { x: to.x, y: to.y + BOX_HEIGHT / 2 },
+        }
+    }
+
+    /// Tells whether the arrow is long and level. It would run behind the boxes between its ends, so it bows below them.
+    fn bows(&self) -> bool {
+        self.to.x > self.from.x + COLUMN_WIDTH && self.from.y == self.to.y
+    }
+
+    fn bottom(&self) -> usize {
+        if self.bows() { self.to.y + BOX_HEIGHT } else { self.to.y }
+    }
+
+    /// Writes the arrow as an SVG path of one cubic curve.
+    fn path(&self) -> String {
+        let Self { from, to } = self;
+        let control_points = if self.bows() {
+            format!("{} {y} {} {y}", from.x + BOW_START, to.x - BOW_END, y = self.bottom())
+        } else {
+            format!("{x} {} {x} {}", from.y, to.y, x = from.x.midpoint(to.x))
+        };
+        format!("M{} {}C{control_points} {} {}", from.x, from.y, to.x, to.y)
+    }
+}
+
+fn node_box(node: &NodeRecord, planned: &Node, corner: Point) -> Markup {
+    let program = planned.agent().map_or("command", |agent| agent.escalation.at(node.attempts()).cli);
+    let note = match node.seconds() {
+        Some(seconds) if node.status == NodeStatus::Succeeded && node.failure.is_none() => {
+            format!("{} · {}", headline(program, PROGRAM_CHARACTERS_BESIDE_TIME), text::duration(seconds))
+        }
+        _ => format!("{} · {}", headline(program, PROGRAM_CHARACTERS_BESIDE_STATUS), node.status),
     };
-    format!(
-        "<p>One square a node, and a red dot where one failed. Each group is one dependency deeper than the group before it.</p>\
-         <div class=\"card squares\">{}</div>{}",
-        columns.iter().filter_map(group).collect::<String>(),
-        left_out(state.nodes.len() - shown.len(), "node"),
-    )
+    let position = format!("translate({} {})", corner.x, corner.y);
+    html! {
+        a href={ "#node-" (node.id) } class=(Tone::of_node(node.status)) transform=(position) {
+            title { (node.id) ": " (node.status) }
+            rect width=(BOX_WIDTH) height=(BOX_HEIGHT) rx="9" {}
+            circle cx="17" cy="18" r="4.5" {}
+            text x="30" y="23" { (headline(&node.id, ID_CHARACTERS)) }
+            text.note x="30" y="40" { (note) }
+        }
+    }
+}
+
+fn squares(state: &RunState, columns: &[Column], shown: &ShownNodes) -> Markup {
+    let mut groups = Vec::new();
+    for column in columns {
+        let nodes = column.iter().map(|index| &state.nodes[*index]);
+        let group: Vec<&NodeRecord> = nodes.filter(|node| shown.contains(node.id.as_str())).collect();
+        if !group.is_empty() {
+            groups.push(group);
+        }
+    }
+    html! {
+        p {
+            "One square a node, and a red dot where one failed. "
+            "Each group is one dependency deeper than the group before it."
+        }
+        div.card.squares {
+            @for group in groups {
+                div { @for node in group { (square(node)) } }
+            }
+        }
+        (left_out(state.nodes.len() - shown.len(), "node"))
+    }
+}
+
+fn square(node: &NodeRecord) -> Markup {
+    html! {
+        a href={ "#node-" (node.id) } class=(Tone::of_node(node.status)) title={ (node.id) ": " (node.status) } {}
+    }
 }

@@ -1,72 +1,140 @@
-//! One lane for each node, gate and kind of step, with a bar for each time that it ran.
-
-use std::collections::HashSet;
+//! The timeline: one lane for each node, gate and kind of step, with a bar for each time that it ran.
 
 use indexmap::IndexMap;
+use maud::{Markup, html};
 
-use super::{MOST, escape};
-use crate::event::{Entry, RunState};
-use crate::report::spans::{Activity, Span, spans};
-use crate::report::text::{self, gate_word};
+use super::{MOST_ITEMS, ShownNodes};
+use crate::event::{AttemptRecord, Entry, GateResult, Round, RunState, StepResult};
+use crate::report::spans::{Activity, ActivitySpan, spans};
+use crate::report::text;
+use crate::report::tone::Tone;
 
-/// With more lanes than this, they are drawn thin and without names.
+/// With more nodes than this, their lanes are drawn thin and without names.
 const MOST_NAMED: usize = 40;
+/// The thin lanes share this many pixels.
+const THIN_LANES_HEIGHT: usize = 320;
+const AXIS_INTERVALS: u8 = 4;
+/// The axis of a run that is shorter than this many seconds is marked in milliseconds.
+const SHORT_RUN_SECONDS: f64 = 2.0;
+/// A run is taken to last at least this long, because the bars are drawn as fractions of it.
+const LEAST_SECONDS: f64 = 0.001;
 
-pub fn render(state: &RunState, entries: &[Entry], shown: &HashSet<&str>) -> String {
-    let whole = state.seconds().max(0.001);
-    let (mut nodes, mut gates) = (IndexMap::<&str, Vec<String>>::new(), IndexMap::<&str, Vec<String>>::new());
-    let mut steps = IndexMap::<&str, Vec<String>>::new();
-    for Span { start, end, activity } in spans(entries) {
-        let mut label = String::new();
-        let (lane, tone, what) = match activity {
+/// The bars of each lane, by the lane's name.
+type Lanes<'a> = IndexMap<&'a str, Vec<Markup>>;
+
+/// The appearance of a bar, apart from its position.
+struct Bar {
+    tone: Tone,
+    tooltip: String,
+    /// The words on the bar itself, which most bars do without.
+    label: Option<String>,
+}
+
+pub fn render(state: &RunState, entries: &[Entry], shown: &ShownNodes) -> Markup {
+    let mut nodes = Lanes::new();
+    let mut steps = Lanes::new();
+    let mut gates = Lanes::new();
+    for span in spans(state, entries) {
+        let (lane, bar) = match span.activity {
             Activity::Attempt { node, .. } if !shown.contains(node) => continue,
-            Activity::Attempt { node, number, outcome } => {
-                let (tone, word) = match outcome {
-                    Some(Ok(())) => ("good", "accepted".to_owned()),
-                    Some(Err(failure)) => ("bad", failure.reason.to_string()),
-                    None => ("careful", "cut short".to_owned()),
-                };
-                if tone != "good" && shown.len() <= MOST_NAMED {
-                    label.clone_from(&word);
-                }
-                (nodes.entry(node), tone, format!("{node}, attempt {number}: {word}"))
+            Activity::Attempt { node, attempt } => {
+                (nodes.entry(node), Bar::of_attempt(node, attempt, shown.len() <= MOST_NAMED))
             }
-            Activity::Gate(round, gate) => {
-                let whose = round.node.as_ref().map(|node| format!(" of {node}")).unwrap_or_default();
-                let tone = if gate.lets_through() { "good" } else { "bad" };
-                (gates.entry(&gate.gate), tone, format!("{}{whose}: {}", round.round, gate_word(gate)))
-            }
-            Activity::Step(result) => {
-                let tone = if result.exit.is_success() { "good" } else { "careful" };
-                let what = format!("{} {}", text::step_title(&result.step), result.exit);
-                (steps.entry(result.step.kind.into()), tone, what)
-            }
+            Activity::Gate(round, gate) => (gates.entry(&gate.gate), Bar::of_gate(round, gate)),
+            Activity::Step(result) => (steps.entry(result.step.kind.into()), Bar::of_step(result)),
         };
-        let (from, seconds) =
-            (start.duration_since(state.started).as_secs_f64(), end.duration_since(start).as_secs_f64());
-        let [left, width] = [from, seconds].map(|part| (100.0 * part / whole).clamp(0.0, 100.0));
-        let title = escape(&format!("{what}, {}", text::duration(seconds)));
-        lane.or_default().push(format!(
-            r#"<i class="{tone}" style="left:{left:.2}%;width:{width:.2}%" title="{title}">{label}</i>"#
-        ));
+        let bars = lane.or_default();
+        if bars.len() < MOST_ITEMS {
+            bars.push(bar.draw(&span, state));
+        }
     }
-    if nodes.is_empty() && gates.is_empty() && steps.is_empty() {
-        return String::new();
+    if nodes.is_empty() && steps.is_empty() && gates.is_empty() {
+        return Markup::default();
+    }
+    html! {
+        div.card.timeline {
+            @if nodes.len() <= MOST_NAMED { (named_lanes(None, &nodes)) } @else { (thin_lanes(&nodes)) }
+            (named_lanes(Some("step"), &steps))
+            (named_lanes(Some("gate"), &gates))
+            (axis(run_seconds(state)))
+        }
+    }
+}
+
+fn run_seconds(state: &RunState) -> f64 {
+    state.seconds().max(LEAST_SECONDS)
+}
+
+impl Bar {
+    fn of_attempt(node: &str, attempt: &AttemptRecord, has_room_for_label: bool) -> Self {
+        let (tone, outcome) = match &attempt.failure {
+            Some(failure) => (Tone::Bad, failure.reason.to_string()),
+            None if attempt.ended.is_some() => (Tone::Good, "accepted".to_owned()),
+            None => (Tone::Careful, "cut short".to_owned()),
+        };
+        let tooltip = format!("{node}, attempt {}: {outcome}", attempt.number);
+        let label = if tone != Tone::Good && has_room_for_label { Some(outcome) } else { None };
+        Self { tone, tooltip, label }
     }
 
-    let bars = |bars: &[String]| bars[..bars.len().min(MOST)].concat();
-    let lane = |name: &str, content: String| format!("<span>{name}</span><div>{content}</div>\n");
-    let mut lanes: String = if nodes.len() <= MOST_NAMED {
-        nodes.iter().map(|(node, all)| lane(&escape(node), bars(all))).collect()
-    } else {
-        let height = (320 / nodes.len()).max(1);
-        let thin: String =
-            nodes.values().map(|all| format!(r#"<div style="height:{height}px">{}</div>"#, bars(all))).collect();
-        lane(&text::count(nodes.len(), "node"), thin)
+    fn of_gate(round: &Round, gate: &GateResult) -> Self {
+        let tooltip = match &round.node {
+            Some(node) => format!("{} of {node}: {}", round.round, text::gate_word(gate)),
+            None => format!("{}: {}", round.round, text::gate_word(gate)),
+        };
+        Self { tone: Tone::of_gate(gate), tooltip, label: None }
+    }
+
+    fn of_step(result: &StepResult) -> Self {
+        let tone = if result.exit.is_success() { Tone::Good } else { Tone::Careful };
+        Self { tone, tooltip: format!("{} {}", text::step_title(&result.step), result.exit), label: None }
+    }
+
+    fn draw(&self, span: &ActivitySpan, state: &RunState) -> Markup {
+        let percent = |seconds: f64| (100.0 * seconds / run_seconds(state)).clamp(0.0, 100.0);
+        let offset = span.start.duration_since(state.started).as_secs_f64();
+        let length = span.end.duration_since(span.start).as_secs_f64();
+        let position = format!("left:{:.2}%;width:{:.2}%", percent(offset), percent(length));
+        html! {
+            i class=(self.tone) style=(position) title={ (self.tooltip) ", " (text::duration(length)) } {
+                @if let Some(label) = &self.label { (label) }
+            }
+        }
+    }
+}
+
+fn named_lanes(kind: Option<&str>, lanes: &Lanes) -> Markup {
+    html! {
+        @for (name, bars) in lanes {
+            span {
+                @if let Some(kind) = kind { small { (kind) } " " }
+                (name)
+            }
+            div { @for bar in bars { (bar) } }
+        }
+    }
+}
+
+fn thin_lanes(nodes: &Lanes) -> Markup {
+    let height = (THIN_LANES_HEIGHT / nodes.len()).max(1);
+    html! {
+        span { (text::count(nodes.len(), "node")) }
+        div {
+            @for bars in nodes.values() {
+                div style={ "height:" (height) "px" } { @for bar in bars { (bar) } }
+            }
+        }
+    }
+}
+
+fn axis(run_seconds: f64) -> Markup {
+    let label = |mark: u8| {
+        let seconds = run_seconds * f64::from(mark) / f64::from(AXIS_INTERVALS);
+        if run_seconds < SHORT_RUN_SECONDS { format!("{:.0}ms", seconds * 1000.0) } else { text::duration(seconds) }
     };
-    lanes.extend(steps.iter().map(|(kind, all)| lane(&format!("<small>step</small> {kind}"), bars(all))));
-    lanes.extend(gates.iter().map(|(gate, all)| lane(&format!("<small>gate</small> {}", escape(gate)), bars(all))));
-    let mark = |seconds: f64| if whole < 2.0 { format!("{:.0}ms", seconds * 1000.0) } else { text::duration(seconds) };
-    let axis: String = (0..=4).map(|part| format!("<small>{}</small>", mark(whole * f64::from(part) / 4.0))).collect();
-    format!(r#"<div class="card timeline">{lanes}<span></span><footer>{axis}</footer></div>"#)
+    html! {
+        // The empty cell stands under the names of the lanes.
+        span {}
+        footer { @for mark in 0..=AXIS_INTERVALS { small { (label(mark)) } } }
+    }
 }

@@ -1,54 +1,59 @@
 //! Keeps other people's text from becoming markup, a link or a mention on GitHub.
 
-use crate::report::text::sanitize;
+use crate::report::text::{first_bytes, sanitize};
 
+/// This ends a text that was too long for GitHub.
 const CUT: &str = "\n\n… (cut short; the evidence has it all)";
+/// GitHub finds mentions, references and links after it has undone escapes. A zero-width space stops it.
+const ZERO_WIDTH_SPACE: &str = "&#8203;";
+const SHORTEST_FENCE: usize = 3;
 
-/// As plain words on one line, which may be in a table.
+/// Writes text as plain words on one line, which may be in a table.
 pub fn plain(text: &str) -> String {
-    let letters: Vec<char> = sanitize(text).chars().collect();
-    let is_word = |at: Option<usize>| at.and_then(|at| letters.get(at)).is_some_and(|letter| letter.is_alphanumeric());
-    let escape = |(at, letter): (usize, &char)| match letter {
-        '\n' | '\t' => " ".to_owned(),
-        '&' => "&amp;".to_owned(),
-        '<' => "&lt;".to_owned(),
-        '>' => "&gt;".to_owned(),
-        '_' if is_word(at.checked_sub(1)) && is_word(Some(at + 1)) => "_".to_owned(),
-        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' => format!("\\{letter}"),
-        // GitHub finds mentions and references after it has undone escapes. A zero-width space stops it.
-        '@' | '#' => format!("{letter}&#8203;"),
-        _ => letter.to_string(),
-    };
-    letters
-        .iter()
-        .enumerate()
-        .map(escape)
-        .collect::<String>()
-        .replace("://", ":&#8203;//")
-        .replace("www.", "www&#8203;.")
+    let characters: Vec<char> = sanitize(text).chars().collect();
+    let is_alphanumeric_at = |index: usize| characters.get(index).is_some_and(|found| found.is_alphanumeric());
+    let mut escaped = String::new();
+    for (index, &character) in characters.iter().enumerate() {
+        match character {
+            '\n' | '\t' => escaped.push(' '),
+            '&' => escaped += "&amp;",
+            '<' => escaped += "&lt;",
+            '>' => escaped += "&gt;",
+            // An underscore inside a word cannot start or end emphasis.
+            '_' if index > 0 && is_alphanumeric_at(index - 1) && is_alphanumeric_at(index + 1) => escaped.push('_'),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' => escaped += &format!("\\{character}"),
+            '@' | '#' => escaped += &format!("{character}{ZERO_WIDTH_SPACE}"),
+            _ => escaped.push(character),
+        }
+    }
+    escaped.replace("://", &format!(":{ZERO_WIDTH_SPACE}//")).replace("www.", &format!("www{ZERO_WIDTH_SPACE}."))
 }
 
-/// As a name in fixed-width type.
+/// Writes text as a name in fixed-width type.
 pub fn code(text: &str) -> String {
-    let is_simple =
-        !text.is_empty() && text.chars().all(|letter| letter.is_alphanumeric() || "-_./:+= ".contains(letter));
-    if is_simple { format!("`{text}`") } else { format!("<code>{}</code>", plain(text)) }
+    let needs_no_escape = |character: char| character.is_alphanumeric() || "-_./:+= ".contains(character);
+    if !text.is_empty() && text.chars().all(needs_no_escape) {
+        format!("`{text}`")
+    } else {
+        format!("<code>{}</code>", plain(text))
+    }
 }
 
-/// As a block that nothing in it can close.
+/// Writes text as a block that nothing in it can close.
 pub fn fenced(text: &str) -> String {
-    let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
+    let most_backticks = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(SHORTEST_FENCE.max(most_backticks + 1));
     format!("{fence}text\n{}\n{fence}", sanitize(text.trim_end()))
 }
 
-/// At most this many bytes, ending with a whole line where there is one.
+/// Shortens Markdown to at most `most` bytes, at the end of a line where there is one, and says that it did.
 pub fn cut(text: &str, most: usize) -> String {
     if text.len() <= most {
         return text.to_owned();
     }
-    let kept = &text[..text.floor_char_boundary(most.saturating_sub(CUT.len()))];
-    format!("{}{CUT}", kept.rsplit_once('\n').map_or(kept, |(lines, _)| lines))
+    let start = first_bytes(text, most.saturating_sub(CUT.len()));
+    let whole_lines = start.rsplit_once('\n').map_or(start, |(lines, _)| lines);
+    format!("{whole_lines}{CUT}")
 }
 
 #[cfg(test)]

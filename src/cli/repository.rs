@@ -1,0 +1,87 @@
+//! What `run`, `plan` and `doctor` all take from the repository: the policy, the start commit and manifests.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::trust;
+use crate::base::with_hint;
+use crate::engine::{Document, LoadedPolicy, RunRequest};
+use crate::evidence::Signer;
+use crate::git::Checkout;
+use crate::plan::POLICY_PATH;
+use crate::process::Halt;
+
+/// A project keeps its manifests here, where they can be named without a path.
+pub const TASKS_DIRECTORY: &str = ".paraph/tasks";
+
+/// The flags that say whether the repository is trusted, and which of its policies holds.
+#[derive(clap::Args)]
+pub struct RepositoryArgs {
+    /// Trust this repository for this one command
+    #[arg(long)]
+    trust: bool,
+    /// Read the policy from this commit, not from the working file
+    #[arg(long, value_name = "REF")]
+    pub policy_ref: Option<String>,
+}
+
+impl RepositoryArgs {
+    /// Makes a request to run the gates alone from HEAD, to which a command adds its own settings.
+    pub fn request(&self, signer: Signer) -> Result<RunRequest> {
+        let checkout = super::checkout()?;
+        let start = checkout.head()?;
+        let policy = self.policy(&checkout)?;
+        let lacks_working_file = self.policy_ref.is_none() && policy.document.is_none();
+        if lacks_working_file && checkout.read(&start.tree, &checkout.path_of(POLICY_PATH))?.is_some() {
+            bail!(with_hint(
+                format!("{POLICY_PATH} is committed, but is not in the working tree"),
+                "check it out, or pass `--policy-ref HEAD`"
+            ));
+        }
+        if !self.trust {
+            trust::require(&checkout)?;
+        }
+        Ok(RunRequest::new(checkout, start, policy, signer))
+    }
+
+    /// Loads the policy from the commit that `--policy-ref` names, or else from the working file.
+    pub fn policy(&self, checkout: &Checkout) -> Result<LoadedPolicy> {
+        match &self.policy_ref {
+            Some(revision) => LoadedPolicy::from_commit(checkout, &checkout.resolve(revision)?),
+            None => LoadedPolicy::from_working_file(checkout),
+        }
+    }
+}
+
+/// Reads the manifest at a path or, if no file is there, the one of that name in [`TASKS_DIRECTORY`].
+pub fn read_manifest(path: &Path) -> Result<Document> {
+    let saved = if path.exists() && !path.is_dir() { None } else { saved_manifest(path) };
+    Document::read(saved.as_deref().unwrap_or(path))
+        .with_context(|| format!("cannot read the manifest {}", path.display()))
+}
+
+fn saved_manifest(name: &Path) -> Option<PathBuf> {
+    let stem = super::checkout().ok()?.project().join(TASKS_DIRECTORY).join(name);
+    ["yaml", "yml"].iter().map(|ending| stem.with_added_extension(ending)).find(|path| path.is_file())
+}
+
+/// Writes a warning about the uncommitted edits that a run would not see, if there are any.
+pub fn unseen_edits(checkout: &Checkout, manifest: Option<&Document>, halt: &Halt) -> Option<String> {
+    let manifest = manifest.and_then(|manifest| Path::new(&manifest.name).canonicalize().ok());
+    let mut edits = checkout.uncommitted(halt).ok()?;
+    // The manifest and the policy are read from the working files, and workflows are not read at all.
+    edits.retain(|path| !is_settings(checkout, path) && manifest != Some(checkout.root.join(path)));
+    let (first, others) = edits.split_first()?;
+    let mut warning = format!("uncommitted edits are not seen, since a run starts from HEAD: {first}");
+    if !others.is_empty() {
+        warning += &format!(" and {} more", others.len());
+    }
+    Some(warning)
+}
+
+/// Tells whether a path is a YAML file, or a whole new directory, under `.paraph` or `.github`.
+fn is_settings(checkout: &Checkout, path: &str) -> bool {
+    let is_in_settings = path.starts_with(&checkout.path_of(".paraph/")) || path.starts_with(".github/");
+    is_in_settings && ["/", ".yaml", ".yml"].iter().any(|ending| path.ends_with(ending))
+}

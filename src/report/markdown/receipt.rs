@@ -1,0 +1,65 @@
+//! The block that says who signed a run's receipt, and how to verify it.
+
+use super::{MOST_ROWS, bullets, code, fenced, plain};
+use crate::event::{RunState, RunStatus};
+use crate::plan::Digest;
+use crate::report::text::shell_word;
+
+/// Who signed a run's receipt, and where it is.
+pub struct Provenance {
+    pub receipt: Digest,
+    /// The fingerprint of the key that signed.
+    pub signer: String,
+    pub one_time_key: bool,
+    /// The artifact's name and URL.
+    pub artifact: Option<(String, String)>,
+    /// The command that puts the evidence in the directory `evidence`.
+    pub download: Option<String>,
+    pub run_url: String,
+}
+
+pub fn render(state: &RunState, provenance: &Provenance) -> String {
+    let run = &state.run;
+    let about_the_key = match (provenance.one_time_key, run.identity.stage.as_deref()) {
+        (true, _) => "a one-time key, which shows integrity but names nobody; set the input `signing-key`",
+        (false, Some("recheck")) => "in a job that ran no agent",
+        (false, _) => "in the job that ran the agents and gates, with only the sandbox between them and the key",
+    };
+    let evidence = match &provenance.artifact {
+        Some((name, url)) => format!("[{}]({url})", plain(name)),
+        None => "not uploaded; the output `evidence` has its path".to_owned(),
+    };
+    let mut lines = vec![
+        format!("Digest: `sha256:{}`", provenance.receipt),
+        format!("Signed by {}, {about_the_key}", code(&provenance.signer)),
+        format!("Sandbox: {}", run.isolation.backend),
+        format!("Evidence: {evidence}"),
+    ];
+    for approval in &state.approvals {
+        let tree = code(approval.tree.short());
+        lines.push(format!("{} approved by {} on the tree {tree}", code(&approval.node), plain(&approval.by)));
+    }
+    let verify = verify_command(state, provenance);
+    let commands = match &provenance.download {
+        Some(download) => format!("{download}\n{verify}"),
+        None => verify,
+    };
+    format!("#### Receipt\n\n{}\n\n{}", bullets(&lines, MOST_ROWS, String::clone), fenced(&commands))
+}
+
+/// Writes the strictest `paraph verify` that this run's evidence passes.
+fn verify_command(state: &RunState, provenance: &Provenance) -> String {
+    let run = &state.run;
+    let mut command = String::from("paraph verify evidence");
+    command += if provenance.one_time_key { " --integrity-only" } else { " --public-key paraph.pub.pem" };
+    if let Some(repository) = &run.identity.repository {
+        command += &format!(" --repository {}", shell_word(repository));
+    }
+    if state.status != RunStatus::Passed {
+        command += " --allow-failed";
+    } else if !run.gates.is_empty() {
+        let commit = state.landed.as_ref().map_or(&run.start.commit, |landed| &landed.commit);
+        command += &format!(" --commit {commit}");
+    }
+    command
+}

@@ -1,0 +1,170 @@
+//! The lines that are printed as the events of a run happen.
+
+use super::{Style, Tone};
+use crate::base::help_line;
+use crate::event::{
+    Attempt, Event, Fact, Failure, Finding, Level, NodeRecord, NodeStatus, Note, Order, Reason, Review, Round,
+    RoundKind, RunStart, RunState, StepKind, StepResult,
+};
+use crate::report::text::{self, BRIEF, count, headline, last_lines};
+
+const FINDINGS_SHOWN: usize = 8;
+const FINDING_CHARACTERS: usize = 240;
+const OUTPUT_LINES_SHOWN: usize = 12;
+
+/// Writes the lines for an event, which are often none. `state` has already taken the event in.
+pub fn progress(event: &Event, state: &RunState, style: Style) -> String {
+    match event {
+        Event::Order(order) => order_lines(order, state, style),
+        Event::Fact(fact) => fact_lines(fact, style),
+        Event::Note(note) => note_lines(note, state, style),
+        Event::Unknown => String::new(),
+    }
+}
+
+fn order_lines(order: &Order, state: &RunState, style: Style) -> String {
+    match order {
+        Order::AttemptStarted(attempt) => attempt_line(attempt, state, style),
+        Order::SentBack { node, failure, .. } => failure_lines("sent back", node, failure, style),
+        Order::NodeEnded { node, status, failure } => ending_line(node, *status, failure.as_ref(), state, style),
+        _ => String::new(),
+    }
+}
+
+fn fact_lines(fact: &Fact, style: Style) -> String {
+    match fact {
+        Fact::RunStarted(run) => start_line(run, style),
+        Fact::BaselineTaken { error: Some(failure) } => {
+            style.line(Tone::Bad, "error", &failure.message) + &explanation(failure, style)
+        }
+        Fact::ConditionAnswered { node, failure: Some(failure), .. } => failure_lines("error", node, failure, style),
+        Fact::ApprovalAnswered { node, by: Some(by), .. } => {
+            style.line(Tone::Plain, "approved", &format!("{node} by {by}"))
+        }
+        Fact::BudgetSpent => style.line(Tone::Bad, "budget", "spent; no further agent will start"),
+        Fact::Stopping { cause } => style.line(Tone::Bad, "stopping", cause),
+        _ => String::new(),
+    }
+}
+
+fn note_lines(note: &Note, state: &RunState, style: Style) -> String {
+    match note {
+        Note::Warning { message } => style.line(Tone::Careful, "warning", message),
+        Note::Refused { node, candidate, failure, .. } => {
+            let has_candidates = state.planned(node).is_some_and(|planned| planned.best_of > 1);
+            let who = if has_candidates { format!("{node}, candidate {candidate}") } else { node.to_string() };
+            let word = match failure.reason {
+                Reason::Exit | Reason::Timeout | Reason::Auth | Reason::CouldNotRun => "error",
+                _ => "refused",
+            };
+            failure_lines(word, &who, failure, style)
+        }
+        // A `setup` can take minutes, so its start is worth a line too.
+        Note::StepStarted(step) if step.kind == StepKind::Setup => {
+            style.line(Tone::Plain, "started", &text::step_title(step))
+        }
+        Note::StepFinished(result) => step_line(result, style),
+        // The other rounds need no lines, because the line about their node says how they went.
+        Note::RoundFinished(round) if !matches!(round.round, RoundKind::Candidate | RoundKind::Combined) => {
+            round_lines(round, style)
+        }
+        Note::Reviewed(Review { node, approved: true, .. }) => {
+            style.line(Tone::Plain, "reviewed", &format!("{node}: approved"))
+        }
+        _ => String::new(),
+    }
+}
+
+fn start_line(run: &RunStart, style: Style) -> String {
+    let line = format!(
+        "{} as {}: {} from {}, sandbox {}",
+        run.plan.name,
+        run.run_id,
+        count(run.plan.nodes.len(), "node"),
+        run.start.commit.short(),
+        run.isolation.backend
+    );
+    style.line(Tone::Plain, "running", &line)
+}
+
+fn attempt_line(attempt: &Attempt, state: &RunState, style: Style) -> String {
+    let node = &attempt.node;
+    if let Some(run) = &attempt.inherited {
+        return style.line(Tone::Plain, "inherited", &format!("{node} from run {run}"));
+    }
+    let mut notes = Vec::new();
+    if let Some(agent) = state.planned(node).and_then(|planned| planned.agent()) {
+        notes.push(agent.escalation.at(attempt.attempt).cli.to_owned());
+    }
+    if attempt.attempt > 1 {
+        notes.push(format!("attempt {}", attempt.attempt));
+    }
+    let line = if notes.is_empty() { node.to_string() } else { format!("{node} ({})", notes.join(", ")) };
+    style.line(Tone::Plain, "started", &line)
+}
+
+fn ending_line(id: &str, status: NodeStatus, failure: Option<&Failure>, state: &RunState, style: Style) -> String {
+    let node = state.node(id);
+    let mut line = id.to_owned();
+    if let Some(failure) = failure {
+        line += &format!(" ({})", failure.reason);
+    } else if let Some(seconds) = node.and_then(NodeRecord::seconds) {
+        line += &format!(" in {}", text::duration(seconds));
+    }
+    if node.is_some_and(|node| state.is_brief(node)) {
+        line += &format!(": {BRIEF}");
+    }
+    style.line(Tone::of_node(status), &status.to_string(), &line)
+}
+
+/// Writes how a step ended and how long it took.
+pub fn step_line(result: &StepResult, style: Style) -> String {
+    let time = text::duration(result.duration().as_secs_f64());
+    style.line(Tone::Plain, "step", &format!("{} {} after {time}", text::step_title(&result.step), result.exit))
+}
+
+fn round_lines(round: &Round, style: Style) -> String {
+    let mut lines = String::new();
+    for gate in &round.gates {
+        // Only the result's round decides the run. A red baseline may be just what the run is there to mend.
+        let tone = if round.round == RoundKind::Result { Tone::of_gate(gate) } else { Tone::Plain };
+        let verdict = format!("gate {} {}: {}", gate.gate, text::gate_word(gate), gate.proof);
+        lines += &style.line(tone, &round.round.to_string(), &verdict);
+        if !gate.lets_through() {
+            lines += &finding_lines(&gate.findings, style);
+        }
+    }
+    lines
+}
+
+fn failure_lines(word: &str, who: &str, failure: &Failure, style: Style) -> String {
+    style.line(Tone::Careful, word, &format!("{who}: {}", failure.message)) + &explanation(failure, style)
+}
+
+/// Quotes a failure's findings, or else the end of its output, and then its hint.
+fn explanation(failure: &Failure, style: Style) -> String {
+    let message_names_the_finding = failure.findings.len() == 1
+        && matches!(failure.reason, Reason::ProtectedPath | Reason::OutOfScope | Reason::Secret | Reason::Conflict);
+    let mut lines = String::new();
+    if failure.findings.is_empty() {
+        lines += &style.quote(last_lines(&failure.detail, OUTPUT_LINES_SHOWN));
+    } else if !message_names_the_finding {
+        lines += &finding_lines(&failure.findings, style);
+    }
+    if let Some(hint) = &failure.hint {
+        lines += &style.quote(help_line(hint).lines());
+    }
+    lines
+}
+
+fn finding_lines(findings: &[Finding], style: Style) -> String {
+    let serious: Vec<&Finding> = findings.iter().filter(|finding| finding.level != Level::Notice).collect();
+    let mut lines = Vec::new();
+    for finding in serious.iter().take(FINDINGS_SHOWN) {
+        lines.push(headline(&finding.to_string(), FINDING_CHARACTERS));
+    }
+    if serious.len() > FINDINGS_SHOWN {
+        lines.push(format!("and {} more", serious.len() - FINDINGS_SHOWN));
+    }
+    style.quote(lines.iter().map(String::as_str))
+}
