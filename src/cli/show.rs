@@ -85,7 +85,7 @@ fn print_patch(patch: &[u8]) {
     }
 }
 
-/// Gives the state of a recorded run. That of a killed run is as `paraph seal` would leave it.
+/// Gives the state of a recorded run. A killed run is shown as `paraph seal` would leave it.
 pub fn summarise(run: &Recorded) -> Result<RunState> {
     let mut state = RunState::of(&run.entries).context("the log does not start a run")?;
     if run.seal_status == SealStatus::Killed {
@@ -100,6 +100,7 @@ pub fn summarise(run: &Recorded) -> Result<RunState> {
 
 fn overview(run: &Recorded, state: &RunState, path: &Path, style: Style) -> String {
     let mut state = state.clone();
+    // The times of a live run count up to now, and not only to its last event.
     if run.seal_status == SealStatus::Live {
         state.updated = jiff::Timestamp::now();
     }

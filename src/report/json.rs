@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::event::{GateResult, NodeRecord, NodeStatus, Reason, RoundKind, RunState, TreeId};
 use crate::plan::{Digest, NodeId};
 
+/// A gate's result together with its round, since the document lists the gates of all rounds in one array.
 #[derive(Serialize)]
 struct ListedGate<'a> {
     round: RoundKind,

@@ -134,6 +134,8 @@ fn paths_in(directory: &Path) -> Vec<PathBuf> {
     entries.flatten().map(|entry| entry.path()).collect()
 }
 
+/// Checks that a run of one manifest would start.
+///
 /// `base` is the request without a manifest, whose warnings have been printed already.
 fn check_manifest(path: &Path, args: &DoctorArgs, base: &RunRequest, halt: &Halt, diagnosis: &mut Diagnosis) {
     let name = path.strip_prefix(&base.checkout.root).unwrap_or(path).display();

@@ -170,7 +170,7 @@ fn gates_setting(recipes: &[Recipe]) -> String {
     text
 }
 
-/// `directory` is the project's path from the repository's root, which is empty for the root itself.
+/// Writes the workflow. `directory` is the project's path from the repository's root, and is empty for the root.
 fn workflow(recipes: &[Recipe], directory: &str) -> String {
     let mut tool_steps = String::new();
     for command in recipes.iter().filter_map(|recipe| recipe.runner_setup) {

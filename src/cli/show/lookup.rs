@@ -78,7 +78,7 @@ fn step_logs(result: &StepResult) -> FoundLogs {
     FoundLogs { blobs: vec![result.log.clone()], notes: terminal::step_line(result, console::err_style()) }
 }
 
-/// `round` is the last round of gates on the tree that the work made.
+/// Gives the logs of some work, with why it was refused. `round` is the last round on the tree that it made.
 fn work_logs(FoundWork { work, refusal }: &FoundWork, round: Option<&Round>) -> FoundLogs {
     let style = console::err_style();
     let mut notes = style.line(Tone::Plain, "attempt", &format!("{} of {} {}", work.attempt, work.node, work.exit));

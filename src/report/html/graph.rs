@@ -131,7 +131,7 @@ impl Arrow {
         }
     }
 
-    /// Tells whether the arrow is long and level. It would run behind the boxes between its ends, so it bows below them.
+    /// Tells whether the arrow bows. A long, level one does, or it would run behind the boxes between its ends.
     fn bows(&self) -> bool {
         self.to.x > self.from.x + COLUMN_WIDTH && self.from.y == self.to.y
     }

@@ -65,7 +65,9 @@ pub fn render(state: &RunState, entries: &[Entry], blobs: &Blobs, signer: &Publi
     parts::final_text(&page)
 }
 
-/// Chooses the nodes of a large run: first those that went wrong or wait, then those that ran, agents and changes first.
+/// Chooses the nodes that the page shows.
+///
+/// In a large run, those that failed or wait come first, then those that ran, and among equals the agents and changes.
 fn shown_nodes(state: &RunState) -> ShownNodes<'_> {
     let mut nodes: Vec<_> = state.nodes.iter().zip(&state.run.plan.nodes).collect();
     nodes.sort_by_key(|(node, planned)| {
