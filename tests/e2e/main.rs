@@ -16,12 +16,15 @@ mod manifests;
 mod masking;
 mod open_files;
 mod paid_work;
+mod report_page;
 mod reports;
 mod repositories;
 mod running;
 mod silence;
+mod snapshots;
 mod steps;
 mod stopping;
+mod terminal;
 #[cfg(target_os = "linux")]
 mod trees;
 mod unaltered;
