@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{AdvanceApproval, Carried, CommitId, EarlierRun, Offer, TreeId};
-use crate::plan::{Backend, Digest, NodeId, Plan};
+use crate::plan::{Digest, NodeId, Plan};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Revision {
@@ -80,11 +80,13 @@ pub struct Identity {
 /// What stood between the children and the machine.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Isolation {
-    pub backend: Backend,
+    /// The name of the sandbox backend. A later release may add backends, so a reader keeps any name as it is.
+    pub backend: String,
     /// The protections that were really in force.
     pub enforced: Vec<String>,
-    /// Paths that the policy opened.
+    /// The paths that the policy opened for reading.
     pub read: Vec<String>,
+    /// The paths that the policy opened for writing.
     pub write: Vec<String>,
 }
 

@@ -2,20 +2,21 @@
 
 /// What a child wrote to stdout or stderr. The middle of a long output is left out, so that memory stays bounded.
 #[derive(Debug, Default)]
-pub struct Stream {
+pub struct CapturedOutput {
     pub head: Vec<u8>,
-    /// How many bytes between `head` and `tail` were not kept. When it is 0, `head` is everything.
+    /// The number of bytes between `head` and `tail` that were not kept. When it is 0, `head` is everything.
     pub dropped: u64,
     pub tail: Vec<u8>,
 }
 
-impl Stream {
+impl CapturedOutput {
     /// Adds output. With `keep_ends`, only that many bytes are kept at each end.
     pub(super) fn push(&mut self, bytes: &[u8], keep_ends: Option<usize>) {
         let keep = keep_ends.unwrap_or(usize::MAX);
         let (front, rest) = bytes.split_at(bytes.len().min(keep - self.head.len()));
         self.head.extend_from_slice(front);
         self.tail.extend_from_slice(rest);
+        // Trimming moves the whole tail, so it waits until the tail has doubled.
         if self.tail.len() / 2 > keep {
             self.trim(keep);
         }
@@ -30,6 +31,8 @@ impl Stream {
     }
 
     fn trim(&mut self, keep: usize) {
-        self.dropped += self.tail.drain(..self.tail.len().saturating_sub(keep)).len() as u64;
+        let excess = self.tail.len().saturating_sub(keep);
+        self.tail.drain(..excess);
+        self.dropped += excess as u64;
     }
 }

@@ -9,11 +9,11 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::variable;
 
-/// The limit that paraph asks for. It is the most that every macOS allows.
+/// The limit that paraph asks for. Some versions of macOS allow no more.
 const WANTED: u64 = 10_240;
-/// How many open files are set aside for the run itself: its log, git's packs, the model proxy and the gates.
+/// This many open files are set aside for the run itself: its log, git's packs, the model proxy and the gates.
 const FOR_THE_RUN: u64 = 32;
-/// How many open files are set aside for each running node: its warden, its worktree and its calls to a model.
+/// This many open files are set aside for each running node: its warden, its worktree and its calls to a model.
 const FOR_EACH_JOB: u64 = 8;
 /// The variable that carries the user's limit to a warden.
 const VARIABLE: &str = "PARAPH_USERS_DESCRIPTOR_LIMIT";

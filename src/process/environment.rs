@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-/// Safe for every child: who and where it is, and how to reach the network as the machine does.
-const PLAIN: [&str; 19] = [
+/// Every child inherits these variables. They name the user, the locale, and the way to the network.
+const PLAIN_VARIABLES: [&str; 19] = [
     "PATH",
     "LANG",
     "LANGUAGE",
@@ -27,8 +27,8 @@ const PLAIN: [&str; 19] = [
     "no_proxy",
 ];
 
-/// These name toolchains or certificates. A child inherits them and may read what they point at.
-pub(super) const PATHS: [&str; 16] = [
+/// These variables name toolchains or certificates. A child inherits them and may read what they point at.
+pub(super) const PATH_VARIABLES: [&str; 16] = [
     "JAVA_HOME",
     "GOROOT",
     "DOTNET_ROOT",
@@ -47,11 +47,14 @@ pub(super) const PATHS: [&str; 16] = [
     "GRADLE_HOME",
 ];
 
-/// Version managers look for their toolchains in the home directory, which a child does not share.
-const MANAGERS: [(&str, &str); 4] =
+/// Each version manager's variable, and the directory in the user's home that the manager uses when that is unset.
+const VERSION_MANAGERS: [(&str, &str); 4] =
     [("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv"), ("RBENV_ROOT", ".rbenv"), ("ASDF_DATA_DIR", ".asdf")];
 
-/// A variable of paraph's own environment. An empty one counts as unset, as an absent Action input or secret is.
+/// The permission bits that let anyone execute a file.
+const EXECUTABLE_BITS: u32 = 0o111;
+
+/// Reads a variable of paraph's own environment. An empty one counts as unset, as an absent Action input or secret is.
 pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
@@ -61,34 +64,50 @@ pub fn in_ci() -> bool {
     says_yes("CI") || says_yes("GITHUB_ACTIONS")
 }
 
+/// Looks for an executable file on PATH.
 pub fn find_program(name: &str) -> Option<PathBuf> {
     let is_program =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & EXECUTABLE_BITS != 0);
     search_path().into_iter().map(|directory| directory.join(name)).find(is_program)
 }
 
+/// Lists the absolute directories of PATH.
 pub(super) fn search_path() -> Vec<PathBuf> {
     std::env::split_paths(&variable("PATH").unwrap_or_default()).filter(|directory| directory.is_absolute()).collect()
 }
 
-pub(super) fn managers() -> impl Iterator<Item = (&'static str, PathBuf)> {
-    MANAGERS.into_iter().filter_map(|(name, default)| {
-        let directory = variable(name).map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(default)))?;
-        directory.is_dir().then_some((name, directory))
-    })
+/// Finds the directory of each installed version manager, by the name of its variable.
+///
+/// A child has a home directory of its own, so without the variable a manager would not find its toolchains.
+pub(super) fn version_manager_homes() -> BTreeMap<&'static str, PathBuf> {
+    let mut homes = BTreeMap::new();
+    for (name, default) in VERSION_MANAGERS {
+        let directory = match (variable(name), std::env::home_dir()) {
+            (Some(directory), _) => PathBuf::from(directory),
+            (None, Some(home)) => home.join(default),
+            (None, None) => continue,
+        };
+        if directory.is_dir() {
+            homes.insert(name, directory);
+        }
+    }
+    homes
 }
 
+/// Builds the environment that every child starts from. `from_policy` names more variables to inherit.
 pub(super) fn inherited(from_policy: &[String]) -> BTreeMap<String, String> {
-    let fixed = [
-        ("TERM", "dumb"),
-        ("NO_COLOR", "1"),
-        // Python trusts cached bytecode by size and whole seconds, which two trees in one worktree can share.
-        ("PYTHONDONTWRITEBYTECODE", "1"),
-    ];
-    let mut env: BTreeMap<String, String> =
-        fixed.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-    env.extend(managers().map(|(name, directory)| (name.to_owned(), directory.display().to_string())));
-    let names = PLAIN.into_iter().chain(PATHS).chain(from_policy.iter().map(String::as_str));
-    env.extend(names.filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))));
+    let mut env = BTreeMap::new();
+    env.insert("TERM".to_owned(), "dumb".to_owned());
+    env.insert("NO_COLOR".to_owned(), "1".to_owned());
+    // Python trusts cached bytecode by size and whole seconds, which two trees in one worktree can share.
+    env.insert("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned());
+    for (name, directory) in version_manager_homes() {
+        env.insert(name.to_owned(), directory.display().to_string());
+    }
+    for name in PLAIN_VARIABLES.into_iter().chain(PATH_VARIABLES).chain(from_policy.iter().map(String::as_str)) {
+        if let Ok(value) = std::env::var(name) {
+            env.insert(name.to_owned(), value);
+        }
+    }
     env
 }

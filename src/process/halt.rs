@@ -19,14 +19,14 @@ use crate::base::help_line;
 /// Signals this close to the first are the same request. Ctrl-C and `timeout` reach a whole process group, and a
 /// parent in that group may pass its own copy on.
 const SAME_REQUEST: Duration = Duration::from_millis(250);
-/// How long the process may go on after a second signal. Sealing takes a fraction of this, unless something is stuck.
+/// The process may go on for this long after a second signal. Sealing takes a fraction of this, unless something is stuck.
 const TIME_TO_SEAL: Duration = Duration::from_secs(3);
 
 /// The number of the latest signal, or 0.
 static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
-/// Whether a second signal has come.
+/// This flag is set once a second signal has come.
 static SECOND_SIGNAL: AtomicBool = AtomicBool::new(false);
-/// Whether the engine has set any halt, as it does when `run_seconds` have passed.
+/// This flag is set once the engine has set any halt, as it does when `run_seconds` have passed.
 static ANY_SET: AtomicBool = AtomicBool::new(false);
 
 /// A flag that tells a run to stop. Its clones share it, and a signal sets every one.
@@ -53,7 +53,7 @@ impl Halt {
         Self::default()
     }
 
-    /// The name of the signal that asked paraph to stop, if one has.
+    /// Returns the name of the signal that asked paraph to stop, if one has.
     pub fn signal() -> Option<&'static str> {
         match SIGNAL.load(SeqCst) {
             0 => None,
@@ -61,12 +61,12 @@ impl Halt {
         }
     }
 
-    /// Whether a second signal has come, after which children get no grace period.
+    /// Tells whether a second signal has come, after which children get no grace period.
     pub(super) fn is_urgent() -> bool {
         SECOND_SIGNAL.load(SeqCst)
     }
 
-    /// Whether anything in this process was told to stop, by a signal or by the engine.
+    /// Tells whether anything in this process was told to stop, by a signal or by the engine.
     pub(super) fn any_is_set() -> bool {
         ANY_SET.load(SeqCst) || Self::signal().is_some()
     }
@@ -124,9 +124,9 @@ fn exit_after_second_signal(mut signals: Signals) {
     }
 }
 
-/// Whether the process was started with this signal ignored.
+/// Tells whether the process was started with this signal ignored.
 ///
-/// This asks libc, because signal-hook can replace a signal's action, but cannot tell what it was.
+/// This asks libc, because neither signal-hook nor the safe part of rustix can read a signal's action.
 fn is_ignored(signal: c_int) -> bool {
     // SAFETY: zeros are a valid `sigaction`, and with no new action the call only writes to `current`.
     unsafe {

@@ -1,6 +1,7 @@
 //! Sandboxed child processes. [`Command::run`] is the one way to start any process.
 
 mod capture;
+mod child;
 mod descriptors;
 mod environment;
 mod halt;
@@ -17,35 +18,39 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+pub use child::{ChildResult, ChildSettings, ProxySocket, without_colour};
 pub use descriptors::{fit_jobs_to_descriptor_limit, raise_descriptor_limit};
 pub use environment::{find_program, in_ci, variable};
 pub use halt::{Halt, Halted};
-pub use launcher::{ChildResult, ChildSettings, Launcher, ProxySocket, without_colour};
+pub use launcher::Launcher;
 pub use sandbox::Sandbox;
 pub use secrets::{Secrets, is_placeholder_key};
 pub use warden::{WARDEN_ARGUMENT, serve_as_warden};
 
 use crate::event::Exit;
 
+/// A process to run. It is sent to a warden, which starts it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Command {
     pub argv: Vec<String>,
     pub directory: PathBuf,
-    /// The whole environment: nothing is inherited.
+    /// The whole environment of the process, which inherits nothing.
     pub env: BTreeMap<String, String>,
     #[serde(skip)]
     pub stdin: Vec<u8>,
     pub timeout: Option<Duration>,
-    /// Keep only this many bytes from each end of each stream.
+    /// If this is set, only so many bytes are kept from each end of stdout and of stderr.
     keep_ends: Option<usize>,
+    /// The rules of the jail that the process enters, if its sandbox is Landlock.
     landlock: Option<sandbox::LandlockRules>,
 }
 
+/// How a process ended, and what it printed. The output is not masked.
 #[derive(Debug)]
 pub struct ProcessResult {
     pub exit: Exit,
-    pub stdout: capture::Stream,
-    pub stderr: capture::Stream,
+    pub stdout: capture::CapturedOutput,
+    pub stderr: capture::CapturedOutput,
     pub elapsed: Duration,
 }
 
@@ -54,7 +59,7 @@ impl Command {
         Self { argv: argv.into_iter().map(Into::into).collect(), directory: directory.to_owned(), ..Self::default() }
     }
 
-    /// Runs to the end. When it returns, the process and everything that it started are gone.
+    /// Runs the process to its end. When this returns, the process and everything that it started are gone.
     ///
     /// `stop` is asked now and then, and ends the process early. A [`Halt`] does too, and gives [`Halted`].
     pub fn run(&self, halt: &Halt, stop: &dyn Fn() -> bool) -> Result<ProcessResult> {

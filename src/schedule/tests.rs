@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::*;
 use crate::event::{Identity, Isolation, PolicyOrigin, PolicySource, Revision, Shard};
-use crate::plan::{Backend, Manifest, NodeId, Plan, Policy};
+use crate::plan::{Manifest, NodeId, Plan, Policy};
 
 /// Every chance is drawn from the seed and from what is asked, never from when it is asked.
 struct World {
@@ -125,7 +125,7 @@ fn start(nodes: &[serde_json::Value], slots: u32, shard: Option<Shard>) -> Arc<R
         start: Revision { commit: String::new().into(), tree: tree_of([]) },
         directory: String::new(),
         identity: Identity::default(),
-        isolation: Isolation { backend: Backend::None, enforced: Vec::new(), read: Vec::new(), write: Vec::new() },
+        isolation: Isolation { backend: "none".into(), enforced: Vec::new(), read: Vec::new(), write: Vec::new() },
         slots,
         shard,
         no_agents: false,

@@ -10,24 +10,24 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 use rustix::io::Errno;
 
-use self::backlog::{Backlog, Piece};
+use self::backlog::{Backlog, QueuedOutput};
 use super::Halt;
 
 /// An interrupted process gives a stream up once its reader has taken nothing for this long.
 const LONGEST_STALL: Duration = Duration::from_millis(1500);
 /// A write returns only when all of it is taken, so small ones are needed to tell a slow reader from none.
 const LARGEST_WRITE: usize = 8 << 10;
-/// How often a wait looks again at what cannot wake it.
+/// A wait wakes this often, to check the conditions that cannot notify it.
 const TICK: Duration = Duration::from_millis(20);
 
-static STATE: Mutex<State> =
-    Mutex::new(State { backlog: Backlog::new(), has_thread: false, writing: None, given_up: None });
-/// Notified when the backlog grows, and when it has all been written.
+static STATE: Mutex<PrinterState> =
+    Mutex::new(PrinterState { backlog: Backlog::new(), has_thread: false, writing: None, given_up: None });
+/// This is notified when the backlog grows, and when it has all been written.
 static CHANGED: Condvar = Condvar::new();
-/// Counts the writes that a reader has taken.
+/// The number of writes that a reader has taken.
 static WRITES: AtomicUsize = AtomicUsize::new(0);
 
 /// The stream that output is meant for.
@@ -43,7 +43,7 @@ pub enum Printed {
     Part,
 }
 
-struct State {
+struct PrinterState {
     backlog: Backlog,
     has_thread: bool,
     /// The stream that the thread is writing to at this moment.
@@ -57,7 +57,7 @@ pub fn print(target: Target, bytes: &[u8]) {
     if bytes.is_empty() {
         return;
     }
-    let mut state = state();
+    let mut state = STATE.lock();
     if !state.has_thread && state.start_thread().is_err() {
         // The message that the system has no threads left must still get out.
         drop(state);
@@ -77,7 +77,7 @@ pub fn flush() {
 pub fn finish() -> Printed {
     flush_unless(Halt::any_is_set);
     flush_until_stalled();
-    let mut state = state();
+    let mut state = STATE.lock();
     if state.is_idle() {
         return Printed::Everything;
     }
@@ -91,28 +91,27 @@ pub fn finish() -> Printed {
     Printed::Part
 }
 
+/// Waits until everything is written, or the reader has taken nothing for [`LONGEST_STALL`].
 fn flush_until_stalled() {
-    let (mut writes, mut last_write) = (WRITES.load(Relaxed), Instant::now());
+    let mut writes = WRITES.load(Relaxed);
+    let mut last_write = Instant::now();
     flush_unless(|| {
         if WRITES.load(Relaxed) != writes {
-            (writes, last_write) = (WRITES.load(Relaxed), Instant::now());
+            writes = WRITES.load(Relaxed);
+            last_write = Instant::now();
         }
         last_write.elapsed() >= LONGEST_STALL
     });
 }
 
 fn flush_unless(mut stop: impl FnMut() -> bool) {
-    let mut state = state();
+    let mut state = STATE.lock();
     while !state.is_idle() && !stop() {
         CHANGED.wait_for(&mut state, TICK);
     }
 }
 
-fn state() -> MutexGuard<'static, State> {
-    STATE.lock()
-}
-
-impl State {
+impl PrinterState {
     fn is_idle(&self) -> bool {
         self.writing.is_none() && self.backlog.is_empty()
     }
@@ -125,22 +124,22 @@ impl State {
     }
 }
 
-/// Writes whatever is queued, except for `skipped`. It returns only when a new thread takes over.
+/// Writes whatever is queued, except for `skipped`. The function returns only when a new thread takes over.
 fn write_backlog(skipped: Option<Target>) {
-    let mut guard = state();
-    while guard.given_up == skipped {
-        guard.writing = None;
-        match guard.backlog.pop() {
+    let mut state = STATE.lock();
+    while state.given_up == skipped {
+        state.writing = None;
+        match state.backlog.pop() {
             Some(piece) if Some(piece.target) == skipped => {}
-            Some(Piece { target, bytes }) => {
-                guard.writing = Some(target);
-                drop(guard);
+            Some(QueuedOutput { target, bytes }) => {
+                state.writing = Some(target);
+                drop(state);
                 write(target, &bytes);
-                guard = state();
+                state = STATE.lock();
             }
             None => {
                 CHANGED.notify_all();
-                CHANGED.wait(&mut guard);
+                CHANGED.wait(&mut state);
             }
         }
     }

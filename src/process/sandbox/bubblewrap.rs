@@ -4,64 +4,97 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::backend::SandboxBackend;
+use super::hint::{self, ClosedPaths};
 use super::relay;
-use super::view::View;
-use crate::process::{ChildSettings, find_program};
+use super::shared_paths::SharedPaths;
+use crate::process::{ChildSettings, Command, find_program};
 
-pub struct Profile {
-    /// The arguments that are the same for every child.
-    argv: Vec<String>,
-    /// With the network cut: paraph's own executable, which serves as the relay.
-    relay: Option<PathBuf>,
+pub struct Bubblewrap {
+    /// The start of the command line, which is the same for every child.
+    common: BwrapArguments,
+    /// The path of paraph's own executable, which serves as the relay. It is set only when the network is cut.
+    relay_binary: Option<PathBuf>,
 }
 
-impl Profile {
-    pub fn new(view: &View, cut_network: bool) -> Result<Self> {
+/// A command line of `bwrap` that is being put together.
+#[derive(Clone)]
+struct BwrapArguments(Vec<String>);
+
+/// What is mounted at a path that all children share.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Mount {
+    /// The path itself is mounted, read-only.
+    Readable,
+    /// An empty file covers a hidden file.
+    EmptyFile,
+    /// An empty directory covers a hidden directory.
+    EmptyDirectory,
+}
+
+impl Bubblewrap {
+    pub fn new(paths: &SharedPaths, cuts_network: bool) -> Result<Self> {
         let program = find_program("bwrap").context("`bwrap` is not on PATH")?;
-        let mut argv = vec![text(&program)];
-        let isolation = "--die-with-parent --unshare-user --unshare-pid --unshare-ipc --cap-drop ALL --proc /proc --dev /dev --tmpfs /tmp";
-        argv.extend(isolation.split(' ').map(str::to_owned));
-        argv.extend(cut_network.then(|| "--unshare-net".to_owned()));
-
-        let covered = view
-            .hidden
-            .iter()
-            .filter(|hidden| hidden.exists() && view.roots.iter().any(|root| hidden.starts_with(root)));
-        let mut mounts: Vec<(&Path, Vec<String>)> =
-            view.roots.iter().map(|root| (root.as_path(), bind("--ro-bind", root))).collect();
-        mounts.extend(covered.map(|path| {
-            let cover = if path.is_dir() { vec!["--tmpfs"] } else { vec!["--ro-bind", "/dev/null"] };
-            (path.as_path(), cover.into_iter().map(str::to_owned).chain([text(path)]).collect())
-        }));
-        // A later mount lies on top, so the deepest go last.
-        mounts.sort();
-        argv.extend(mounts.into_iter().flat_map(|(_, arguments)| arguments));
-        argv.extend(view.policy.read.iter().flat_map(|path| bind("--ro-bind-try", path)));
-        argv.extend(view.policy.write.iter().flat_map(|path| bind("--bind-try", path)));
-        Ok(Self { argv, relay: cut_network.then(std::env::current_exe).transpose()? })
-    }
-
-    pub fn wrap(&self, child: Vec<String>, settings: &ChildSettings) -> Vec<String> {
-        let mut argv = self.argv.clone();
-        argv.extend(settings.readable.iter().flat_map(|path| bind("--ro-bind-try", path)));
-        argv.extend(settings.writable.iter().filter(|path| !path.is_symlink()).flat_map(|path| bind("--bind", path)));
-        argv.extend(["--chdir".to_owned(), text(&settings.directory)]);
-        let proxy_socket = self.relay.as_ref().zip(settings.proxy_socket.as_ref());
-        if let Some((binary, proxy_socket)) = proxy_socket {
-            argv.extend(
-                ["--ro-bind", &text(binary), relay::BINARY, "--ro-bind", &text(&proxy_socket.socket), relay::SOCKET]
-                    .map(str::to_owned),
-            );
+        let mut common = BwrapArguments(vec![text(&program)]);
+        common.add(&["--die-with-parent", "--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"]);
+        common.add(&["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
+        let mut relay_binary = None;
+        if cuts_network {
+            common.add(&["--unshare-net"]);
+            relay_binary = Some(std::env::current_exe()?);
         }
-        // A write that would vanish with the sandbox is to fail, and draw a hint.
-        argv.extend(["--remount-ro", "/", "--"].map(str::to_owned));
-        argv.extend(proxy_socket.into_iter().flat_map(|(_, proxy_socket)| relay::argv(proxy_socket.port)));
-        argv.extend(child);
-        argv
+        for (path, mount) in shared_mounts(paths) {
+            match mount {
+                Mount::Readable => common.bind("--ro-bind", path),
+                Mount::EmptyFile => common.add(&["--ro-bind", "/dev/null", &text(path)]),
+                Mount::EmptyDirectory => common.add(&["--tmpfs", &text(path)]),
+            }
+        }
+        for path in &paths.policy.read {
+            common.bind("--ro-bind-try", path);
+        }
+        for path in &paths.policy.write {
+            common.bind("--bind-try", path);
+        }
+        Ok(Self { common, relay_binary })
     }
 
-    pub fn enforced(&self) -> Vec<&'static str> {
+    fn cuts_network(&self) -> bool {
+        self.relay_binary.is_some()
+    }
+}
+
+impl SandboxBackend for Bubblewrap {
+    fn name(&self) -> &'static str {
+        "bubblewrap"
+    }
+
+    fn confine(&self, command: &mut Command, child: &ChildSettings) {
+        let mut arguments = self.common.clone();
+        for path in &child.readable {
+            arguments.bind("--ro-bind-try", path);
+        }
+        // A child must not be able to swap its directory for a link, and so open another to the next child.
+        for path in child.writable.iter().filter(|path| !path.is_symlink()) {
+            arguments.bind("--bind", path);
+        }
+        arguments.add(&["--chdir", &text(&child.directory)]);
+        let mut relay_argv = Vec::new();
+        if let (Some(binary), Some(proxy)) = (&self.relay_binary, &child.proxy_socket) {
+            arguments.add(&["--ro-bind", &text(binary), relay::BINARY]);
+            arguments.add(&["--ro-bind", &text(&proxy.socket), relay::SOCKET]);
+            relay_argv = relay::argv(proxy.port);
+        }
+        // With a read-only root, a write that would vanish with the sandbox fails instead, and draws a hint.
+        arguments.add(&["--remount-ro", "/", "--"]);
+        let child_argv = std::mem::take(&mut command.argv);
+        command.argv = [arguments.0, relay_argv, child_argv].concat();
+    }
+
+    fn enforced(&self) -> Vec<&'static str> {
         let mut protections = vec![
+            "environment",
+            "no-daemons",
             "files",
             "truncation",
             "file-modes",
@@ -71,14 +104,47 @@ impl Profile {
             "process-list",
             "unix-socket-files",
         ];
-        // Abstract Unix sockets belong to the network's namespace, so they close with it.
-        protections.extend(self.relay.iter().flat_map(|_| ["unix-sockets", "network"]));
+        if self.cuts_network() {
+            // Abstract Unix sockets belong to the network's namespace, so they close with it.
+            protections.extend(["unix-sockets", "network"]);
+        }
         protections
+    }
+
+    fn explain_denial(&self, output: &str, paths: &SharedPaths, child: &ChildSettings) -> Option<String> {
+        if self.cuts_network()
+            && let Some(hint) = hint::about_network(output)
+        {
+            return Some(hint);
+        }
+        hint::about_paths(output, paths, child, ClosedPaths::LookAbsent)
     }
 }
 
-fn bind(how: &str, path: &Path) -> Vec<String> {
-    vec![how.to_owned(), text(path), text(path)]
+impl BwrapArguments {
+    fn add(&mut self, arguments: &[&str]) {
+        self.0.extend(arguments.iter().map(ToString::to_string));
+    }
+
+    /// Mounts a path at the same place inside the sandbox.
+    fn bind(&mut self, option: &str, path: &Path) {
+        self.add(&[option, &text(path), &text(path)]);
+    }
+}
+
+/// Lists the readable roots and the hidden paths within them. A later mount lies on top, so the deepest come last.
+fn shared_mounts(paths: &SharedPaths) -> Vec<(&Path, Mount)> {
+    let mut mounts = Vec::new();
+    for root in &paths.roots {
+        mounts.push((root.as_path(), Mount::Readable));
+    }
+    for hidden in &paths.hidden {
+        if hidden.exists() && paths.roots.iter().any(|root| hidden.starts_with(root)) {
+            mounts.push((hidden.as_path(), if hidden.is_dir() { Mount::EmptyDirectory } else { Mount::EmptyFile }));
+        }
+    }
+    mounts.sort();
+    mounts
 }
 
 fn text(path: &Path) -> String {

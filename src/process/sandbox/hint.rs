@@ -1,70 +1,95 @@
 //! Recognises a sandbox's denial in a child's output, and names the setting that lifts it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::view::View;
+use super::shared_paths::SharedPaths;
 use crate::process::ChildSettings;
 
-/// Landlock refuses; under bubblewrap the path is read-only or simply not there.
-const DENIALS: [&str; 8] = [
-    "permission denied",
-    "eacces",
-    "operation not permitted",
-    "read-only file",
-    "no such file",
-    "nonexistent",
-    "not found",
-    "cannot open",
+/// Programs say these words when Landlock or the socket filter refuses a call.
+const REFUSED: &[&str] = &["permission denied", "eacces", "operation not permitted"];
+/// Programs say these words when they write to a path that bubblewrap has mounted read-only.
+const READ_ONLY: &[&str] = &["read-only file"];
+/// Programs say these words when a path is missing, as it is if bubblewrap has not mounted it.
+const ABSENT: &[&str] = &["no such file", "nonexistent", "not found", "cannot open"];
+/// Programs say these words when there is no network.
+const UNREACHABLE: &[&str] = &[
+    "network is unreachable",
+    "enetunreach",
+    "could not resolve",
+    "name resolution",
+    "eai_again",
+    "connection refused",
+    "econnrefused",
 ];
+/// These words show that a refusal is about a socket.
+const SOCKET: &[&str] = &["socket", ".sock", "af_unix", "connect"];
+/// A traceback names the socket up to this many lines above the refusal.
+const TRACEBACK_LINES: usize = 3;
+
+/// How a backend's closed paths appear to a child.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ClosedPaths {
+    AreRefused,
+    LookAbsent,
+}
 
 pub fn about_network(output: &str) -> Option<String> {
-    let signs = [
-        "network is unreachable",
-        "enetunreach",
-        "could not resolve",
-        "name resolution",
-        "eai_again",
-        "connection refused",
-        "econnrefused",
-    ];
-    let lower = output.to_lowercase();
     let hint = "the sandbox has no network; to open it, remove `sandbox.network` from the policy";
-    signs.iter().any(|sign| lower.contains(sign)).then(|| hint.to_owned())
+    mentions(output, UNREACHABLE).then(|| hint.to_owned())
 }
 
-/// A traceback names the socket a few lines above the refusal.
 pub fn about_sockets(output: &str) -> Option<String> {
-    let lower = output.to_lowercase();
-    let lines: Vec<&str> = lower.lines().collect();
-    let names_socket = |line: &&str| ["socket", ".sock", "af_unix", "connect"].iter().any(|word| line.contains(word));
-    let refusal = lines.iter().rposition(|line| DENIALS[..3].iter().any(|words| line.contains(words)))?;
+    let lines: Vec<&str> = output.lines().collect();
+    let refusal = lines.iter().rposition(|line| mentions(line, REFUSED))?;
+    let nearby = &lines[refusal.saturating_sub(TRACEBACK_LINES)..=refusal];
     let hint = "the sandbox closes Unix sockets; to open them, set `sandbox.unix_sockets: true` in the policy";
-    lines[refusal.saturating_sub(3)..=refusal].iter().any(names_socket).then(|| hint.to_owned())
+    nearby.iter().any(|line| mentions(line, SOCKET)).then(|| hint.to_owned())
 }
 
-/// `hides` says that what is closed looks absent.
-pub fn about_paths(output: &str, view: &View, settings: &ChildSettings, hides: bool) -> Option<String> {
-    output.lines().rev().find_map(|line| {
-        let lower = line.to_lowercase();
-        let denial = DENIALS.iter().position(|words| lower.contains(words))?;
-        let was_refused = denial < 4;
-        let words = line.split(|letter: char| letter.is_whitespace() || "'\"`:,()‘’".contains(letter));
-        let ours = |path: &Path| settings.writable.iter().chain(&view.policy.write).any(|own| path.starts_with(own));
-        let paths = words.filter(|word| word.starts_with('/') && word.len() > 1).map(PathBuf::from);
-        let outside = paths.filter(|path| !ours(path) && !path.starts_with("/proc") && !path.starts_with("/bin"));
-        let setting = |path: &PathBuf| {
-            let readable = view.can_read(path) || settings.readable.iter().any(|own| path.starts_with(own));
-            if path.exists() && !readable {
-                Some("`sandbox.read` (or `sandbox.write`, to change it)")
-            } else {
-                let is_hidden =
-                    |parent: &Path| parent.exists() && parent != Path::new("/") && parent != Path::new("/tmp");
-                let new_outside = hides && !readable && path.parent().is_some_and(is_hidden);
-                (was_refused || new_outside).then_some("`sandbox.write`")
+/// Finds the last path that the output complains of and that the sandbox closes, and says how to open it.
+pub fn about_paths(output: &str, shared: &SharedPaths, child: &ChildSettings, closed: ClosedPaths) -> Option<String> {
+    for line in output.lines().rev() {
+        let was_refused = mentions(line, REFUSED) || mentions(line, READ_ONLY);
+        if !was_refused && !mentions(line, ABSENT) {
+            continue;
+        }
+        for path in absolute_paths(line).rev() {
+            let is_writable = is_under_any(path, &child.writable) || is_under_any(path, &shared.policy.write);
+            if is_writable || is_under_any(path, &["/proc", "/bin"]) {
+                continue;
             }
-        };
-        let (path, setting) = outside.filter_map(|path| setting(&path).map(|setting| (path, setting))).next_back()?;
-        let path = if path.exists() { &path } else { path.parent()? };
-        Some(format!("the sandbox closes {}; to open it, add it to {setting} in the policy", path.display()))
-    })
+            let is_readable = shared.can_read(path) || is_under_any(path, &child.readable);
+            let is_in_unseen_directory = closed == ClosedPaths::LookAbsent && !is_readable && has_host_parent(path);
+            let setting = if path.exists() && !is_readable {
+                "`sandbox.read` (or `sandbox.write`, to change it)"
+            } else if was_refused || is_in_unseen_directory {
+                "`sandbox.write`"
+            } else {
+                continue;
+            };
+            let Some(path) = (if path.exists() { Some(path) } else { path.parent() }) else { break };
+            let path = path.display();
+            return Some(format!("the sandbox closes {path}; to open it, add it to {setting} in the policy"));
+        }
+    }
+    None
+}
+
+fn mentions(text: &str, phrases: &[&str]) -> bool {
+    let text = text.to_lowercase();
+    phrases.iter().any(|phrase| text.contains(phrase))
+}
+
+fn absolute_paths(line: &str) -> impl DoubleEndedIterator<Item = &Path> {
+    let words = line.split(|character: char| character.is_whitespace() || "'\"`:,()‘’".contains(character));
+    words.filter(|word| word.starts_with('/') && word.len() > 1).map(Path::new)
+}
+
+fn is_under_any(path: &Path, directories: &[impl AsRef<Path>]) -> bool {
+    directories.iter().any(|directory| path.starts_with(directory))
+}
+
+/// Tells whether a path's directory exists on the machine, and is not one that every sandbox has.
+fn has_host_parent(path: &Path) -> bool {
+    path.parent().is_some_and(|parent| parent.exists() && parent != Path::new("/") && parent != Path::new("/tmp"))
 }

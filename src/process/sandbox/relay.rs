@@ -11,27 +11,29 @@ use crate::process::WARDEN_ARGUMENT;
 
 /// The second argument that makes the binary a relay.
 pub const ARGUMENT: &str = "relay";
-/// Where the two are mounted in the sandbox.
+/// The place of paraph's executable inside the sandbox.
 pub const BINARY: &str = "/run/paraph/paraph";
+/// The place of the proxy's socket inside the sandbox.
 pub const SOCKET: &str = "/run/paraph/proxy";
 
-/// What goes in front of the child's own command line.
-pub fn argv(port: u16) -> [String; 4] {
-    [BINARY, WARDEN_ARGUMENT, ARGUMENT, &port.to_string()].map(str::to_owned)
+/// Returns the words that go in front of the child's own command line.
+pub fn argv(port: u16) -> Vec<String> {
+    [BINARY, WARDEN_ARGUMENT, ARGUMENT, &port.to_string()].map(str::to_owned).into()
 }
 
-/// Listens, then becomes the child, so that its exit and its signals are its own. A fork stays behind to relay, and
-/// ends with the sandbox.
+/// Listens on the port, and then becomes the child, so that the child's exit and signals need no passing on.
+///
+/// A fork stays behind to relay, and ends with the sandbox. The arguments are the port and the child's command line.
 pub fn serve(mut arguments: impl Iterator<Item = OsString>) -> io::Result<()> {
-    let port: Option<u16> = arguments.next().and_then(|port| port.to_str()?.parse().ok());
-    let (port, program) = port.zip(arguments.next()).ok_or(ErrorKind::InvalidInput)?;
+    let port: u16 = arguments.next().and_then(|port| port.to_str()?.parse().ok()).ok_or(ErrorKind::InvalidInput)?;
+    let program = arguments.next().ok_or(ErrorKind::InvalidInput)?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-    // SAFETY: this process has one thread.
+    // SAFETY: this process has one thread, so the fork inherits no held lock. No library can make `fork` safe.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()),
         0 => {
             for inside in listener.incoming().flatten() {
-                thread::spawn(move || carry(&inside));
+                thread::spawn(move || relay_connection(&inside));
             }
             Ok(())
         }
@@ -43,7 +45,8 @@ pub fn serve(mut arguments: impl Iterator<Item = OsString>) -> io::Result<()> {
     }
 }
 
-fn carry(inside: &TcpStream) -> io::Result<()> {
+/// Copies bytes both ways between a connection in the sandbox and the proxy, until the proxy is done.
+fn relay_connection(inside: &TcpStream) -> io::Result<()> {
     let outside = UnixStream::connect(SOCKET)?;
     inside.set_nodelay(true)?;
     thread::scope(|threads| {

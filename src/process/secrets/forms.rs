@@ -8,15 +8,21 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::invisible;
 
-/// Masking anything shorter would shred ordinary text and hide nothing.
+/// A value is masked only if it has this many bytes. Masking a shorter one would garble ordinary text and hide nothing.
 pub const SHORTEST: usize = 4;
-/// For parts and encodings of a value, which can occur by chance.
+/// A part or an encoding of a value must have this many bytes, since a shorter one can occur by chance.
 const SHORTEST_FRAGMENT: usize = 12;
+/// A base64 form must have this many bytes, for the same reason.
+const SHORTEST_BASE64: usize = 8;
+/// Encoders wrap lines, so a long base64 form is also looked for in pieces of this many bytes.
+const BASE64_PIECE: usize = 20;
+/// The first and last lines of a PEM file start like this. They are the same for every key, so they are no secret.
+const PEM_BOUNDARY: &str = "-----";
 
-/// Every form of the value, itself included.
+/// Lists every form of the value, itself included.
 pub fn of(value: &str) -> BTreeSet<Vec<u8>> {
     let mut fragments: Vec<String> =
-        value.lines().filter(|line| !line.starts_with("-----")).map(|line| line.trim().to_owned()).collect();
+        value.lines().filter(|line| !line.starts_with(PEM_BOUNDARY)).map(|line| line.trim().to_owned()).collect();
     let quoted = serde_json::Value::from(value).to_string();
     fragments.push(quoted[1..quoted.len() - 1].to_owned());
     fragments.push(hex::encode(value));
@@ -37,25 +43,24 @@ pub fn of(value: &str) -> BTreeSet<Vec<u8>> {
     forms
 }
 
-/// What base64 makes of the value at each of the three alignments, less the letters that its neighbours affect.
+/// Lists what base64 makes of the value at each of the three alignments, less the characters that its neighbours affect.
 fn base64_forms(value: &[u8]) -> BTreeSet<String> {
+    let is_pem = value.starts_with(PEM_BOUNDARY.as_bytes());
     let mut forms = BTreeSet::new();
     for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
         forms.insert(engine.encode(value));
-        for (offset, skip) in [(0, 0), (1, 2), (2, 3)] {
-            let encoded = engine.encode([&[0; 2][..offset], value].concat());
-            let stable = &encoded[skip..(offset + value.len()) * 4 / 3];
+        for bytes_before in 0..3_usize {
+            let encoded = engine.encode([&vec![0; bytes_before], value].concat());
+            // Three bytes make four characters. Only the characters that hold bits of the value alone are stable.
+            let stable = &encoded[(bytes_before * 4).div_ceil(3)..(bytes_before + value.len()) * 4 / 3];
             forms.insert(stable.to_owned());
-            // Encoders wrap lines, so a long value must be found by its pieces too.
-            forms.extend(
-                stable
-                    .as_bytes()
-                    .chunks(20)
-                    .filter(|piece| piece.len() == 20 && !value.starts_with(b"-----"))
-                    .map(|piece| String::from_utf8_lossy(piece).into_owned()),
-            );
+            if !is_pem {
+                for piece in stable.as_bytes().chunks_exact(BASE64_PIECE) {
+                    forms.insert(String::from_utf8_lossy(piece).into_owned());
+                }
+            }
         }
     }
-    forms.retain(|form| form.len() >= 8);
+    forms.retain(|form| form.len() >= SHORTEST_BASE64);
     forms
 }

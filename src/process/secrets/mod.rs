@@ -20,7 +20,7 @@ use indexmap::IndexMap;
 
 use self::invisible::Gaps;
 pub use self::placeholder::is_placeholder_key;
-use super::capture::Stream;
+use super::capture::CapturedOutput;
 
 const MASK: &[u8] = b"***";
 /// At least this much is left out on each side of a cut in a stream, which covers a token of a known shape.
@@ -31,13 +31,13 @@ const SHORTEST_EDGE: usize = 256;
 pub struct Secrets {
     /// Each form of each value, with the names of the variables that hold it.
     forms: IndexMap<Vec<u8>, Vec<String>>,
-    /// Finds all the forms in one pass. It is built for the first search.
+    /// The searcher finds all the forms in one pass. It is built for the first search.
     searcher: OnceLock<Result<AhoCorasick, BuildError>>,
 }
 
 /// One occurrence of a secret.
 #[derive(PartialEq, Eq)]
-struct Found {
+struct Occurrence {
     range: Range<usize>,
     /// The form's index in `Secrets::forms`, or `None` for a secret that is known only by its shape.
     form: Option<usize>,
@@ -45,7 +45,7 @@ struct Found {
 
 /// What makes two occurrences the same secret.
 #[derive(PartialEq, Eq, Hash)]
-enum Identity {
+enum SecretIdentity {
     Form(usize),
     Token(Vec<u8>),
 }
@@ -79,7 +79,7 @@ impl Secrets {
         replace(bytes, &hidden)
     }
 
-    /// Where the values that paraph was given occur, in any of their forms. The ranges may overlap.
+    /// Finds where the values that paraph was given occur, in any of their forms. The ranges may overlap.
     pub fn value_ranges(&self, bytes: &[u8]) -> Vec<Range<usize>> {
         self.find(bytes).into_iter().filter(|found| found.form.is_some()).map(|found| found.range).collect()
     }
@@ -92,7 +92,7 @@ impl Secrets {
         String::from_utf8_lossy(&self.mask(text.as_bytes())).into_owned()
     }
 
-    /// The first secret that `new` holds and `old` does not: what it is, and its line.
+    /// Finds the first secret that `new` holds and `old` does not, and returns its description and its line number.
     pub fn introduced(&self, old: &[u8], new: &[u8]) -> Option<(String, u32)> {
         let mut in_new = self.find(new);
         if in_new.is_empty() {
@@ -100,7 +100,7 @@ impl Secrets {
         }
         // A value that has a token's shape too is to be called by its name, so values come first.
         in_new.sort_by_key(|found| found.form.is_none());
-        let mut in_old: HashMap<Identity, usize> = HashMap::new();
+        let mut in_old: HashMap<SecretIdentity, usize> = HashMap::new();
         for found in self.find(old) {
             *in_old.entry(found.identity(old)).or_default() += 1;
         }
@@ -116,8 +116,10 @@ impl Secrets {
         None
     }
 
-    /// Joins a stream's ends. A secret may have been cut in two where the middle was dropped, so the edges go too.
-    pub(super) fn mask_stream(&self, stream: &Stream) -> Vec<u8> {
+    /// Masks the two ends of a stream and joins them.
+    ///
+    /// A secret may have been cut in two where the middle was dropped, so the bytes next to the cut are left out too.
+    pub(super) fn mask_stream(&self, stream: &CapturedOutput) -> Vec<u8> {
         let head = self.mask(&stream.head);
         if stream.dropped == 0 {
             return head.into_owned();
@@ -134,21 +136,24 @@ impl Secrets {
         [&head[..head_end], note.as_bytes(), &tail[tail_start..]].concat()
     }
 
-    /// Every secret in the text, ordered by where it starts.
-    fn find(&self, text: &[u8]) -> Vec<Found> {
+    /// Finds every secret in the text, ordered by where it starts.
+    fn find(&self, text: &[u8]) -> Vec<Occurrence> {
         let mut all = self.find_values(text);
-        let tokens = shapes::find(text).into_iter().filter(|range| shapes::starts_word(text, range.start));
-        all.extend(tokens.map(|range| Found { range, form: None }));
+        for range in shapes::find(text) {
+            if shapes::starts_word(text, range.start) {
+                all.push(Occurrence { range, form: None });
+            }
+        }
 
         if let Some(visible) = invisible::remove(text) {
             // Binary files have very many gaps and rarely a secret, so the gaps are listed only when one is found.
             let gaps = LazyCell::new(|| Gaps::of(text));
             for found in self.find_values(&visible) {
-                all.push(Found { range: gaps.origins(found.range), ..found });
+                all.push(Occurrence { range: gaps.origins(found.range), ..found });
             }
             for range in shapes::find(&visible) {
                 if shapes::starts_word(&visible, range.start) || gaps.has_one_before(range.start) {
-                    all.push(Found { range: gaps.origins(range), form: None });
+                    all.push(Occurrence { range: gaps.origins(range), form: None });
                 }
             }
         }
@@ -157,8 +162,8 @@ impl Secrets {
         all
     }
 
-    /// Every occurrence of a known form. Different forms may overlap, and occurrences of the same one do not.
-    fn find_values(&self, text: &[u8]) -> Vec<Found> {
+    /// Finds every occurrence of a known form. Different forms may overlap, and occurrences of the same one do not.
+    fn find_values(&self, text: &[u8]) -> Vec<Occurrence> {
         if self.forms.is_empty() || text.is_empty() {
             return Vec::new();
         }
@@ -166,7 +171,7 @@ impl Secrets {
         let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(self.forms.keys());
         let Ok(searcher) = self.searcher.get_or_init(build) else {
             // There are too many secrets to search for, so no part of the text can be called free of them.
-            return vec![Found { range: 0..text.len(), form: Some(0) }];
+            return vec![Occurrence { range: 0..text.len(), form: Some(0) }];
         };
         let mut all = Vec::new();
         let mut last_ends = HashMap::new();
@@ -174,18 +179,21 @@ impl Secrets {
             let last_end = last_ends.entry(occurrence.pattern()).or_insert(0);
             if occurrence.start() >= *last_end {
                 *last_end = occurrence.end();
-                all.push(Found { range: occurrence.range(), form: Some(occurrence.pattern().as_usize()) });
+                all.push(Occurrence { range: occurrence.range(), form: Some(occurrence.pattern().as_usize()) });
             }
         }
         all
     }
 
-    /// The variables that hold what was found. A secret that is known only by its shape has none.
-    fn names(&self, found: &Found) -> &[String] {
-        found.form.map_or(&[], |form| &self.forms[form])
+    /// Returns the variables that hold what was found. A secret that is known only by its shape has none.
+    fn names(&self, found: &Occurrence) -> &[String] {
+        match found.form {
+            Some(form) => &self.forms[form],
+            None => &[],
+        }
     }
 
-    fn describe(&self, found: &Found) -> String {
+    fn describe(&self, found: &Occurrence) -> String {
         match self.names(found).last() {
             Some(name) => format!("the value of {name}"),
             None => "a private key or an access token".to_owned(),
@@ -193,23 +201,24 @@ impl Secrets {
     }
 }
 
-impl Found {
-    fn identity(&self, text: &[u8]) -> Identity {
+impl Occurrence {
+    fn identity(&self, text: &[u8]) -> SecretIdentity {
         let written = &text[self.range.clone()];
         match self.form {
-            Some(form) => Identity::Form(form),
-            None => Identity::Token(invisible::remove(written).unwrap_or_else(|| written.to_vec())),
+            Some(form) => SecretIdentity::Form(form),
+            None => SecretIdentity::Token(invisible::remove(written).unwrap_or_else(|| written.to_vec())),
         }
     }
 }
 
 /// Puts one mask in the place of each run of overlapping secrets, which are ordered by where they start.
-fn replace<'a>(bytes: &'a [u8], secrets: &[Found]) -> Cow<'a, [u8]> {
+fn replace<'a>(bytes: &'a [u8], secrets: &[Occurrence]) -> Cow<'a, [u8]> {
     if secrets.is_empty() {
         return Cow::Borrowed(bytes);
     }
-    let (mut masked, mut done) = (Vec::with_capacity(bytes.len()), 0);
-    for Found { range, .. } in secrets {
+    let mut masked = Vec::with_capacity(bytes.len());
+    let mut done = 0;
+    for Occurrence { range, .. } in secrets {
         if range.start >= done {
             masked.extend_from_slice(&bytes[done..range.start]);
             masked.extend_from_slice(MASK);

@@ -12,18 +12,18 @@ const USUAL_WORDS: &str = "123 1234 12345 a abc abc123 anthropic any anything ap
     needed no none not notneeded ollama openai placeholder real replace required server sk studio test testing the \
     this token unused used vllm with xxx xxxx your";
 
-/// Whether a variable is meant for an API key, and holds a placeholder.
+/// Tells whether a variable is meant for an API key, and holds a placeholder.
 pub fn is_placeholder(name: &str, value: &str) -> bool {
     KEY_NAMES.iter().any(|ending| name.ends_with(ending)) && is_placeholder_key(value)
 }
 
-/// Whether an API key is plainly none, as `ollama` and `sk-no-key-required` are. A doubtful value is a real key.
+/// Tells whether an API key is a placeholder, such as `ollama` or `sk-no-key-required`. A doubtful value is a real key.
 pub fn is_placeholder_key(value: &str) -> bool {
     let mut words = value.split(['-', '_', '.', ' ', '<', '>']).filter(|word| !word.is_empty());
     is_short_word(value) || words.all(is_usual_word)
 }
 
-/// Whether the text is short, and written as `word`, `Word` or `WORD`. A random key mixes cases and digits.
+/// Tells whether the text is short, and written as `word`, `Word` or `WORD`. A random key mixes cases and digits.
 fn is_short_word(text: &str) -> bool {
     let [first, rest @ ..] = text.as_bytes() else { return false };
     text.len() <= LONGEST_WORD

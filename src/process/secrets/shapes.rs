@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-/// No shape is shorter. Most outputs are, so most runs never compile the pattern.
+/// No shape is shorter than this many bytes. Most outputs are, so most runs never compile the pattern.
 const SHORTEST: usize = 20;
 
 static ANYWHERE: LazyLock<Regex> = LazyLock::new(|| compile(""));
@@ -32,7 +32,7 @@ fn compile(prefix: &str) -> Regex {
     RegexBuilder::new(&pattern).unicode(false).build().expect("the shapes are a valid pattern")
 }
 
-/// Where the text has one of the shapes. The caller decides whether each starts a word; see [`starts_word`].
+/// Finds where the text has one of the shapes. The caller decides whether each starts a word; see [`starts_word`].
 pub fn find(text: &[u8]) -> Vec<Range<usize>> {
     if text.len() < SHORTEST {
         return Vec::new();
@@ -51,7 +51,7 @@ pub fn find(text: &[u8]) -> Vec<Range<usize>> {
     ranges
 }
 
-/// Whether a shape at this offset stands by itself, unlike the `sk-` in `task-`.
+/// Tells whether a shape at this offset stands by itself, unlike the `sk-` in `task-`.
 pub fn starts_word(text: &[u8], start: usize) -> bool {
     let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
     match text.split_at(start) {

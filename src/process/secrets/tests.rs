@@ -46,7 +46,7 @@ fn half_a_secret_does_not_survive_at_the_cut_of_a_long_stream() {
     let (first, second) = VALUE.split_at(12);
     let filler = "x".repeat(1000);
     let stream =
-        Stream { head: format!("{filler}{first}").into(), dropped: 5, tail: format!("{second}{filler}").into() };
+        CapturedOutput { head: format!("{filler}{first}").into(), dropped: 5, tail: format!("{second}{filler}").into() };
     let text = String::from_utf8(secrets().mask_stream(&stream)).unwrap();
     assert!(!text.contains(first) && !text.contains(second), "{text}");
 }
@@ -148,7 +148,7 @@ fn half_a_coloured_secret_does_not_survive_at_the_cut_of_a_long_stream() {
     let (first, second) = VALUE.split_at(12);
     let filler = "x".repeat(1000);
     let stream =
-        Stream { head: (filler.clone() + &colour(first)).into(), dropped: 5, tail: (colour(second) + &filler).into() };
+        CapturedOutput { head: (filler.clone() + &colour(first)).into(), dropped: 5, tail: (colour(second) + &filler).into() };
     let text = String::from_utf8(secrets().mask_stream(&stream)).unwrap();
     assert!(text.starts_with('x') && text.ends_with('x') && !text.contains('\x1b'), "{text:?}");
 }

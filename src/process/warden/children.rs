@@ -3,12 +3,14 @@
 use std::fs;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus, WaitOptions, kill_process, kill_process_group, wait, waitid, waitpid};
 
 use crate::event::Exit;
 
-/// How often the children are killed before a warden gives up on one, as it must if that is stuck on a dead disk.
+/// A warden gives up after this many rounds of killing, as it must if a child is stuck on a dead disk.
 const MOST_ROUNDS: u32 = 2000;
+/// The killed children get this long to exit before the next round.
+const PAUSE: Duration = Duration::from_millis(1);
 
 /// Makes this process the parent of every orphan among its descendants.
 ///
@@ -18,20 +20,34 @@ pub fn adopt_orphans() {
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
 }
 
-/// Collects children that have exited, so that none stays a zombie. Returns the exit of `leader` if it is among them.
-pub fn collect(leader: Pid) -> Option<Exit> {
-    while let Ok(Some((child, status))) = wait(WaitOptions::NOHANG) {
-        if child == leader {
-            return match status.exit_status() {
-                Some(code) => Some(Exit::Code(code)),
-                None => status.terminating_signal().map(Exit::Signal),
-            };
+/// Returns the exit of `leader` if it has exited. Otherwise it collects the orphans that have, so none stays a zombie.
+///
+/// The leader itself is left uncollected for [`kill_all`]. Its id is also the id of its process group, and only a
+/// process that has not been collected keeps the system from giving that id to a stranger.
+pub fn exit_of(leader: Pid) -> Option<Exit> {
+    // The usual case, in which no child has exited, takes one system call.
+    peek_at_exit(WaitId::All)?;
+    if let Some(status) = peek_at_exit(WaitId::Pid(leader)) {
+        return match status.exit_status() {
+            Some(code) => Some(Exit::Code(code)),
+            None => status.terminating_signal().map(Exit::Signal),
+        };
+    }
+    // A wait for any child could collect the leader, which may exit at this moment, so each orphan is named.
+    for child in list() {
+        if child != leader {
+            let _ = waitpid(Some(child), WaitOptions::NOHANG);
         }
     }
     None
 }
 
-/// Kills the process group of `leader`, and then every child that is left.
+/// Returns the status of a child that has exited, without collecting it.
+fn peek_at_exit(child: WaitId) -> Option<WaitIdStatus> {
+    waitid(child, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).ok()?
+}
+
+/// Kills the process group of `leader`, which must not have been collected. Then it kills and collects every child.
 ///
 /// The children of a killed child become this process's own, so it takes a round for each generation.
 pub fn kill_all(leader: Pid) {
@@ -41,12 +57,13 @@ pub fn kill_all(leader: Pid) {
         if !any_is_running() {
             return;
         }
-        // A child's id cannot be reused before the child is collected, so no stranger is hit.
+        // No child is collected between this listing and its signals. So its id is still its own, and a group with
+        // that id can only be one that the child made.
         for child in list() {
             let _ = kill_process(child, Signal::KILL);
             let _ = kill_process_group(child, Signal::KILL);
         }
-        std::thread::sleep(Duration::from_millis(1));
+        std::thread::sleep(PAUSE);
     }
 }
 
@@ -61,7 +78,7 @@ fn any_is_running() -> bool {
     }
 }
 
-/// The children of this process. The list is empty on a system that has no `/proc`.
+/// Lists the children of this process. The list is empty on a system that has no `/proc`.
 fn list() -> Vec<Pid> {
     let Ok(entries) = fs::read_dir("/proc") else { return Vec::new() };
     let this_process = rustix::process::getpid();

@@ -19,21 +19,23 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 
-use self::protocol::Outcome;
+use self::protocol::CommandOutcome;
 use super::sandbox::relay;
 use super::{Command, Halt, ProcessResult, descriptors};
 
 /// The first argument that makes the binary a warden.
 pub const WARDEN_ARGUMENT: &str = "__warden";
-/// How often a caller is asked whether its command is to be stopped.
+/// A caller is asked this often whether its command is to be stopped.
 const ASK_EVERY: Duration = Duration::from_millis(50);
 /// The signal that tells a warden to kill the child that it is ending, without the grace period.
 const SKIP_GRACE: Signal = Signal::USR1;
 
 /// The wardens that wait for a command. They are kept because starting one costs as much as a short command.
+///
+/// A warden comes back only after a command that ran to its end. A pool would also take back one that is exiting.
 static IDLE: Mutex<Vec<Warden>> = Mutex::new(Vec::new());
 
 /// A running warden, as paraph holds it. Dropping it ends the warden.
@@ -44,7 +46,7 @@ struct Warden {
 
 /// Has a warden run the command, and ends the command early once `stop` returns true.
 pub(super) fn run(command: &Command, stop: &dyn Fn() -> bool) -> io::Result<ProcessResult> {
-    let idle = idle_wardens().pop();
+    let idle = IDLE.lock().pop();
     let mut warden = match idle {
         Some(warden) => warden,
         None => Warden::spawn()?,
@@ -53,15 +55,11 @@ pub(super) fn run(command: &Command, stop: &dyn Fn() -> bool) -> io::Result<Proc
     protocol::send_command(warden.socket.get_mut(), command)?;
 
     let mut reader = CancellableReader { warden: &mut warden, stop, is_cancelled: false };
-    let Outcome { exit, stdout, stderr } = protocol::receive_outcome(&mut reader)?;
+    let CommandOutcome { exit, stdout, stderr } = protocol::receive_outcome(&mut reader)?;
     if !reader.is_cancelled {
-        idle_wardens().push(warden);
+        IDLE.lock().push(warden);
     }
     Ok(ProcessResult { exit: exit.map_err(io::Error::other)?, stdout, stderr, elapsed: began.elapsed() })
-}
-
-fn idle_wardens() -> MutexGuard<'static, Vec<Warden>> {
-    IDLE.lock()
 }
 
 impl Warden {
@@ -90,7 +88,7 @@ impl Drop for Warden {
 struct CancellableReader<'a> {
     warden: &'a mut Warden,
     stop: &'a dyn Fn() -> bool,
-    /// Whether the socket has been closed for writing. The warden then answers once more, and exits.
+    /// This is true once the socket has been closed for writing. The warden then answers once more, and exits.
     is_cancelled: bool,
 }
 

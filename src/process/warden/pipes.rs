@@ -6,7 +6,10 @@ use std::os::fd::OwnedFd;
 
 use rustix::event::{PollFd, PollFlags};
 
-use crate::process::capture::Stream;
+use crate::process::capture::CapturedOutput;
+
+/// This many reads empty any pipe. With no bound, a writer that got away could keep the warden reading for ever.
+const MOST_FINAL_READS: usize = 32;
 
 /// The child's stdin, with the bytes that it has not taken yet.
 pub struct InputPipe<'a> {
@@ -19,7 +22,7 @@ pub struct InputPipe<'a> {
 pub struct OutputPipe<'a> {
     /// This is `None` once the pipe is closed.
     pipe: Option<File>,
-    stream: &'a mut Stream,
+    stream: &'a mut CapturedOutput,
     keep_ends: Option<usize>,
 }
 
@@ -28,12 +31,12 @@ impl<'a> InputPipe<'a> {
         Ok(Self { pipe: pipe.map(nonblocking).transpose()?, unsent: bytes })
     }
 
-    /// What to poll for to learn that the pipe has room.
+    /// Returns what to poll for to learn that the pipe has room.
     pub fn readiness(&self) -> Option<PollFd<'_>> {
         self.pipe.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::OUT))
     }
 
-    /// Writes as much as fits. It closes the pipe after the last byte, or when the child has closed its end.
+    /// Writes as much as fits. The pipe is closed after the last byte, or when the child has closed its end.
     pub fn write_some(&mut self) {
         let Some(pipe) = &mut self.pipe else { return };
         match pipe.write(self.unsent) {
@@ -45,11 +48,11 @@ impl<'a> InputPipe<'a> {
 }
 
 impl<'a> OutputPipe<'a> {
-    pub fn new(pipe: Option<impl Into<OwnedFd>>, stream: &'a mut Stream, keep_ends: Option<usize>) -> io::Result<Self> {
+    pub fn new(pipe: Option<impl Into<OwnedFd>>, stream: &'a mut CapturedOutput, keep_ends: Option<usize>) -> io::Result<Self> {
         Ok(Self { pipe: pipe.map(nonblocking).transpose()?, stream, keep_ends })
     }
 
-    /// What to poll for to learn that the pipe has something to read.
+    /// Returns what to poll for to learn that the pipe has something to read.
     pub fn readiness(&self) -> Option<PollFd<'_>> {
         self.pipe.as_ref().map(|pipe| PollFd::new(pipe, PollFlags::IN))
     }
@@ -70,8 +73,7 @@ impl<'a> OutputPipe<'a> {
 
     /// Reads what is left after the child has ended, and completes the stream.
     pub fn finish(mut self, buffer: &mut [u8]) {
-        // This many reads empty any pipe. With no bound, a writer that got away could keep the warden here for ever.
-        for _ in 0..32 {
+        for _ in 0..MOST_FINAL_READS {
             if !self.read_some(buffer) {
                 break;
             }

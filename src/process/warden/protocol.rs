@@ -8,22 +8,22 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::Exit;
 use crate::process::Command;
-use crate::process::capture::Stream;
+use crate::process::capture::CapturedOutput;
 
 /// How a command ended, and what it printed.
-pub struct Outcome {
+pub struct CommandOutcome {
     /// The command's exit, or the reason why it could not be run.
     pub exit: Result<Exit, String>,
-    pub stdout: Stream,
-    pub stderr: Stream,
+    pub stdout: CapturedOutput,
+    pub stderr: CapturedOutput,
 }
 
 /// The first frame of an outcome. The output follows in frames of its own, since it need not be text.
 #[derive(Serialize, Deserialize)]
-struct Header {
+struct OutcomeHeader {
     exit: Result<Exit, String>,
-    /// How many bytes were left out of stdout and of stderr.
-    dropped: [u64; 2],
+    stdout_dropped: u64,
+    stderr_dropped: u64,
 }
 
 pub fn send_command(socket: &mut impl Write, command: &Command) -> io::Result<()> {
@@ -36,17 +36,17 @@ pub fn receive_command(socket: &mut impl Read) -> io::Result<Command> {
     Ok(command)
 }
 
-pub fn send_outcome(socket: &mut impl Write, outcome: Outcome) -> io::Result<()> {
-    let Outcome { exit, stdout, stderr } = outcome;
-    let header = serde_json::to_vec(&Header { exit, dropped: [stdout.dropped, stderr.dropped] })?;
+pub fn send_outcome(socket: &mut impl Write, outcome: CommandOutcome) -> io::Result<()> {
+    let CommandOutcome { exit, stdout, stderr } = outcome;
+    let header = serde_json::to_vec(&OutcomeHeader { exit, stdout_dropped: stdout.dropped, stderr_dropped: stderr.dropped })?;
     send_frames(socket, &[&header, &stdout.head, &stdout.tail, &stderr.head, &stderr.tail])
 }
 
-pub fn receive_outcome(socket: &mut impl Read) -> io::Result<Outcome> {
-    let Header { exit, dropped } = serde_json::from_slice(&receive_frame(socket)?)?;
-    let stdout = Stream { head: receive_frame(socket)?, dropped: dropped[0], tail: receive_frame(socket)? };
-    let stderr = Stream { head: receive_frame(socket)?, dropped: dropped[1], tail: receive_frame(socket)? };
-    Ok(Outcome { exit, stdout, stderr })
+pub fn receive_outcome(socket: &mut impl Read) -> io::Result<CommandOutcome> {
+    let OutcomeHeader { exit, stdout_dropped, stderr_dropped } = serde_json::from_slice(&receive_frame(socket)?)?;
+    let stdout = CapturedOutput { head: receive_frame(socket)?, dropped: stdout_dropped, tail: receive_frame(socket)? };
+    let stderr = CapturedOutput { head: receive_frame(socket)?, dropped: stderr_dropped, tail: receive_frame(socket)? };
+    Ok(CommandOutcome { exit, stdout, stderr })
 }
 
 fn send_frames(socket: &mut impl Write, frames: &[&[u8]]) -> io::Result<()> {

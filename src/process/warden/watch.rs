@@ -13,25 +13,28 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::pipes::{InputPipe, OutputPipe};
-use super::protocol::Outcome;
+use super::protocol::CommandOutcome;
 use super::{SKIP_GRACE, children};
 use crate::event::Exit;
 use crate::process::Command;
-use crate::process::capture::Stream;
-use crate::process::sandbox::Jailer;
+use crate::process::capture::CapturedOutput;
+use crate::process::sandbox::JailCache;
 
-/// How long a child has between SIGTERM and SIGKILL.
+/// A child has this long between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
 /// One wait lasts no longer than this, since some systems refuse a very long one.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
+/// One read takes at most this many bytes from a pipe.
+const BUFFER_BYTES: usize = 64 << 10;
+
 /// What a warden keeps from one child to the next.
 pub struct Watcher {
-    /// Becomes readable when a signal has come, such as the one that says that a child has exited.
+    /// This pipe becomes readable when a signal has come, such as the one that says that a child has exited.
     signal_pipe: UnixStream,
-    /// Whether paraph has asked to leave out the grace period.
+    /// This flag is set once paraph has asked to leave out the grace period.
     skips_grace: Arc<AtomicBool>,
-    jailer: Jailer,
+    jails: JailCache,
     buffer: Vec<u8>,
 }
 
@@ -52,22 +55,23 @@ impl Watcher {
         // kernel that has no ambient ones.
         #[cfg(target_os = "linux")]
         let _ = rustix::thread::clear_ambient_capability_set();
-        Ok(Self { signal_pipe, skips_grace, jailer: Jailer::default(), buffer: vec![0; 64 << 10] })
+        Ok(Self { signal_pipe, skips_grace, jails: JailCache::default(), buffer: vec![0; BUFFER_BYTES] })
     }
 
     /// Runs a command until it exits, its time is up, or paraph closes `socket`. Nothing that it started is left.
-    pub fn run(&mut self, command: &Command, socket: &UnixStream) -> Outcome {
-        let (mut stdout, mut stderr) = (Stream::default(), Stream::default());
+    pub fn run(&mut self, command: &Command, socket: &UnixStream) -> CommandOutcome {
+        let mut stdout = CapturedOutput::default();
+        let mut stderr = CapturedOutput::default();
         let exit = self.watch(command, socket, &mut stdout, &mut stderr);
-        Outcome { exit: exit.map_err(|error| format!("{error:#}")), stdout, stderr }
+        CommandOutcome { exit: exit.map_err(|error| format!("{error:#}")), stdout, stderr }
     }
 
     fn watch(
         &mut self,
         command: &Command,
         socket: &UnixStream,
-        stdout: &mut Stream,
-        stderr: &mut Stream,
+        stdout: &mut CapturedOutput,
+        stderr: &mut CapturedOutput,
     ) -> Result<Exit> {
         let mut child = self.spawn(command)?;
         let leader = Pid::from_child(&child);
@@ -80,13 +84,13 @@ impl Watcher {
 
         let exit = loop {
             let open_socket = cut_short.is_none().then_some(socket);
-            let pipes = [stdin.readiness(), stdout.readiness(), stderr.readiness()];
+            let pipes = [stdin.readiness(), stdout.readiness(), stderr.readiness()].into_iter().flatten().collect();
             let is_cancelled = self.wait(open_socket, pipes, deadline);
             stdin.write_some();
             stdout.read_some(&mut self.buffer);
             stderr.read_some(&mut self.buffer);
 
-            if let Some(exit) = children::collect(leader) {
+            if let Some(exit) = children::exit_of(leader) {
                 break cut_short.unwrap_or(exit);
             }
             let is_overdue = deadline.is_some_and(|deadline| Instant::now() >= deadline);
@@ -114,7 +118,10 @@ impl Watcher {
         child.args(arguments).env_clear().envs(&command.env).current_dir(&command.directory);
         child.stdin(if command.stdin.is_empty() { Stdio::null() } else { Stdio::piped() });
         child.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let jail = command.landlock.as_ref().map(|rules| self.jailer.prepare(rules)).transpose()?;
+        let jail = match &command.landlock {
+            Some(rules) => Some(self.jails.get_or_build(rules)?),
+            None => None,
+        };
         let prepare = move || {
             // Without a controlling terminal, a child can neither prompt nor type into the user's shell.
             rustix::process::setsid()?;
@@ -125,17 +132,19 @@ impl Watcher {
                 None => Ok(()),
             }
         };
-        // SAFETY: the closure runs between `fork` and `exec`, and only makes system calls. A warden has one thread.
+        // SAFETY: the closure runs between `fork` and `exec`. A warden has one thread, so no lock is held at the fork.
         unsafe { child.pre_exec(prepare) };
         Ok(child.spawn()?)
     }
 
     /// Sleeps until a pipe is ready, a signal comes or the deadline passes. Returns true if paraph has closed `socket`.
-    fn wait(&mut self, socket: Option<&UnixStream>, pipes: [Option<PollFd>; 3], deadline: Option<Instant>) -> bool {
+    fn wait(&mut self, socket: Option<&UnixStream>, pipes: Vec<PollFd>, deadline: Option<Instant>) -> bool {
         let mut entries = Vec::new();
-        entries.extend(socket.map(|socket| PollFd::new(socket, PollFlags::IN)));
+        if let Some(socket) = socket {
+            entries.push(PollFd::new(socket, PollFlags::IN));
+        }
         entries.push(PollFd::new(&self.signal_pipe, PollFlags::IN));
-        entries.extend(pipes.into_iter().flatten());
+        entries.extend(pipes);
         let left = deadline.map_or(LONGEST_WAIT, |deadline| deadline.saturating_duration_since(Instant::now()));
         let timeout = Timespec::try_from(left.min(LONGEST_WAIT)).ok();
         // A signal makes the call fail, and is a reason to wake up like any other.

@@ -121,7 +121,7 @@ fn receipt(state: &RunState, provenance: &Provenance) -> String {
     let mut lines = vec![
         format!("Digest: `sha256:{}`", provenance.receipt),
         format!("Signed by {}, {key}", code(&provenance.signer)),
-        format!("Sandbox: {}", run.isolation.backend),
+        format!("Sandbox: {}", plain(&run.isolation.backend)),
         provenance
             .artifact
             .as_ref()

@@ -1,0 +1,138 @@
+//! What a child is given, and what it gives back.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::Regex;
+
+use super::environment::variable;
+use crate::event::{Exit, Failure, Reason};
+
+/// The tail of a stream, as a failure quotes it, has at most this many bytes.
+const TAIL_BYTES: usize = 4000;
+/// The tail of a stream has at most this many lines.
+const TAIL_LINES: usize = 40;
+
+/// Where a child runs, and all that it is given.
+#[derive(Debug, Clone, Default)]
+pub struct ChildSettings {
+    pub directory: PathBuf,
+    pub home: PathBuf,
+    pub temp: PathBuf,
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    pub env: BTreeMap<String, String>,
+    pub proxy_socket: Option<ProxySocket>,
+}
+
+/// The one way out of a sandbox that has no network: a loopback port inside, which leads to a Unix socket outside.
+#[derive(Debug, Clone)]
+pub struct ProxySocket {
+    pub port: u16,
+    pub socket: PathBuf,
+}
+
+impl ChildSettings {
+    /// Sets a variable for the child.
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.env.insert(name.to_owned(), value.to_string());
+    }
+
+    /// Passes on each of the named variables that is set in paraph's own environment.
+    pub fn granted(mut self, names: &[String]) -> Self {
+        for name in names {
+            if let Some(value) = variable(name) {
+                self.set(name, value);
+            }
+        }
+        self
+    }
+}
+
+/// How a child ended, and what it printed. `stdout` and `stderr` are masked.
+#[derive(Debug, Clone)]
+pub struct ChildResult {
+    pub exit: Exit,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    /// The stdout as the child wrote it, for parsing and for the next node. It must never be stored or shown.
+    /// If the middle of the output was dropped, this is the same as `stdout`.
+    pub unmasked_stdout: Vec<u8>,
+    pub elapsed: Duration,
+    /// The setting to change, if the sandbox seems to be why the child failed.
+    pub hint: Option<String>,
+}
+
+impl ChildResult {
+    /// Returns the result of a child that was not allowed to start, or whose output is lost.
+    pub fn stopped() -> Self {
+        Self {
+            exit: Exit::Stopped,
+            stdout: Vec::new(),
+            stderr: Vec::new(),
+            unmasked_stdout: Vec::new(),
+            elapsed: Duration::ZERO,
+            hint: None,
+        }
+    }
+
+    /// Returns stdout and then stderr as text, without colour codes.
+    pub fn text(&self) -> String {
+        let mut both = self.stdout.clone();
+        if !both.is_empty() && !both.ends_with(b"\n") {
+            both.push(b'\n');
+        }
+        both.extend_from_slice(&self.stderr);
+        colourless_text(&both)
+    }
+
+    /// Returns the end of each stream, where the cause of a failure usually is.
+    pub fn output_tail(&self) -> String {
+        let mut tails = vec![tail(&self.stdout), tail(&self.stderr)];
+        tails.retain(|tail| !tail.is_empty());
+        tails.join("\n")
+    }
+
+    /// Refuses a child that did not succeed. `what` names the child in the message.
+    pub fn check(&self, what: &str, reason: Reason) -> Result<(), Failure> {
+        match self.failure(what, reason) {
+            Some(failure) => Err(failure),
+            None => Ok(()),
+        }
+    }
+
+    /// Describes how the child failed, unless it succeeded. `what` names the child in the message.
+    pub fn failure(&self, what: &str, reason: Reason) -> Option<Failure> {
+        if self.exit.is_success() {
+            return None;
+        }
+        let reason = if self.exit == Exit::TimedOut && reason == Reason::Exit { Reason::Timeout } else { reason };
+        let failure = Failure::new(reason, format!("{what} {}", self.exit));
+        Some(failure.with_detail(self.output_tail()).with_hint(self.hint.clone()))
+    }
+}
+
+fn tail(stream: &[u8]) -> String {
+    let text = colourless_text(&stream[stream.len().saturating_sub(TAIL_BYTES)..]);
+    let lines: Vec<&str> = text.trim_end().lines().collect();
+    lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
+}
+
+fn colourless_text(bytes: &[u8]) -> String {
+    without_colour(&String::from_utf8_lossy(bytes)).into_owned()
+}
+
+/// Removes terminal colour codes, also as XML writers escape them.
+pub fn without_colour(text: &str) -> Cow<'_, str> {
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?:\x1b|&#27;|&#x1[bB];)(?:\[[0-9;?]*[A-Za-z])?").expect("colour codes are a valid pattern")
+    });
+    // Most texts have no escape character, so most runs never compile the pattern.
+    if !text.contains('\x1b') && !text.contains("&#") {
+        return Cow::Borrowed(text);
+    }
+    COLOUR.replace_all(text, "")
+}

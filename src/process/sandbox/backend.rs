@@ -1,0 +1,38 @@
+//! What every sandbox backend does, and the backend that confines nothing.
+
+use super::shared_paths::SharedPaths;
+use crate::process::{ChildSettings, Command};
+
+/// One way to keep children from the rest of the machine.
+pub trait SandboxBackend: Send + Sync {
+    /// Returns the name by which the policy and the log know this backend.
+    fn name(&self) -> &'static str;
+
+    /// Changes a command so that it reaches only the shared paths and the child's own.
+    fn confine(&self, command: &mut Command, child: &ChildSettings);
+
+    /// Lists the protections that are really in force, by their names in `docs/threat-model.md`.
+    fn enforced(&self) -> Vec<&'static str>;
+
+    /// Says which setting to change, if a failed child's output shows that this backend denied it something.
+    fn explain_denial(&self, output: &str, paths: &SharedPaths, child: &ChildSettings) -> Option<String>;
+}
+
+/// The backend `none`. A child can do whatever the user can, and that includes reading paraph's environment.
+pub struct NoSandbox;
+
+impl SandboxBackend for NoSandbox {
+    fn name(&self) -> &'static str {
+        "none"
+    }
+
+    fn confine(&self, _: &mut Command, _: &ChildSettings) {}
+
+    fn enforced(&self) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    fn explain_denial(&self, _: &str, _: &SharedPaths, _: &ChildSettings) -> Option<String> {
+        None
+    }
+}

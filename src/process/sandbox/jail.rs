@@ -1,0 +1,186 @@
+//! A jail is a Landlock ruleset that the kernel holds ready. A warden builds it, and a child enters it before `exec`.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use landlock::{
+    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, RulesetStatus, Scope,
+};
+use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs};
+
+use super::landlock_rules::{ABI_SIGNALS, LandlockRules};
+use super::seccomp::SocketFilter;
+use super::shared_paths::PathGrants;
+use crate::process::variable;
+
+/// The oldest ABI that paraph uses. Below it, files cannot move between directories, which compilers rely on.
+const OLDEST_ABI: i32 = 2;
+/// From this ABI on, Landlock itself closes the host's Unix sockets.
+const ABI_SOCKETS: i32 = 9;
+/// The newest ABI that paraph uses.
+const NEWEST_ABI: i32 = ABI_SOCKETS;
+/// A warden keeps at most this many jails.
+const MOST_KEPT: usize = 64;
+
+/// Every child may read and write these devices.
+const DEVICES: [&str; 9] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/tty",
+    "/dev/ptmx",
+    "/dev/pts",
+    "/dev/shm",
+];
+
+/// Returns the newest ABI that both paraph and this kernel have, or fails if that is too old.
+pub fn usable_abi() -> Result<i32> {
+    let mut abi = kernel_abi().min(NEWEST_ABI);
+    // This variable lets a new kernel stand in for an older one, such as a hosted runner's.
+    if let Some(limit) = variable("PARAPH_LANDLOCK_ABI").and_then(|text| text.parse().ok()) {
+        abi = abi.min(limit);
+    }
+    ensure!(abi >= OLDEST_ABI, "this kernel has no Landlock, or one older than Linux 5.19's");
+    Ok(abi)
+}
+
+/// Asks the kernel for its ABI. The answer is negative if it has no Landlock.
+///
+/// This goes through libc, because rustix has no Landlock calls and the landlock crate keeps this question private.
+fn kernel_abi() -> i32 {
+    const ASK_VERSION: libc::c_uint = 1;
+    // SAFETY: with this flag the call reads no memory.
+    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0_usize, ASK_VERSION) as i32 }
+}
+
+/// The jails that a warden has built.
+///
+/// Building a jail costs as much as starting a process, and command nodes keep asking for the same few.
+#[derive(Default)]
+pub struct JailCache {
+    built: HashMap<JailKey, Arc<Jail>>,
+}
+
+/// Everything that makes one jail differ from another.
+#[derive(PartialEq, Eq, Hash)]
+struct JailKey {
+    abi: i32,
+    opens_unix_sockets: bool,
+    shared: String,
+    own_readable: Vec<Option<Inode>>,
+    own_writable: Vec<Option<Inode>>,
+}
+
+/// Identifies a child's own directory. A rule holds on to the directory itself, whose name may pass to a new one.
+#[derive(PartialEq, Eq, Hash)]
+struct Inode {
+    device: u64,
+    number: u64,
+}
+
+pub struct Jail {
+    ruleset: RulesetCreated,
+    /// This filter closes Unix sockets on a kernel whose Landlock cannot.
+    socket_filter: Option<SocketFilter>,
+}
+
+impl JailCache {
+    /// Returns the jail for these rules, and builds it first if there is none.
+    pub fn get_or_build(&mut self, rules: &LandlockRules) -> Result<Arc<Jail>> {
+        if self.built.len() >= MOST_KEPT {
+            self.built.clear();
+        }
+        let key = JailKey {
+            abi: rules.abi,
+            opens_unix_sockets: rules.opens_unix_sockets,
+            shared: rules.shared.get().to_owned(),
+            own_readable: rules.own.read.iter().map(|path| Inode::of(path)).collect(),
+            own_writable: rules.own.write.iter().map(|path| Inode::of(path)).collect(),
+        };
+        if let Some(jail) = self.built.get(&key) {
+            return Ok(Arc::clone(jail));
+        }
+        let jail = Arc::new(Jail::build(rules)?);
+        self.built.insert(key, Arc::clone(&jail));
+        Ok(jail)
+    }
+}
+
+impl Inode {
+    fn of(path: &Path) -> Option<Self> {
+        let metadata = path.symlink_metadata().ok()?;
+        Some(Self { device: metadata.dev(), number: metadata.ino() })
+    }
+}
+
+impl Jail {
+    fn build(rules: &LandlockRules) -> Result<Self> {
+        let abi = ABI::from(rules.abi);
+        let read = AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir;
+        let mut all = AccessFs::from_all(abi);
+        if rules.opens_unix_sockets {
+            all.remove(AccessFs::ResolveUnix);
+        }
+        let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(all)?;
+        if rules.abi >= ABI_SIGNALS {
+            let scopes = if rules.opens_unix_sockets { Scope::Signal.into() } else { Scope::from_all(abi) };
+            ruleset = ruleset.scope(scopes)?;
+        }
+
+        let shared: PathGrants = serde_json::from_str(rules.shared.get())?;
+        let mut jail = Self { ruleset: ruleset.create()?, socket_filter: None };
+        jail.allow(&shared.read, read, abi)?;
+        jail.allow(&["/proc"], read, abi)?;
+        jail.allow(&shared.list, AccessFs::ReadDir.into(), abi)?;
+        jail.allow(&shared.write, all, abi)?;
+        jail.allow(&DEVICES, all & !AccessFs::ResolveUnix, abi)?;
+        // A child must not be able to swap its directory for a link, and so widen the next child's jail.
+        jail.allow(&without_links(&rules.own.read), read, abi)?;
+        jail.allow(&without_links(&rules.own.write), all, abi)?;
+        if rules.abi < ABI_SOCKETS && !rules.opens_unix_sockets {
+            jail.socket_filter = Some(SocketFilter::new()?);
+        }
+        Ok(jail)
+    }
+
+    /// Grants access to each of the paths that exists, and to everything under it.
+    fn allow(&mut self, paths: &[impl AsRef<Path>], access: BitFlags<AccessFs>, abi: ABI) -> Result<()> {
+        for path in paths {
+            let Ok(descriptor) = PathFd::new(path) else { continue };
+            let access = if path.as_ref().is_dir() { access } else { access & AccessFs::from_file(abi) };
+            (&mut self.ruleset).add_rule(PathBeneath::new(descriptor, access))?;
+        }
+        Ok(())
+    }
+
+    /// Puts the calling process in this jail for good. A child calls it between `fork` and `exec`.
+    pub fn enter(&self) -> io::Result<()> {
+        // With no new privileges, not even root gets its capabilities back through `exec`.
+        set_no_new_privs(true)?;
+        let none = CapabilitySet::empty();
+        set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+        // Only an error's number gets from the child back to its warden.
+        let status = match self.ruleset.try_clone()?.restrict_self() {
+            Ok(status) => status,
+            Err(error) => return Err(io::Error::from_raw_os_error(*landlock::Errno::from(error))),
+        };
+        if status.ruleset != RulesetStatus::FullyEnforced {
+            return Err(rustix::io::Errno::NOTSUP.into());
+        }
+        if let Some(filter) = &self.socket_filter {
+            filter.install()?;
+        }
+        Ok(())
+    }
+}
+
+fn without_links(paths: &[PathBuf]) -> Vec<&PathBuf> {
+    paths.iter().filter(|path| !path.is_symlink()).collect()
+}
