@@ -1,192 +1,252 @@
 //! How a program gets to its model: through the proxy, on a login of its own, or not at all.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-use super::adapter::Route;
-use super::proxy::{Session, Upstream};
-use super::{Program, programs};
+use super::adapter::Adapter;
+use super::programs::{self, Program};
+use super::proxy::{ApiKey, Provider, ProxySession};
+use super::route::Route;
 use crate::base::with_hint;
-use crate::plan::{AgentChoice, Policy, suggest};
+use crate::plan::Policy;
 use crate::process::{ChildSettings, find_program, is_placeholder_key, variable};
 
-pub enum Access {
-    Proxied {
-        route: &'static Route,
-        upstream: Upstream,
-    },
-    /// A subscription: its token variables that are set, and its stored login, by its path from a home directory.
-    Login {
-        variables: Vec<String>,
-        file: Option<(&'static str, Vec<u8>)>,
-        base_urls: Vec<(&'static str, String)>,
-    },
-    /// Only the `secrets` that the policy grants it.
+/// In a stored login, a field whose name ends like this holds a secret.
+const SECRET_FIELD_ENDINGS: [&str; 5] = ["token", "key", "secret", "access", "refresh"];
+/// In a stored login, a value with fewer bytes than this is not taken for a token.
+const SHORTEST_TOKEN: usize = 16;
+
+pub enum ModelAccess {
+    /// The program talks to the proxy, which holds the key and meters the call.
+    Proxied { route: &'static Route, provider: Provider },
+    /// The program uses the user's subscription, unmetered.
+    Login(Login),
+    /// The program has only the `secrets` that the policy grants it.
     Unaided,
 }
 
-impl<'a> Program<'a> {
-    pub(super) fn named(policy: &'a Policy, cli: &str) -> Result<Self> {
-        let custom = policy.clis.get(cli).and_then(|cli| cli.command.as_deref()).map(Self::Custom);
-        let built_in = || programs::ALL.into_iter().find(|adapter| adapter.name == cli).map(Self::BuiltIn);
-        custom.or_else(built_in).with_context(|| {
-            let nearest = suggest(cli, policy.cli_names());
-            with_hint(
-                format!("unknown agent program `{cli}`"),
-                format!("{nearest} Or describe it under `clis` in the policy"),
-            )
-        })
-    }
+/// A subscription's credentials. They are in variables or, if none of those is set, in a file.
+pub struct Login {
+    /// The names of the token variables that are set.
+    variables: Vec<String>,
+    file: Option<StoredLogin>,
+    /// The provider URLs that the user has chosen, each by the variable in which the program expects it.
+    base_urls: BTreeMap<&'static str, String>,
 }
 
-impl Access {
-    /// An API key comes first, since only it can be metered. Then a login, then a server that needs no key.
-    pub(super) fn find(policy: &Policy, program: Program, choice: AgentChoice) -> Self {
-        let settings = policy.clis.get(choice.cli);
-        let routes: Vec<&'static Route> = match program {
-            Program::BuiltIn(adapter) => adapter.routes_for(choice.model).collect(),
-            Program::Custom(_) => {
-                let api = settings.and_then(|cli| cli.api).map(|api| api.to_string());
-                Route::USUAL.into_iter().filter(|route| Some(route.api.to_string()) == api).collect()
+/// A copy of the file in which a program keeps the user's login.
+pub struct StoredLogin {
+    /// The file's path from a home directory.
+    pub path: &'static str,
+    pub content: Vec<u8>,
+}
+
+impl ModelAccess {
+    /// Finds the access that the policy and paraph's environment give to the program named `cli`.
+    ///
+    /// An API key comes first, since only it can be metered. A login is next, and then a server that needs no key.
+    pub fn find(policy: &Policy, cli: &str, program: Program, model: Option<&str>) -> Self {
+        let settings = policy.clis.get(cli);
+        let mut routes = Vec::new();
+        match program {
+            Program::BuiltIn(adapter) => {
+                routes.extend(adapter.routes.iter().filter(|route| model.is_none_or(|model| route.serves(model))));
             }
+            Program::Custom(_) => {
+                if let Some(api) = settings.and_then(|cli| cli.api) {
+                    routes.push(Route::usual(api));
+                }
+            }
+        }
+        let chosen_url = |route: &Route| match settings.and_then(|cli| cli.base_url.clone()) {
+            Some(url) => Some(url),
+            None => route.url_variables.iter().find_map(|name| variable(name)),
         };
-        let base_url = |route: &Route| {
-            settings
-                .and_then(|cli| cli.base_url.clone())
-                .or_else(|| route.base_urls.iter().find_map(|name| variable(name)))
-        };
-        let key = |route: &Route| route.keys.iter().find_map(|name| Some((*name, variable(name)?.trim().to_owned())));
-        let base_urls = routes.iter().filter_map(|route| Some((*route.base_urls.first()?, base_url(route)?)));
-        let proxied = |route: &&'static Route| {
-            let base_url = base_url(route).unwrap_or_else(|| route.api.usual_base_url().to_owned());
-            Self::Proxied { route, upstream: Upstream { api: route.api, base_url, key: key(route) } }
-        };
-        (routes.iter().find(|route| key(route).is_some()).map(proxied))
-            .or_else(|| Self::login(program, base_urls.collect()))
-            .or_else(|| routes.iter().find(|route| base_url(route).is_some()).map(proxied))
-            .unwrap_or(Self::Unaided)
+
+        for &route in &routes {
+            if let Some(key) = find_key(route) {
+                let base_url = chosen_url(route).unwrap_or_else(|| route.api.usual_base_url().to_owned());
+                return Self::Proxied { route, provider: Provider { api: route.api, base_url, key: Some(key) } };
+            }
+        }
+        if let Program::BuiltIn(adapter) = program
+            && let Some(mut login) = Login::find(adapter)
+        {
+            for route in routes {
+                if let (Some(name), Some(url)) = (route.url_variables.first(), chosen_url(route)) {
+                    login.base_urls.insert(name, url);
+                }
+            }
+            return Self::Login(login);
+        }
+        for route in routes {
+            if let Some(base_url) = chosen_url(route) {
+                return Self::Proxied { route, provider: Provider { api: route.api, base_url, key: None } };
+            }
+        }
+        Self::Unaided
     }
 
-    fn login(program: Program, base_urls: Vec<(&'static str, String)>) -> Option<Self> {
-        let Program::BuiltIn(adapter) = program else { return None };
-        let variables: Vec<String> =
-            adapter.login_variables.iter().filter(|name| variable(name).is_some()).map(ToString::to_string).collect();
-        let stored = adapter.login_file.filter(|_| variables.is_empty());
-        let file = stored.and_then(|path| Some((path, std::fs::read(in_home(path)?).ok()?)));
-        (file.is_some() || !variables.is_empty()).then_some(Self::Login { variables, file, base_urls })
-    }
-
-    pub(super) fn default_model(&self) -> Option<&'static str> {
+    pub fn default_model(&self) -> Option<&'static str> {
         match self {
             Self::Proxied { route, .. } => route.default_model,
             _ => None,
         }
     }
 
+    pub fn stored_login(&self) -> Option<&StoredLogin> {
+        match self {
+            Self::Login(login) => login.file.as_ref(),
+            _ => None,
+        }
+    }
+
     /// Gives a child the variables by which it finds its model.
-    pub(super) fn equip(&self, settings: &mut ChildSettings, session: Option<&Session>) {
+    pub fn grant_to(&self, mut settings: ChildSettings, session: Option<&ProxySession>) -> ChildSettings {
         match (self, session) {
-            (Self::Proxied { route, upstream }, Some(session)) => {
-                // Even if the policy grants the real key by name, the child gets the token in its place.
-                settings.env.retain(|name, _| !route.keys.contains(&name.as_str()));
-                route.keys.iter().take(1).for_each(|name| settings.set(name, &session.token));
-                let url = format!("{}{}", session.origin, upstream.api.prefix());
-                route.base_urls.iter().for_each(|name| settings.set(name, &url));
-                for name in ["NO_PROXY", "no_proxy"] {
-                    let others = variable(name).or_else(|| variable("NO_PROXY")).or_else(|| variable("no_proxy"));
-                    settings
-                        .set(name, others.map_or_else(|| "127.0.0.1".to_owned(), |hosts| format!("{hosts},127.0.0.1")));
+            (Self::Proxied { route, .. }, Some(session)) => point_at_proxy(&mut settings, route, session),
+            (Self::Login(login), _) => {
+                settings = settings.granted(&login.variables);
+                for (name, url) in &login.base_urls {
+                    settings.set(name, url);
                 }
-                settings.proxy_socket = session.proxy_socket();
-            }
-            (Self::Login { variables, base_urls, .. }, _) => {
-                *settings = std::mem::take(settings).granted(variables);
-                base_urls.iter().for_each(|(name, url)| settings.set(name, url));
             }
             _ => {}
         }
+        settings
     }
 
-    /// What to do when the provider refuses.
-    pub(super) fn help(&self, program: Program) -> String {
-        match (self, program) {
-            (Self::Proxied { upstream: Upstream { key: Some((name, _)), .. }, .. }, _) => {
-                format!("check the value of {name}")
-            }
-            (Self::Proxied { route, .. }, _) => format!("set {}", route.keys.join(" or ")),
-            (Self::Login { file: Some((path, _)), .. }, _) => format!("log in again, to renew ~/{path}"),
-            (Self::Login { variables, .. }, _) => format!("check the value of {}", variables.join(" and ")),
-            (Self::Unaided, Program::BuiltIn(adapter)) => adapter.how_to_authenticate(),
-            (Self::Unaided, Program::Custom(_)) => "check its `secrets` in the policy".to_owned(),
+    /// Says what to do when the provider refuses the credentials.
+    pub fn hint_for_refusal(&self, program: Program) -> String {
+        match self {
+            Self::Proxied { route, provider } => match &provider.key {
+                Some(key) => format!("check the value of {}", key.variable),
+                None => format!("set {}", route.key_variables.join(" or ")),
+            },
+            Self::Login(login) => match &login.file {
+                Some(file) => format!("log in again, to renew ~/{}", file.path),
+                None => format!("check the value of {}", login.variables.join(" and ")),
+            },
+            Self::Unaided => match program {
+                Program::BuiltIn(adapter) => adapter.how_to_authenticate(),
+                Program::Custom(_) => "check its `secrets` in the policy".to_owned(),
+            },
         }
     }
 }
 
-/// Refuses a program that could not be started. Returns what the user should know about one that can.
+impl Login {
+    fn find(adapter: &Adapter) -> Option<Self> {
+        let set_variables = adapter.login_variables.iter().filter(|name| variable(name).is_some());
+        let variables: Vec<String> = set_variables.map(ToString::to_string).collect();
+        let file = if variables.is_empty() { Some(StoredLogin::read(adapter)?) } else { None };
+        Some(Self { variables, file, base_urls: BTreeMap::new() })
+    }
+}
+
+impl StoredLogin {
+    fn read(adapter: &Adapter) -> Option<Self> {
+        let path = adapter.login_file?;
+        let home = std::env::home_dir()?;
+        Some(Self { path, content: std::fs::read(home.join(path)).ok()? })
+    }
+}
+
+fn find_key(route: &Route) -> Option<ApiKey> {
+    route.key_variables.iter().find_map(|name| Some(ApiKey { variable: name, value: variable(name)?.trim().into() }))
+}
+
+/// Gives a child the proxy's address and its call's token, in the variables where it expects a provider's.
+fn point_at_proxy(settings: &mut ChildSettings, route: &Route, session: &ProxySession) {
+    // Even if the policy grants the real key by name, the child gets the token in its place.
+    settings.env.retain(|name, _| !route.key_variables.contains(&name.as_str()));
+    if let Some(name) = route.key_variables.first() {
+        settings.set(name, session.token());
+    }
+    let url = format!("{}{}", session.origin(), route.api.path_prefix());
+    for name in route.url_variables {
+        settings.set(name, &url);
+    }
+    // The machine's HTTP proxy, if it has one, cannot reach this loopback address.
+    for name in ["NO_PROXY", "no_proxy"] {
+        match [name, "NO_PROXY", "no_proxy"].into_iter().find_map(variable) {
+            Some(hosts) => settings.set(name, format!("{hosts},127.0.0.1")),
+            None => settings.set(name, "127.0.0.1"),
+        }
+    }
+    settings.proxy_socket = session.proxy_socket();
+}
+
+/// Refuses a program that could not be started. For one that can, it returns what the user should be warned of.
 pub fn check(policy: &Policy, cli: &str) -> Result<Vec<String>> {
     let program = Program::named(policy, cli)?;
     if let Program::BuiltIn(adapter) = program {
-        let install = adapter.install;
         ensure!(
             find_program(cli).is_some(),
-            with_hint(format!("the agent program `{cli}` is not installed"), format!("run `{install}`"))
+            with_hint(format!("the agent program `{cli}` is not installed"), format!("run `{}`", adapter.install))
         );
     }
     let settings = policy.clis.get(cli);
-    let warning = match (Access::find(policy, program, AgentChoice { cli, model: None, effort: None }), program) {
-        (Access::Proxied { route, upstream }, _) => {
-            let is_url =
-                reqwest::Url::parse(&upstream.base_url).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
-            let sources = route.base_urls.join(", ");
+    let mut warnings = Vec::new();
+    match (ModelAccess::find(policy, cli, program, None), program) {
+        (ModelAccess::Proxied { route, provider }, _) => {
+            let url = reqwest::Url::parse(&provider.base_url);
             ensure!(
-                is_url,
+                url.is_ok_and(|url| ["http", "https"].contains(&url.scheme())),
                 with_hint(
                     format!("the base URL of `{cli}` is not an http(s) URL"),
-                    format!("check {sources} and `clis.{cli}.base_url`")
+                    format!("check {} and `clis.{cli}.base_url`", route.url_variables.join(", "))
                 )
             );
-            None
         }
-        (Access::Login { .. }, _) if policy.sandbox.cuts_network() => bail!(with_hint(
+        (ModelAccess::Login(_), _) if policy.sandbox.cuts_network() => bail!(with_hint(
             format!("`{cli}` has only a login, which cannot go through the proxy"),
             "set an API key, or remove `sandbox.network` from the policy"
         )),
-        (Access::Login { .. }, _) => Some(format!(
+        (ModelAccess::Login(_), _) => warnings.push(format!(
             "`{cli}` runs on your login, unmetered: it can read that login, and its usage counts only when a call ends"
         )),
-        (Access::Unaided, Program::BuiltIn(adapter)) => settings
-            .is_none_or(|cli| cli.secrets.is_empty())
-            .then(|| format!("`{cli}` has no credentials; {}", adapter.how_to_authenticate())),
-        (Access::Unaided, Program::Custom(_)) => settings
-            .and_then(|cli| cli.api)
-            .map(|api| format!("`{cli}` asks for the {api} API, and no key for it is set")),
-    };
-    Ok(warning.into_iter().collect())
+        (ModelAccess::Unaided, Program::BuiltIn(adapter)) => {
+            if settings.is_none_or(|cli| cli.secrets.is_empty()) {
+                warnings.push(format!("`{cli}` has no credentials; {}", adapter.how_to_authenticate()));
+            }
+        }
+        (ModelAccess::Unaided, Program::Custom(_)) => {
+            if let Some(api) = settings.and_then(|cli| cli.api) {
+                warnings.push(format!("`{cli}` asks for the {api} API, and no key for it is set"));
+            }
+        }
+    }
+    Ok(warnings)
 }
 
-/// Variables that hold a model provider's credentials. Their values are masked, unless they are placeholders.
+/// Lists the variables that hold a model provider's credentials. Their values are masked, unless they are placeholders.
 pub fn credential_variables() -> Vec<&'static str> {
-    let keys = programs::ALL.iter().flat_map(|adapter| adapter.routes).flat_map(|route| route.keys);
-    keys.chain(programs::ALL.iter().flat_map(|adapter| adapter.login_variables)).copied().collect()
+    let mut names = Vec::new();
+    for route in programs::ALL.iter().flat_map(|adapter| adapter.routes) {
+        names.extend(route.key_variables);
+    }
+    for adapter in programs::ALL {
+        names.extend(adapter.login_variables);
+    }
+    names
 }
 
-/// The tokens in the user's stored logins, each with its file's name. They are masked like any other secret.
+/// Lists the tokens in the user's stored logins, each after a name for it. They are masked like any other secret.
 pub fn stored_logins() -> Vec<(String, String)> {
     let mut tokens = Vec::new();
-    for path in programs::ALL.iter().filter_map(|adapter| adapter.login_file) {
-        let login = in_home(path).and_then(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok());
-        let mut pending: Vec<Value> = login.into_iter().collect();
-        while let Some(Value::Object(fields)) = pending.pop() {
+    for login in programs::ALL.into_iter().filter_map(StoredLogin::read) {
+        let Ok(Value::Object(document)) = serde_json::from_slice(&login.content) else { continue };
+        let mut pending = vec![document];
+        while let Some(fields) = pending.pop() {
             for (name, value) in fields {
-                let name = name.to_lowercase();
-                let is_secret = ["token", "key", "secret", "access", "refresh"].iter().any(|end| name.ends_with(end));
                 match value {
-                    Value::String(token) if is_secret && token.len() >= 16 && !is_placeholder_key(&token) => {
-                        tokens.push((format!("a token in ~/{path}"), token));
+                    Value::String(text) if is_token(&name, &text) => {
+                        tokens.push((format!("a token in ~/{}", login.path), text));
                     }
-                    Value::Object(_) => pending.push(value),
+                    Value::Object(inner) => pending.push(inner),
                     _ => {}
                 }
             }
@@ -195,6 +255,9 @@ pub fn stored_logins() -> Vec<(String, String)> {
     tokens
 }
 
-fn in_home(path: &str) -> Option<PathBuf> {
-    Some(std::env::home_dir()?.join(path))
+fn is_token(field: &str, value: &str) -> bool {
+    let field = field.to_lowercase();
+    SECRET_FIELD_ENDINGS.iter().any(|ending| field.ends_with(ending))
+        && value.len() >= SHORTEST_TOKEN
+        && !is_placeholder_key(value)
 }

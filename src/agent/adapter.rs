@@ -1,222 +1,119 @@
-//! The description of a built-in agent program, and how one is started and read from it.
+//! The description of a built-in agent program: what it needs, how to start it for a call, and how to read its output.
 
-use std::path::Path;
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use serde_json::Value;
+use super::report::{ProgramReport, Transcript};
+use super::route::Route;
 
-use super::access::Access;
-use super::files::{self, SetAside};
-use super::proxy::Api;
-use crate::event::{Exit, Failure, Reason, Usage};
-use crate::process::{ChildResult, ChildSettings, Launcher};
-
-/// In the child's temporary directory, as `{temp}/prompt.md` and `{temp}/record`.
-const PROMPT_FILE: &str = "prompt.md";
-const RECORD_FILE: &str = "record";
-
+/// Everything that paraph knows about one built-in agent program.
 pub struct Adapter {
-    /// Also the name of its executable.
+    /// The program's name in a policy, which is also the name of its executable.
     pub name: &'static str,
+    /// The command that installs the program.
     pub install: &'static str,
-    /// The APIs that it can use through the proxy.
+    /// The APIs that the program can use through the proxy, in order of preference.
     pub routes: &'static [Route],
+    /// The variables that can hold a subscription's token.
     pub login_variables: &'static [&'static str],
-    /// From the home directory.
+    /// The path of the program's stored login, from the home directory.
     pub login_file: Option<&'static str>,
-    pub always: Setup,
-    pub proxied: Setup,
-    pub logged_in: Setup,
-    /// Instruction files that it does not read as it is started here. They go into the prompt.
+    /// The variables that the program gets whenever it starts, also when it is only asked for its version.
+    pub fixed_env: &'static [(&'static str, &'static str)],
+    /// The instruction files that the program does not read as it is started here. They go into the prompt.
     pub instructions: &'static [&'static str],
-    /// Project files that it would obey or rewrite, with no switch against that. They are away while it runs.
-    /// A name that ends in `/` stands for all the files under it.
+    /// The project files that the program would obey or rewrite, with no switch against that. They are away while
+    /// it runs. A name that ends in `/` stands for all the files under it.
     pub set_aside: &'static [&'static str],
+    /// This function says how to start the program for one call.
+    pub launch: fn(&Call) -> Launch,
+    /// This function reads what the program said of a call.
     pub read: fn(&Transcript) -> ProgramReport,
 }
 
-/// Texts may hold `{model}`, `{effort}`, `{origin}` (the proxy's), `{usd_left}` (when unmetered) and `{temp}`. An entry that names a
-/// value which this call lacks is left out.
-pub struct Setup {
-    /// Each entry is split at white space before values are put in.
-    pub arguments: &'static [&'static str],
-    pub env: &'static [(&'static str, &'static str)],
-    /// Written into the child's home.
-    pub files: &'static [(&'static str, &'static str)],
+/// What an adapter is told about one call of its program. The prompt is on stdin, and in [`Call::prompt_file`].
+pub struct Call<'a> {
+    pub model: Option<&'a str>,
+    pub effort: Option<&'a str>,
+    pub connection: Connection<'a>,
+    /// The dollars that the run may still spend.
+    pub usd_left: f64,
+    /// The child's temporary directory.
+    pub temp: &'a Path,
 }
 
-pub struct Route {
-    pub api: Api,
-    /// Where paraph looks for the real key. The child finds its token in the first.
-    pub keys: &'static [&'static str],
-    /// Where paraph looks for the provider. The child finds the proxy in each.
-    pub base_urls: &'static [&'static str],
-    /// For a program with several routes: how the names of this one's models begin.
-    pub models: &'static [&'static str],
-    pub default_model: Option<&'static str>,
+/// How the program reaches its model in one call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Connection<'a> {
+    /// The program talks to paraph's proxy, whose `origin` is like `http://127.0.0.1:4000`.
+    Proxy { origin: &'a str },
+    /// The program uses the user's subscription.
+    Login,
+    /// The program has only the secrets that the policy grants it.
+    Unaided,
 }
 
-pub struct Transcript {
-    pub text: String,
-    /// Its lines that are JSON.
-    pub events: Vec<Value>,
-    /// What it wrote to `{temp}/record`.
-    pub record: String,
-}
-
-/// What a program says of its own call.
-#[derive(Debug, Default)]
-pub struct ProgramReport {
-    pub answer: String,
-    pub model: Option<String>,
-    pub tokens: Option<Usage>,
-    pub cost_usd: Option<f64>,
-    pub error: Option<(Reason, String)>,
-}
-
-impl Setup {
-    pub const NONE: Self = Self { arguments: &[], env: &[], files: &[] };
-}
-
-impl Route {
-    pub const ANTHROPIC: Self =
-        Self::of(Api::Anthropic, &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"], &["ANTHROPIC_BASE_URL"]);
-    pub const OPENAI: Self = Self::of(Api::OpenAi, &["OPENAI_API_KEY"], &["OPENAI_BASE_URL", "OPENAI_API_BASE"]);
-    pub const GEMINI: Self = Self::of(Api::Gemini, &["GEMINI_API_KEY"], &["GOOGLE_GEMINI_BASE_URL"]);
-    pub const USUAL: [&Self; 3] = [&Self::ANTHROPIC, &Self::OPENAI, &Self::GEMINI];
-
-    pub const fn of(api: Api, keys: &'static [&'static str], base_urls: &'static [&'static str]) -> Self {
-        Self { api, keys, base_urls, models: &[""], default_model: None }
-    }
+/// How to start a program for one call.
+#[derive(Default)]
+pub struct Launch {
+    /// The arguments that follow the program's name.
+    pub arguments: Vec<String>,
+    /// The variables to set besides the adapter's `fixed_env`.
+    pub env: BTreeMap<&'static str, String>,
+    /// The text of each file to write, by its path from the child's home directory.
+    pub home_files: BTreeMap<&'static str, String>,
 }
 
 impl Adapter {
-    pub fn routes_for(&self, model: Option<&str>) -> impl Iterator<Item = &'static Route> {
-        let serves =
-            move |route: &&Route| model.is_none_or(|model| route.models.iter().any(|start| model.starts_with(start)));
-        self.routes.iter().filter(serves)
-    }
-
+    /// Says how the user can give this program credentials.
     pub fn how_to_authenticate(&self) -> String {
-        let keys = self.routes.iter().filter_map(|route| route.keys.first());
+        let keys = self.routes.iter().filter_map(|route| route.key_variables.first());
         let names: Vec<&str> = keys.chain(self.login_variables).copied().collect();
-        let login = self.login_file.map(|_| format!(", or log in with `{}`", self.name));
-        format!("set {}{}", names.join(" or "), login.unwrap_or_default())
-    }
-
-    /// Asks the program, away from the project.
-    pub fn version(&self, launcher: &Launcher, beside: &ChildSettings, timeout: Duration) -> Option<String> {
-        let (home, temp) = (beside.home.clone(), beside.temp.clone());
-        let writable = vec![home.clone(), temp.clone()];
-        let mut settings = ChildSettings { directory: temp.clone(), home, temp, writable, ..ChildSettings::default() };
-        self.always
-            .env
-            .iter()
-            .filter(|(_, text)| !text.contains('{'))
-            .for_each(|(name, text)| settings.set(name, text));
-        let argv = vec![self.name.to_owned(), "--version".to_owned()];
-        let ran = launcher.run(argv, Vec::new(), &settings, timeout.min(Duration::from_secs(30)), &|| false).ok()?;
-        let text = String::from_utf8_lossy(&ran.stdout);
-        let mut words = text.lines().next()?.split(' ').map(|word| word.trim_matches(['v', '.']));
-        words
-            .find(|word| word.starts_with(|first: char| first.is_ascii_digit()) && word.contains('.'))
-            .map(str::to_owned)
-    }
-
-    pub fn run(
-        &self,
-        mut settings: ChildSettings,
-        prompt: &str,
-        access: &Access,
-        values: &[(&str, Option<String>)],
-        start: impl Fn(Vec<String>, &ChildSettings) -> Result<ChildResult>,
-    ) -> Result<(ChildResult, ProgramReport)> {
-        let values = [values, &[("temp", Some(settings.temp.display().to_string()))]].concat();
-        let mut argv = vec![self.name.to_owned()];
-        let extra = match access {
-            Access::Proxied { .. } => &self.proxied,
-            Access::Login { .. } => &self.logged_in,
-            Access::Unaided => &Setup::NONE,
-        };
-        for setup in [&self.always, extra] {
-            let words =
-                |entry: &&str| entry.split_whitespace().map(|word| fill(word, &values)).collect::<Option<Vec<_>>>();
-            argv.extend(setup.arguments.iter().filter_map(words).flatten());
-            settings
-                .env
-                .extend(setup.env.iter().filter_map(|(name, text)| Some((name.to_string(), fill(text, &values)?))));
-            for (path, text) in setup.files.iter().filter_map(|(path, text)| Some((path, fill(text, &values)?))) {
-                files::write(&settings.home, Path::new(path), text.as_bytes())?;
-            }
+        let set_one = format!("set {}", names.join(" or "));
+        match self.login_file {
+            Some(_) => format!("{set_one}, or log in with `{}`", self.name),
+            None => set_one,
         }
-        files::write(&settings.temp, Path::new(PROMPT_FILE), prompt.as_bytes())?;
-        files::remove(&settings.temp, Path::new(RECORD_FILE))?;
-        let login = match access {
-            Access::Login { file: Some((path, content)), .. } => Some((Path::new(path), content)),
-            _ => None,
-        };
-        login.map_or(Ok(()), |(path, content)| files::write(&settings.home, path, content))?;
-        let aside = SetAside::take(&settings, self.set_aside)?;
-
-        let ran = start(argv, &settings);
-        login.map_or(Ok(()), |(path, _)| files::remove(&settings.home, path))?;
-        aside.put_back()?;
-        let ran = ran?;
-
-        let text = String::from_utf8_lossy(&ran.unmasked_stdout).into_owned();
-        let events = text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
-        let record = files::read_within(&settings.temp, &settings.temp.join(RECORD_FILE)).unwrap_or_default();
-        Ok((ran, (self.read)(&Transcript { text, events, record })))
     }
 }
 
-fn fill(text: &str, values: &[(&str, Option<String>)]) -> Option<String> {
-    let mut named =
-        values.iter().map(|(name, value)| (format!("{{{name}}}"), value)).filter(|(mark, _)| text.contains(mark));
-    named.try_fold(text.to_owned(), |text, (mark, value)| Some(text.replace(&mark, value.as_ref()?)))
-}
-
-impl Transcript {
-    pub fn all(&self, kind: &str) -> impl DoubleEndedIterator<Item = &Value> {
-        self.events.iter().filter(move |event| event["type"] == kind)
+impl Call<'_> {
+    /// Returns the path of a file that holds the prompt.
+    pub fn prompt_file(&self) -> PathBuf {
+        self.temp.join("prompt.md")
     }
 
-    /// `Null` if there is none.
-    pub fn last(&self, kind: &str) -> &Value {
-        self.all(kind).next_back().unwrap_or(&Value::Null)
+    /// Returns the path of a file that the program may write. The adapter gets it back as [`Transcript::record`].
+    pub fn record_file(&self) -> PathBuf {
+        self.temp.join("record")
     }
 }
 
-impl ProgramReport {
-    /// An error that a program reported, told apart by what it says.
-    pub fn error(message: &str) -> Option<(Reason, String)> {
-        let lower = message.to_lowercase();
-        let signs = ["authenticat", "unauthorized", "invalid api key", "api key not valid", "not logged in"];
-        let is_auth = signs.iter().any(|sign| lower.contains(sign))
-            || lower.split(|letter: char| !letter.is_alphanumeric()).any(|word| word == "401");
-        Some((if is_auth { Reason::Auth } else { Reason::Exit }, message.to_owned()))
+impl Launch {
+    /// Adds arguments.
+    pub fn add(&mut self, arguments: &[&str]) {
+        self.arguments.extend(arguments.iter().map(ToString::to_string));
     }
 
-    /// `price` is asked when the program names no cost.
-    pub fn usage(&self, price: impl Fn(Usage) -> Usage) -> Usage {
-        match (self.tokens, self.cost_usd.filter(|cost| *cost >= 0.0)) {
-            (tokens, Some(priced_usd)) => Usage { priced_usd, ..tokens.unwrap_or_default() },
-            (Some(tokens), None) => price(tokens),
-            (None, None) => Usage::unknown(),
+    /// Adds an option with its value, or nothing if there is no value.
+    pub fn add_optional(&mut self, option: &str, value: Option<&str>) {
+        if let Some(value) = value {
+            self.add(&[option, value]);
         }
     }
 
-    /// An error counts whatever the exit code was.
-    pub fn failure(&self, cli: &str, ran: &ChildResult) -> Option<Failure> {
-        let Some((reason, message)) = self.error.as_ref().filter(|_| ran.exit != Exit::TimedOut) else {
-            return ran.failure(&format!("`{cli}`"), Reason::Exit);
-        };
-        let failure = Failure::new(*reason, format!("`{cli}` failed: {}", one_line(message)));
-        Some(failure.with_hint(ran.hint.clone()))
+    /// Adds an option whose value is a path.
+    pub fn add_path(&mut self, option: &str, path: &Path) {
+        self.add(&[option, &path.to_string_lossy()]);
     }
-}
 
-pub fn one_line(text: &str) -> String {
-    text[..text.floor_char_boundary(500)].split_whitespace().collect::<Vec<_>>().join(" ")
+    /// Sets a variable.
+    pub fn set(&mut self, name: &'static str, value: impl Into<String>) {
+        self.env.insert(name, value.into());
+    }
+
+    /// Asks for a file in the child's home directory.
+    pub fn write_in_home(&mut self, path: &'static str, text: impl Into<String>) {
+        self.home_files.insert(path, text.into());
+    }
 }

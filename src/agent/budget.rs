@@ -1,4 +1,4 @@
-//! What agents may spend, and what they have spent. All the agents of a run share one ledger.
+//! What agents may spend, and what they have spent. All the agents of a run share one budget.
 
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -20,7 +20,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// One of `shares` equal parts of what the policy's limits leave after `spent`.
+    /// Returns one of `shares` equal parts of what the policy's limits leave after `spent`.
     pub fn left(policy: &Policy, spent: Usage, shares: u32) -> Self {
         let limits = &policy.limits;
         Self {
@@ -30,20 +30,24 @@ impl Budget {
     }
 }
 
+/// What the agents of a run have spent of their budget.
 pub struct Spending {
     pub prices: Prices,
     budget: Budget,
     spent: Mutex<Usage>,
+    /// The moment at which the budget was first found to be spent.
     ran_out: OnceLock<Instant>,
 }
 
 impl Spending {
     pub fn new(budget: Budget, prices: Prices) -> Self {
         let spending = Self { prices, budget, spent: Mutex::default(), ran_out: OnceLock::new() };
+        // A charge of nothing finds a budget that is spent from the start.
         spending.charge("", Usage::default());
         spending
     }
 
+    /// Adds to what is spent. Tokens of unknown price may be charged at a stand-in price.
     pub fn charge(&self, model: &str, mut usage: Usage) {
         if usage.unpriced {
             usage.priced_usd += stand_in_usd(model, usage);
@@ -59,7 +63,7 @@ impl Spending {
         self.ran_out.get().is_some()
     }
 
-    /// Whether agents that still run are to be stopped.
+    /// Tells whether agents that still run are to be stopped.
     pub fn is_overdue(&self) -> bool {
         self.ran_out.get().is_some_and(|since| since.elapsed() > TIME_TO_FINISH)
     }
@@ -68,11 +72,13 @@ impl Spending {
         self.budget.usd - self.spent().priced_usd
     }
 
+    /// Describes the failure of a call that the budget stopped, and names the limit to raise.
     pub fn failure(&self) -> Failure {
         let spent = self.spent();
-        let (amount, limit) = match spent.tokens() >= self.budget.tokens {
-            true => (format!("{} of {} tokens", spent.tokens(), self.budget.tokens), "max_tokens"),
-            false => (format!("${:.2} charged against ${:.2}", spent.priced_usd, self.budget.usd), "budget_usd"),
+        let (amount, limit) = if spent.tokens() >= self.budget.tokens {
+            (format!("{} of {} tokens", spent.tokens(), self.budget.tokens), "max_tokens")
+        } else {
+            (format!("${:.2} charged against ${:.2}", spent.priced_usd, self.budget.usd), "budget_usd")
         };
         Failure::new(Reason::Budget, format!("the run's budget is spent ({amount})"))
             .with_hint(Some(format!("raise `limits.{limit}` in the policy, and resume the run")))

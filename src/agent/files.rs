@@ -11,66 +11,83 @@ use anyhow::{Context, Result};
 
 use crate::process::ChildSettings;
 
+/// No more than this many bytes are read of a file.
 const MOST_READ: u64 = 64 << 20;
 
-/// The files of these names, from the worktree's root down to the project's directory. Copies are left out.
-pub fn read(settings: &ChildSettings, names: &[&str]) -> Vec<(String, String)> {
-    let (root, paths) = on_the_way(settings, names);
-    let mut found: Vec<(String, String)> = Vec::new();
-    for path in paths {
+/// One of the project's instruction files, such as `AGENTS.md`.
+pub struct InstructionFile {
+    /// The file's path from the worktree's root.
+    pub path: String,
+    pub text: String,
+}
+
+/// Reads the files of these names, from the worktree's root down to the project's directory.
+///
+/// A file that is empty, or that has the same text as an earlier one, is left out.
+pub fn read_instructions(settings: &ChildSettings, names: &[&str]) -> Vec<InstructionFile> {
+    let root = worktree_root(settings);
+    let mut found: Vec<InstructionFile> = Vec::new();
+    for path in paths_down_to_project(settings, names) {
         let text = read_within(root, &root.join(&path)).unwrap_or_default();
-        if !text.trim().is_empty() && found.iter().all(|(_, known)| *known != text) {
-            found.push((path.display().to_string(), text));
+        if !text.trim().is_empty() && found.iter().all(|earlier| earlier.text != text) {
+            found.push(InstructionFile { path: path.display().to_string(), text });
         }
     }
     found
 }
 
-/// Follows a link only if it ends under `root`, as one from CLAUDE.md to AGENTS.md does.
+/// Reads a file as text. A link is followed only if it ends under `root`, as one from CLAUDE.md to AGENTS.md does.
 pub fn read_within(root: &Path, path: &Path) -> Option<String> {
     let root = root.canonicalize().ok()?;
-    let real = path.canonicalize().ok().filter(|real| real.starts_with(root) && real.is_file())?;
+    let real = path.canonicalize().ok()?;
+    if !real.starts_with(root) || !real.is_file() {
+        return None;
+    }
     let mut bytes = Vec::new();
     fs::File::open(real).ok()?.take(MOST_READ).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
+/// Writes a file at a path from `root`, in place of whatever is there or in its way.
 pub fn write(root: &Path, path: &Path, content: &[u8]) -> Result<()> {
     fs::write(make_room(root, path)?, content).with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Removes whatever is at a path from `root`, unless the way there leads through a link.
 pub fn remove(root: &Path, path: &Path) -> Result<()> {
-    if reach(root, path) == path { delete(&root.join(path)) } else { Ok(()) }
+    if up_to_first_non_directory(root, path) == path { delete(&root.join(path)) } else { Ok(()) }
 }
 
 /// Project files that are held in memory while a program runs.
 pub struct SetAside {
     root: PathBuf,
-    files: Vec<(PathBuf, Original)>,
+    files: Vec<(PathBuf, HeldFile)>,
 }
 
-enum Original {
+/// What was at a path before it was set aside.
+enum HeldFile {
     Absent,
     File(Vec<u8>, Permissions),
     Link(PathBuf),
 }
 
 impl SetAside {
+    /// Takes the files of these names out of every directory from the worktree's root down to the project's.
     pub fn take(settings: &ChildSettings, names: &[&str]) -> Result<Self> {
-        let (root, paths) = on_the_way(settings, names);
+        let root = worktree_root(settings);
         let mut files = Vec::new();
-        for path in paths.into_iter().flat_map(|path| expand(root, path)) {
+        for path in paths_down_to_project(settings, names).into_iter().flat_map(|path| expand(root, &path)) {
             // If a directory on the way is a link, the link is what goes.
-            let reached = reach(root, &path);
+            let reached = up_to_first_non_directory(root, &path);
             let full = root.join(&reached);
             let taken = match full.symlink_metadata() {
-                Ok(file) if file.is_symlink() => (reached, Original::Link(fs::read_link(&full)?)),
+                Ok(file) if file.is_symlink() => (reached, HeldFile::Link(fs::read_link(&full)?)),
                 Ok(file) if file.is_file() && reached == path => {
-                    (path, Original::File(fs::read(&full)?, file.permissions()))
+                    (path, HeldFile::File(fs::read(&full)?, file.permissions()))
                 }
-                // Such as a virtual environment named `.env`.
+                // Anything else stays, such as a virtual environment named `.env`.
                 Ok(_) => continue,
-                Err(_) => (path, Original::Absent),
+                Err(_) => (path, HeldFile::Absent),
             };
             delete(&full)?;
             files.push(taken);
@@ -78,13 +95,13 @@ impl SetAside {
         Ok(Self { root: root.to_owned(), files })
     }
 
-    /// Whatever the program left under those names is dropped.
+    /// Restores the files. Whatever the program left under their names is dropped.
     pub fn put_back(self) -> Result<()> {
-        for (path, original) in self.files.into_iter().rev() {
-            match original {
-                Original::Absent => remove(&self.root, &path)?,
-                Original::Link(target) => symlink(target, make_room(&self.root, &path)?)?,
-                Original::File(content, permissions) => {
+        for (path, held) in self.files.into_iter().rev() {
+            match held {
+                HeldFile::Absent => remove(&self.root, &path)?,
+                HeldFile::Link(target) => symlink(target, make_room(&self.root, &path)?)?,
+                HeldFile::File(content, permissions) => {
                     write(&self.root, &path, &content)?;
                     fs::set_permissions(self.root.join(path), permissions)?;
                 }
@@ -94,43 +111,63 @@ impl SetAside {
     }
 }
 
-/// The worktree's root, and each name in each directory from there to the project's.
-fn on_the_way<'a>(settings: &'a ChildSettings, names: &[&str]) -> (&'a Path, Vec<PathBuf>) {
-    let root =
-        settings.writable.iter().find(|root| settings.directory.starts_with(root)).unwrap_or(&settings.directory);
-    let directories: Vec<&Path> = settings.directory.strip_prefix(root).into_iter().flat_map(Path::ancestors).collect();
-    (root, directories.iter().rev().flat_map(|directory| names.iter().map(|name| directory.join(name))).collect())
+/// Finds the root of a child's worktree, which is the writable directory that the child runs in.
+fn worktree_root(settings: &ChildSettings) -> &Path {
+    settings.writable.iter().find(|root| settings.directory.starts_with(root)).unwrap_or(&settings.directory)
 }
 
-/// The files under a real directory whose name ends in `/`. Any other path stands for itself.
-fn expand(root: &Path, path: PathBuf) -> Vec<PathBuf> {
-    let name: PathBuf = path.components().collect();
-    let is_directory = root.join(reach(root, &name)).symlink_metadata().is_ok_and(|file| file.is_dir());
-    if !is_directory || !path.to_string_lossy().ends_with('/') {
-        return vec![name];
+/// Lists each name in each directory from the worktree's root down to the project's, as a path from the root.
+fn paths_down_to_project(settings: &ChildSettings, names: &[&str]) -> Vec<PathBuf> {
+    let Ok(project) = settings.directory.strip_prefix(worktree_root(settings)) else { return Vec::new() };
+    let directories: Vec<&Path> = project.ancestors().collect();
+    let mut paths = Vec::new();
+    for directory in directories.iter().rev() {
+        paths.extend(names.iter().map(|name| directory.join(name)));
     }
-    let entries = walkdir::WalkDir::new(root.join(name)).into_iter().flatten();
-    let files = entries.filter(|entry| !entry.file_type().is_dir());
-    files.filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned())).collect()
+    paths
 }
 
-/// The path up to its first part that is not a real directory.
-fn reach(root: &Path, path: &Path) -> PathBuf {
+/// Lists the files under a real directory whose name ends in `/`. Any other path stands for itself.
+fn expand(root: &Path, path: &Path) -> Vec<PathBuf> {
+    let without_slash: PathBuf = path.components().collect();
+    let is_directory = is_real_directory(&root.join(up_to_first_non_directory(root, &without_slash)));
+    if !is_directory || !path.to_string_lossy().ends_with('/') {
+        return vec![without_slash];
+    }
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(root.join(without_slash)).into_iter().flatten() {
+        if !entry.file_type().is_dir()
+            && let Ok(file) = entry.path().strip_prefix(root)
+        {
+            files.push(file.to_owned());
+        }
+    }
+    files
+}
+
+/// Cuts a path from `root` after its first part that is a link, a file or missing.
+fn up_to_first_non_directory(root: &Path, path: &Path) -> PathBuf {
     let mut reached = PathBuf::new();
     for part in path {
         reached.push(part);
-        if !root.join(&reached).symlink_metadata().is_ok_and(|file| file.is_dir()) {
+        if !is_real_directory(&root.join(&reached)) {
             break;
         }
     }
     reached
 }
 
-/// Leaves real directories on the way, and nothing at the end.
+fn is_real_directory(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|file| file.is_dir())
+}
+
+/// Clears a path for a new file, with real directories on the way and nothing at the end. It returns the full path.
 fn make_room(root: &Path, path: &Path) -> Result<PathBuf> {
-    delete(&root.join(reach(root, path)))?;
+    delete(&root.join(up_to_first_non_directory(root, path)))?;
     let full = root.join(path);
-    full.parent().map(fs::create_dir_all).transpose()?;
+    if let Some(parent) = full.parent() {
+        fs::create_dir_all(parent)?;
+    }
     Ok(full)
 }
 

@@ -2,16 +2,26 @@
 
 use std::fmt::Write;
 
+use super::files::InstructionFile;
 use crate::base::help_line;
 use crate::event::{Failure, Reason};
 use crate::plan::{AgentTask, Node, NodeId, Policy, Produces, Task};
 
-/// How much of a dependency's output, or of a patch, goes into a prompt. The rest is in a file.
+/// At most this many bytes of a dependency's output, or of a patch, go into a prompt. The rest is in a file.
 const MOST_QUOTED: usize = 100_000;
+/// At most this many of a failure's findings go into a prompt.
+const MOST_FINDINGS: usize = 20;
+/// A Markdown fence has at least this many backticks.
+const SHORTEST_FENCE: usize = 3;
+/// A reviewer approves a change with this last line.
 const APPROVAL: &str = "VERDICT: approve";
 
+/// The role that turns a goal into a manifest.
+const MANAGER: &str = "manager";
+
+/// The name of each built-in role, and its instructions.
 const ROLES: [(&str, &str); 11] = [
-    ("manager", "Break the work into small tasks that others can do independently."),
+    (MANAGER, "Break the work into small tasks that others can do independently."),
     ("architect", "Study the code and say how the work should be designed: parts, interfaces and risks."),
     ("analyst", "Study the code and answer with facts, each with the file and line that shows it."),
     ("reviewer", "Look for what is wrong, missing or untested. Name the file and line of each point."),
@@ -35,14 +45,16 @@ pub struct Input {
 /// Why the last try was not enough.
 pub struct Feedback<'a> {
     pub failure: &'a Failure,
-    /// The worktree still holds that try's edits.
+    /// This is true if the worktree still holds that try's edits.
     pub edits_remain: bool,
 }
 
+/// Writes the prompt for an agent node's own task.
 pub fn work(policy: &Policy, node: &Node, task: &AgentTask, inputs: &[Input], feedback: Option<Feedback>) -> String {
     let mut prompt = introduction(policy, &task.role);
     section(&mut prompt, "Task", &task.prompt);
-    section(&mut prompt, "Rules", &rules(policy, node).iter().map(|rule| format!("- {rule}\n")).collect::<String>());
+    let rules: String = rules(policy, node).iter().map(|rule| format!("- {rule}\n")).collect();
+    section(&mut prompt, "Rules", &rules);
     for input in inputs {
         let mut body = quoted(&input.text);
         if !input.files.is_empty() || input.text.len() > MOST_QUOTED {
@@ -64,11 +76,13 @@ pub fn work(policy: &Policy, node: &Node, task: &AgentTask, inputs: &[Input], fe
     prompt
 }
 
-/// Puts the project's instruction files, each a name and a text, in front of a prompt.
-pub fn add_instructions(prompt: &mut String, files: &[(String, String)]) {
-    let sections =
-        files.iter().map(|(name, text)| format!("## The project's instructions, from {name}\n\n{}\n\n", quoted(text)));
-    prompt.insert_str(0, &sections.collect::<String>());
+/// Puts the project's instruction files in front of a prompt.
+pub(super) fn add_instructions(prompt: &mut String, files: &[InstructionFile]) {
+    let mut sections = String::new();
+    for InstructionFile { path, text } in files {
+        let _ = write!(sections, "## The project's instructions, from {path}\n\n{}\n\n", quoted(text));
+    }
+    prompt.insert_str(0, &sections);
 }
 
 fn rules(policy: &Policy, node: &Node) -> Vec<String> {
@@ -78,21 +92,29 @@ fn rules(policy: &Policy, node: &Node) -> Vec<String> {
         rules.push("Your final message is your report. Edits to the project are thrown away.".to_owned());
     } else {
         rules.push("Edit the files in the current directory. There is no need to commit.".to_owned());
-        rules.extend(node.files.iter().map(|files| format!("Change only: {}", files.join(", "))));
+        if let Some(files) = &node.files {
+            rules.push(format!("Change only: {}", files.join(", ")));
+        }
         let protected: Vec<&str> =
-            [".paraph", ".github"].into_iter().chain(policy.protect.iter().map(String::as_str)).collect();
+            Policy::ALWAYS_PROTECTED.into_iter().chain(policy.protect.iter().map(String::as_str)).collect();
         rules.push(format!("Leave these as they are: {}", protected.join(", ")));
         rules.push("Do not delete, rename or skip an existing test.".to_owned());
-        let gates = policy.gates.values().filter(|_| !node.defer_gates);
-        rules.extend(gates.map(|gate| format!("This must pass: {}", gate.command.trim())));
+        if !node.defer_gates {
+            for gate in policy.gates.values() {
+                rules.push(format!("This must pass: {}", gate.command.trim()));
+            }
+        }
     }
-    rules.extend(node.done_when.iter().map(|test| format!("You are done when this passes: {}", test.trim())));
+    if let Some(test) = &node.done_when {
+        rules.push(format!("You are done when this passes: {}", test.trim()));
+    }
     rules.push("Files that you write under $PARAPH_OUT are passed on with your message.".to_owned());
     rules
 }
 
+/// Writes the prompt that asks a reviewer to approve or reject a change.
 pub fn review(policy: &Policy, node: &Node, patch: &str) -> String {
-    let mut prompt = reviewer(policy, node);
+    let mut prompt = reviewer_introduction(policy, node);
     section(&mut prompt, "The change", &quoted(patch));
     let request = format!(
         "The current directory holds the project with the change applied, and $PARAPH_PATCH names the whole patch. \
@@ -103,13 +125,17 @@ pub fn review(policy: &Policy, node: &Node, patch: &str) -> String {
     prompt
 }
 
+/// Tells whether an answer to [`review`] approves the change.
 pub fn approves(answer: &str) -> bool {
     last_line(answer) == APPROVAL
 }
 
+/// Writes the prompt that asks a reviewer to choose among candidates, each given by its number and its patch.
 pub fn pick(policy: &Policy, node: &Node, candidates: &[(u32, String)]) -> String {
-    let mut prompt = reviewer(policy, node);
-    candidates.iter().for_each(|(number, patch)| section(&mut prompt, &format!("Candidate {number}"), &quoted(patch)));
+    let mut prompt = reviewer_introduction(policy, node);
+    for (number, patch) in candidates {
+        section(&mut prompt, &format!("Candidate {number}"), &quoted(patch));
+    }
     section(
         &mut prompt,
         "Your answer",
@@ -118,19 +144,25 @@ pub fn pick(policy: &Policy, node: &Node, candidates: &[(u32, String)]) -> Strin
     prompt
 }
 
+/// Reads the chosen candidate's number from an answer to [`pick`].
 pub fn picked(answer: &str) -> Option<u32> {
     last_line(answer).strip_prefix("PICK:")?.trim().parse().ok()
 }
 
-/// `rejected` is an earlier answer, with what was wrong with it.
+/// Writes the prompt that asks the manager for a manifest. `rejected` is an earlier answer, with what was wrong with it.
 pub fn plan(policy: &Policy, goal: &str, rejected: Option<(&str, &str)>) -> String {
-    let mut prompt = introduction(policy, "manager");
+    let mut prompt = introduction(policy, MANAGER);
     section(&mut prompt, "Goal", goal);
-    let roles: Vec<&str> =
-        ROLES.iter().skip(1).map(|(name, _)| *name).chain(policy.roles.keys().map(String::as_str)).collect();
-    let mut rules = format!(include_str!("planning.md"), roles = roles.join(", "));
-    for (name, good_at) in policy.clis.iter().filter_map(|(name, cli)| Some((name, cli.good_at.as_ref()?))) {
-        let _ = writeln!(rules, "- Add `cli: {name}` to a node that suits it. It is good at: {good_at}");
+    let built_in: Vec<&str> = ROLES.iter().map(|(name, _)| *name).filter(|name| *name != MANAGER).collect();
+    let roles: Vec<&str> = built_in.iter().copied().chain(policy.roles.keys().map(String::as_str)).collect();
+    let reporting: Vec<&str> =
+        built_in.into_iter().filter(|role| Produces::of_role(role) == Produces::Report).collect();
+    let mut rules =
+        format!(include_str!("planning.md"), roles = roles.join(", "), reporting_roles = listed(&reporting));
+    for (name, cli) in &policy.clis {
+        if let Some(good_at) = &cli.good_at {
+            let _ = writeln!(rules, "- Add `cli: {name}` to a node that suits it. It is good at: {good_at}");
+        }
     }
     section(&mut prompt, "Your answer", &rules);
     if let Some((answer, problems)) = rejected {
@@ -139,9 +171,12 @@ pub fn plan(policy: &Policy, goal: &str, rejected: Option<(&str, &str)>) -> Stri
     prompt
 }
 
-fn reviewer(policy: &Policy, node: &Node) -> String {
+/// Writes the start of a reviewer's prompt: its role, and the task of the node under review.
+fn reviewer_introduction(policy: &Policy, node: &Node) -> String {
     let mut prompt = introduction(policy, "reviewer");
-    prompt.extend(policy.review.iter().filter_map(|review| Some(format!("{}\n", review.prompt.as_ref()?))));
+    if let Some(instructions) = policy.review.as_ref().and_then(|review| review.prompt.as_ref()) {
+        let _ = writeln!(prompt, "{instructions}");
+    }
     let task = match &node.task {
         Task::Agent(agent) => agent.prompt.clone(),
         Task::Command(command) => format!("Run `{command}`."),
@@ -156,21 +191,38 @@ fn introduction(policy: &Policy, role: &str) -> String {
     format!("{}\n", format!("Your role on this project is: {role}. {built_in}\n{added}").trim_end())
 }
 
+/// Describes a failure to the model that is to mend it or work around it.
 fn explanation(failure: &Failure) -> String {
-    let findings: String = failure.findings.iter().take(20).map(|finding| format!("\n- {finding}")).collect();
-    let detail = if failure.detail.is_empty() { String::new() } else { format!("\n{}", quoted(&failure.detail)) };
-    let hint = failure.hint.as_ref().map(|hint| format!("\n{}", help_line(hint))).unwrap_or_default();
-    format!("Reason ({}): {}{findings}{detail}{hint}", failure.reason, failure.message)
+    let mut lines = vec![format!("Reason ({}): {}", failure.reason, failure.message)];
+    for finding in failure.findings.iter().take(MOST_FINDINGS) {
+        lines.push(format!("- {finding}"));
+    }
+    if !failure.detail.is_empty() {
+        lines.push(quoted(&failure.detail));
+    }
+    if let Some(hint) = &failure.hint {
+        lines.push(help_line(hint));
+    }
+    lines.join("\n")
+}
+
+/// Joins names as a sentence does: "a, b and c".
+fn listed(names: &[&str]) -> String {
+    match names {
+        [others @ .., last] if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => names.concat(),
+    }
 }
 
 fn section(prompt: &mut String, title: &str, body: &str) {
     let _ = write!(prompt, "\n## {title}\n\n{}\n", body.trim_end());
 }
 
-/// In a fence that the text itself cannot close.
+/// Puts a text in a fence that the text itself cannot close, and cuts it short if it is too long.
 fn quoted(text: &str) -> String {
     let shown = text[..text.floor_char_boundary(MOST_QUOTED)].trim_end();
-    let fence = "`".repeat(shown.split(|letter| letter != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    let most_backticks = shown.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(SHORTEST_FENCE.max(most_backticks + 1));
     format!("{fence}\n{shown}\n{fence}{}", if text.len() > MOST_QUOTED { "\n(cut short)" } else { "" })
 }
 

@@ -146,13 +146,10 @@ impl Usage {
         Self { unpriced: true, ..Self::default() }
     }
 
-    pub fn of_tokens([input_tokens, output_tokens, cache_read_tokens, cache_write_tokens]: [u64; 4]) -> Self {
-        Self { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, ..Self::default() }
-    }
-
-    /// From counts whose input includes what was read from or written to a cache.
-    pub fn of_whole_input([input, output, read, written]: [u64; 4]) -> Self {
-        Self::of_tokens([input.saturating_sub(read).saturating_sub(written), output, read, written])
+    /// Takes the cached tokens out of the input count, for a source whose input count includes them.
+    pub fn without_cache_in_input(self) -> Self {
+        let cached = self.cache_read_tokens.saturating_add(self.cache_write_tokens);
+        Self { input_tokens: self.input_tokens.saturating_sub(cached), ..self }
     }
 
     pub fn tokens(&self) -> u64 {

@@ -7,9 +7,6 @@ use crate::git::{ChangedFile, Store};
 use crate::plan::{PathGlobs, Policy};
 use crate::process::Secrets;
 
-/// Wherever they lie in the repository.
-const ALWAYS_PROTECTED: [&str; 2] = [".paraph", ".github"];
-
 pub struct ChangeRules {
     protected: PathGlobs,
     /// The project's directory with a closing `/`, or nothing.
@@ -36,7 +33,7 @@ impl ChangeRules {
     ) -> Result<Option<Failure>> {
         let paths = || files.iter().map(|file| file.path.as_str());
         let is_protected = |path: &&str| {
-            path.split('/').any(|part| ALWAYS_PROTECTED.iter().any(|name| part.eq_ignore_ascii_case(name)))
+            path.split('/').any(|part| Policy::ALWAYS_PROTECTED.iter().any(|name| part.eq_ignore_ascii_case(name)))
                 || path.strip_prefix(&self.prefix).is_some_and(|path| self.protected.matches(path))
         };
         let allowed = scope.map(PathGlobs::new).transpose()?;

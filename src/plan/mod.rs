@@ -18,7 +18,7 @@ pub use globs::PathGlobs;
 pub use graph::Graph;
 pub use manifest::{Manifest, WrittenNode};
 pub use node_id::NodeId;
-pub use policy::{Backend, Gate, POLICY_PATH, Policy, Role, SandboxSettings};
+pub use policy::{Api, Backend, Gate, POLICY_PATH, Policy, Role, SandboxSettings};
 pub use problem::{Problems, suggest};
 pub use yaml::MAX_BYTES;
 

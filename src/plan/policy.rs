@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::globs::PathGlobs;
 use super::problem::{Collector, Problems, suggest};
@@ -190,7 +190,7 @@ impl SandboxSettings {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Backend {
@@ -202,6 +202,9 @@ pub enum Backend {
 }
 
 impl Policy {
+    /// No change may touch a folder with one of these names, wherever it lies in the repository.
+    pub const ALWAYS_PROTECTED: [&str; 2] = [".paraph", ".github"];
+
     /// Reads and checks a policy. `file` is only for messages.
     pub fn read(file: &str, bytes: &[u8]) -> Result<Self, Problems> {
         let source = Source::new(file, bytes)?;

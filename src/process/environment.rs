@@ -66,8 +66,9 @@ pub fn in_ci() -> bool {
 
 /// Looks for an executable file on PATH.
 pub fn find_program(name: &str) -> Option<PathBuf> {
-    let is_program =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & EXECUTABLE_BITS != 0);
+    let is_program = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & EXECUTABLE_BITS != 0)
+    };
     search_path().into_iter().map(|directory| directory.join(name)).find(is_program)
 }
 

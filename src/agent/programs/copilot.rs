@@ -1,50 +1,64 @@
-//! GitHub Copilot CLI.
+//! The adapter for GitHub Copilot CLI.
 
-use super::{counts, text};
-use crate::agent::adapter::{Adapter, ProgramReport, Route, Setup, Transcript};
-use crate::agent::proxy::Api;
-use crate::event::Usage;
+use crate::agent::adapter::{Adapter, Call, Connection, Launch};
+use crate::agent::report::{ProgramError, ProgramReport, Transcript, text_of};
+use crate::agent::route::Route;
+use crate::agent::token_fields::TokenFields;
 
 pub const ADAPTER: Adapter = Adapter {
     name: "copilot",
     install: "npm install --global @github/copilot",
     routes: &[Route {
+        key_variables: &["COPILOT_PROVIDER_API_KEY"],
+        url_variables: &["COPILOT_PROVIDER_BASE_URL"],
         default_model: Some("gpt-4.1"),
-        ..Route::of(Api::OpenAi, &["COPILOT_PROVIDER_API_KEY"], &["COPILOT_PROVIDER_BASE_URL"])
+        ..Route::OPENAI
     }],
-    // It would take GITHUB_TOKEN too, which no agent gets.
+    // Copilot would take GITHUB_TOKEN too, which no agent gets.
     login_variables: &["COPILOT_GITHUB_TOKEN"],
     login_file: None,
-    always: Setup {
-        arguments: &[
-            "--output-format json --usage-output-file {temp}/record",
-            "--allow-all-tools --allow-all-paths --no-ask-user",
-            "--no-auto-update --disable-client-telemetry --disable-builtin-mcps",
-            "--model {model}",
-            "--reasoning-effort {effort}",
-        ],
-        env: &[("COPILOT_AUTO_UPDATE", "false")],
-        files: &[],
-    },
-    proxied: Setup { env: &[("COPILOT_OFFLINE", "true")], ..Setup::NONE },
-    logged_in: Setup::NONE,
+    fixed_env: &[("COPILOT_AUTO_UPDATE", "false")],
     instructions: &[],
     set_aside: &[],
+    launch,
     read,
 };
 
+const TOKENS: TokenFields = TokenFields {
+    input: &["inputTokens"],
+    output: &["outputTokens"],
+    cache_read: &["cacheReadTokens"],
+    cache_write: &["cacheWriteTokens"],
+    input_includes_cache: true,
+};
+
+fn launch(call: &Call) -> Launch {
+    let mut launch = Launch::default();
+    launch.add(&["--output-format", "json"]);
+    launch.add_path("--usage-output-file", &call.record_file());
+    launch.add(&["--allow-all-tools", "--allow-all-paths", "--no-ask-user"]);
+    launch.add(&["--no-auto-update", "--disable-client-telemetry", "--disable-builtin-mcps"]);
+    launch.add_optional("--model", call.model);
+    launch.add_optional("--reasoning-effort", call.effort);
+    if let Connection::Proxy { .. } = call.connection {
+        launch.set("COPILOT_OFFLINE", "true");
+    }
+    launch
+}
+
 fn read(transcript: &Transcript) -> ProgramReport {
     let message = &transcript.last("assistant.message")["data"];
-    let usage: serde_json::Value = serde_json::from_str(&transcript.record).unwrap_or_default();
-    let models = usage["modelMetrics"].as_object().into_iter().flatten();
-    let names = ["inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens"];
-    let tokens = models.filter_map(|(_, model)| counts(&model["usage"], names)).map(Usage::of_whole_input);
-    let error = transcript.last("session.error")["data"]["message"].as_str();
+    let record: serde_json::Value = serde_json::from_str(&transcript.record).unwrap_or_default();
+    let models = record["modelMetrics"].as_object().cloned().unwrap_or_default();
+    let mut error = None;
+    if transcript.last("result")["exitCode"] != 0 {
+        error = transcript.last("session.error")["data"]["message"].as_str().map(ProgramError::from_message);
+    }
     ProgramReport {
-        answer: text(&message["content"]),
+        answer: text_of(&message["content"]),
         model: message["model"].as_str().map(str::to_owned),
-        tokens: tokens.reduce(|a, b| a + b),
+        tokens: TOKENS.read_all(models.values().map(|model| &model["usage"])),
         cost_usd: None,
-        error: error.filter(|_| transcript.last("result")["exitCode"] != 0).and_then(ProgramReport::error),
+        error,
     }
 }

@@ -1,4 +1,4 @@
-//! The built-in agent programs, one to a file.
+//! The agent programs that a policy can name. Each built-in one has a file, which holds its adapter.
 
 mod aider;
 mod claude;
@@ -8,9 +8,11 @@ mod gemini;
 mod opencode;
 mod qwen;
 
-use serde_json::Value;
+use anyhow::{Result, bail};
 
 use super::adapter::Adapter;
+use crate::base::with_hint;
+use crate::plan::{Policy, suggest};
 
 pub const ALL: [&Adapter; 7] = [
     &claude::ADAPTER,
@@ -22,12 +24,37 @@ pub const ALL: [&Adapter; 7] = [
     &aider::ADAPTER,
 ];
 
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
+/// What a policy's name for an agent program stands for.
+#[derive(Clone, Copy)]
+pub enum Program<'a> {
+    BuiltIn(&'static Adapter),
+    /// The program is this shell text from the policy's `clis`.
+    Custom(&'a str),
 }
 
-/// The numbers at these paths, with 0 for one that is missing. `None` if there is no such object.
-fn counts(usage: &Value, paths: [&str; 4]) -> Option<[u64; 4]> {
-    let count = |path| usage.pointer(&format!("/{path}")).and_then(Value::as_u64).unwrap_or(0);
-    usage.is_object().then(|| paths.map(count))
+impl<'a> Program<'a> {
+    /// Looks a name up. A `command` in the policy takes the place of a built-in program of the same name.
+    pub fn named(policy: &'a Policy, cli: &str) -> Result<Self> {
+        if let Some(command) = policy.clis.get(cli).and_then(|cli| cli.command.as_deref()) {
+            return Ok(Self::Custom(command));
+        }
+        if let Some(adapter) = ALL.into_iter().find(|adapter| adapter.name == cli) {
+            return Ok(Self::BuiltIn(adapter));
+        }
+        let nearest = suggest(cli, policy.cli_names());
+        bail!(with_hint(
+            format!("unknown agent program `{cli}`"),
+            format!("{nearest} Or describe it under `clis` in the policy")
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_policy_accepts_exactly_the_programs_that_have_an_adapter() {
+        assert_eq!(Policy::default().cli_names().collect::<Vec<_>>(), ALL.map(|adapter| adapter.name));
+    }
 }

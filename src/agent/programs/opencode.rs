@@ -1,74 +1,96 @@
-//! opencode. Its models are named `provider/model`.
+//! The adapter for opencode, whose models are named `provider/model`.
 
-use super::{counts, text};
-use crate::agent::adapter::{Adapter, ProgramReport, Route, Setup, Transcript};
-use crate::event::Usage;
+use crate::agent::adapter::{Adapter, Call, Connection, Launch};
+use crate::agent::report::{ProgramError, ProgramReport, Transcript, text_of};
+use crate::agent::route::Route;
+use crate::agent::token_fields::TokenFields;
 
 pub const ADAPTER: Adapter = Adapter {
     name: "opencode",
     install: "npm install --global opencode-ai",
     routes: &[
-        Route { models: &["anthropic/"], default_model: Some("anthropic/claude-sonnet-4-5"), ..Route::ANTHROPIC },
-        Route { models: &["openai/"], default_model: Some("openai/gpt-5.5"), ..Route::OPENAI },
         Route {
-            keys: &["GOOGLE_GENERATIVE_AI_API_KEY", "GEMINI_API_KEY"],
-            models: &["google/"],
+            model_prefixes: &["anthropic/"],
+            default_model: Some("anthropic/claude-sonnet-4-5"),
+            ..Route::ANTHROPIC
+        },
+        Route { model_prefixes: &["openai/"], default_model: Some("openai/gpt-5.5"), ..Route::OPENAI },
+        Route {
+            key_variables: &["GOOGLE_GENERATIVE_AI_API_KEY", "GEMINI_API_KEY"],
+            model_prefixes: &["google/"],
             default_model: Some("google/gemini-2.5-pro"),
             ..Route::GEMINI
         },
     ],
     login_variables: &[],
     login_file: Some(".local/share/opencode/auth.json"),
-    always: Setup {
-        // Without a title it pays a second model for one.
-        arguments: &["run --format json --pure --title paraph", "--model {model}", "--variant {effort}"],
-        env: &[
-            ("OPENCODE_DISABLE_PROJECT_CONFIG", "1"),
-            ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
-            ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
-            ("OPENCODE_DISABLE_LSP_DOWNLOAD", "1"),
-        ],
-        files: &[(
-            ".config/opencode/opencode.json",
-            r#"{"share": "disabled", "snapshot": false, "permission": "allow"}"#,
-        )],
-    },
-    proxied: Setup {
-        env: &[
-            ("OPENCODE_DISABLE_DEFAULT_PLUGINS", "1"),
-            (
-                "OPENCODE_CONFIG_CONTENT",
-                r#"{"provider": {"anthropic": {"options": {"baseURL": "{origin}/v1"}},
-                "openai": {"options": {"baseURL": "{origin}/v1"}},
-                "google": {"options": {"baseURL": "{origin}/v1beta"}}}}"#,
-            ),
-        ],
-        // It fetches a package as it starts. The proxy's 404 ends that at once.
-        files: &[(".config/opencode/.npmrc", "registry={origin}/npm/\n")],
-        arguments: &[],
-    },
-    logged_in: Setup::NONE,
+    fixed_env: &[
+        ("OPENCODE_DISABLE_PROJECT_CONFIG", "1"),
+        ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
+        ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
+        ("OPENCODE_DISABLE_LSP_DOWNLOAD", "1"),
+    ],
     instructions: &["AGENTS.md", "CLAUDE.md"],
-    // Its switches stop MCP servers, but a project's plugins still load.
+    // opencode's switches stop MCP servers, but a project's plugins would still load.
     set_aside: &[".opencode/", "opencode.json", "opencode.jsonc"],
+    launch,
     read,
 };
 
+const TOKENS: TokenFields = TokenFields {
+    input: &["input"],
+    output: &["output", "reasoning"],
+    cache_read: &["cache/read"],
+    cache_write: &["cache/write"],
+    input_includes_cache: false,
+};
+
+fn launch(call: &Call) -> Launch {
+    let mut launch = Launch::default();
+    // Without a title, opencode pays a second model to make one up.
+    launch.add(&["run", "--format", "json", "--pure", "--title", "paraph"]);
+    launch.add_optional("--model", call.model);
+    launch.add_optional("--variant", call.effort);
+    let settings = r#"{"share": "disabled", "snapshot": false, "permission": "allow"}"#;
+    launch.write_in_home(".config/opencode/opencode.json", settings);
+    if let Connection::Proxy { origin } = call.connection {
+        let provider = |path: &str| format!(r#"{{"options": {{"baseURL": "{origin}{path}"}}}}"#);
+        let providers = format!(
+            r#"{{"provider": {{"anthropic": {v1},
+                "openai": {v1},
+                "google": {v1beta}}}}}"#,
+            v1 = provider("/v1"),
+            v1beta = provider("/v1beta"),
+        );
+        launch.set("OPENCODE_CONFIG_CONTENT", providers);
+        launch.set("OPENCODE_DISABLE_DEFAULT_PLUGINS", "1");
+        // opencode fetches a package as it starts. The proxy's 404 ends that at once.
+        launch.write_in_home(".config/opencode/.npmrc", format!("registry={origin}/npm/\n"));
+    }
+    launch
+}
+
 fn read(transcript: &Transcript) -> ProgramReport {
     let steps = || transcript.all("step_finish").map(|event| &event["part"]);
-    let tokens = steps().filter_map(|step| {
-        let reasoning = Usage::of_tokens([0, step["tokens"]["reasoning"].as_u64().unwrap_or(0), 0, 0]);
-        Some(Usage::of_tokens(counts(&step["tokens"], ["input", "output", "cache/read", "cache/write"])?) + reasoning)
-    });
-    let error = &transcript.last("error")["error"];
-    let status = error["data"]["statusCode"].as_u64().map(|status| format!("{status} ")).unwrap_or_default();
-    let message = format!("{status}{}", text(error["data"].get("message").unwrap_or(&error["name"])));
+    let cost: f64 = steps().filter_map(|step| step["cost"].as_f64()).sum();
     ProgramReport {
-        answer: text(&transcript.last("text")["part"]["text"]),
+        answer: text_of(&transcript.last("text")["part"]["text"]),
         model: None,
-        tokens: tokens.reduce(|a, b| a + b),
-        // It reports 0 for a model whose price it does not know.
-        cost_usd: Some(steps().filter_map(|step| step["cost"].as_f64()).sum()).filter(|cost| *cost > 0.0),
-        error: ProgramReport::error(&message).filter(|_| !error.is_null()),
+        tokens: TOKENS.read_all(steps().map(|step| &step["tokens"])),
+        // opencode reports 0 for a model whose price it does not know.
+        cost_usd: (cost > 0.0).then_some(cost),
+        error: last_error(transcript),
     }
+}
+
+fn last_error(transcript: &Transcript) -> Option<ProgramError> {
+    let error = &transcript.last("error")["error"];
+    if error.is_null() {
+        return None;
+    }
+    let mut message = text_of(error["data"].get("message").unwrap_or(&error["name"]));
+    if let Some(status) = error["data"]["statusCode"].as_u64() {
+        message = format!("{status} {message}");
+    }
+    Some(ProgramError::from_message(&message))
 }

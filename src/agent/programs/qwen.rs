@@ -1,8 +1,9 @@
-//! Qwen Code.
+//! The adapter for Qwen Code.
 
-use super::{counts, text};
-use crate::agent::adapter::{Adapter, ProgramReport, Route, Setup, Transcript};
-use crate::event::Usage;
+use crate::agent::adapter::{Adapter, Call, Connection, Launch};
+use crate::agent::report::{ProgramError, ProgramReport, Transcript, text_of};
+use crate::agent::route::Route;
+use crate::agent::token_fields::TokenFields;
 
 pub const ADAPTER: Adapter = Adapter {
     name: "qwen",
@@ -10,30 +11,40 @@ pub const ADAPTER: Adapter = Adapter {
     routes: &[Route::OPENAI],
     login_variables: &[],
     login_file: Some(".qwen/oauth_creds.json"),
-    always: Setup {
-        arguments: &["--output-format stream-json --approval-mode yolo --safe-mode", "--model {model}"],
-        env: &[],
-        files: &[(
-            ".qwen/settings.json",
-            r#"{"general": {"enableAutoUpdate": false}, "privacy": {"usageStatisticsEnabled": false},
-            "telemetry": {"enabled": false}}"#,
-        )],
-    },
-    proxied: Setup { arguments: &["--auth-type openai"], ..Setup::NONE },
-    logged_in: Setup { arguments: &["--auth-type qwen-oauth"], ..Setup::NONE },
+    fixed_env: &[],
     instructions: &["QWEN.md", "AGENTS.md", "CLAUDE.md"],
     set_aside: &[".qwen/settings.json", ".qwen/.env"],
+    launch,
     read,
 };
 
+/// Qwen Code has Anthropic's names for its counts, but its input count includes the cached tokens.
+const TOKENS: TokenFields = TokenFields { input_includes_cache: true, ..TokenFields::ANTHROPIC };
+
+const SETTINGS: &str = r#"{"general": {"enableAutoUpdate": false}, "privacy": {"usageStatisticsEnabled": false},
+            "telemetry": {"enabled": false}}"#;
+
+fn launch(call: &Call) -> Launch {
+    let mut launch = Launch::default();
+    launch.add(&["--output-format", "stream-json", "--approval-mode", "yolo", "--safe-mode"]);
+    launch.add_optional("--model", call.model);
+    match call.connection {
+        Connection::Proxy { .. } => launch.add(&["--auth-type", "openai"]),
+        Connection::Login => launch.add(&["--auth-type", "qwen-oauth"]),
+        Connection::Unaided => {}
+    }
+    launch.write_in_home(".qwen/settings.json", SETTINGS);
+    launch
+}
+
 fn read(transcript: &Transcript) -> ProgramReport {
     let result = transcript.last("result");
-    let names = ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
+    let has_failed = result["is_error"] == true;
     ProgramReport {
-        answer: text(&result["result"]),
+        answer: text_of(&result["result"]),
         model: transcript.last("assistant")["message"]["model"].as_str().map(str::to_owned),
-        tokens: counts(&result["usage"], names).map(Usage::of_whole_input),
+        tokens: TOKENS.read(&result["usage"]),
         cost_usd: None,
-        error: ProgramReport::error(&text(&result["error"]["message"])).filter(|_| result["is_error"] == true),
+        error: has_failed.then(|| ProgramError::from_message(&text_of(&result["error"]["message"]))),
     }
 }

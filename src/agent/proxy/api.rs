@@ -2,24 +2,49 @@
 
 use serde_json::Value;
 
+use crate::agent::token_fields::TokenFields;
 use crate::event::Usage;
+use crate::plan::Api;
 
-#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Api {
-    Anthropic,
-    OpenAi,
-    Gemini,
-}
+const OPENAI_RESPONSES_TOKENS: TokenFields = TokenFields {
+    input: &["input_tokens"],
+    output: &["output_tokens"],
+    cache_read: &["input_tokens_details/cached_tokens"],
+    cache_write: &["input_tokens_details/cache_write_tokens"],
+    input_includes_cache: true,
+};
 
+const OPENAI_CHAT_TOKENS: TokenFields = TokenFields {
+    input: &["prompt_tokens"],
+    output: &["completion_tokens"],
+    cache_read: &["prompt_tokens_details/cached_tokens"],
+    cache_write: &["prompt_tokens_details/cache_write_tokens"],
+    input_includes_cache: true,
+};
+
+const GEMINI_TOKENS: TokenFields = TokenFields {
+    input: &["promptTokenCount", "toolUsePromptTokenCount"],
+    output: &["candidatesTokenCount", "thoughtsTokenCount"],
+    cache_read: &["cachedContentTokenCount"],
+    cache_write: &[],
+    input_includes_cache: true,
+};
+
+/// A kind of request that the proxy forwards.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Endpoint {
-    Messages,
-    Responses,
-    Chat,
-    Gemini,
-    /// Counts a prompt's tokens, and costs nothing.
-    Count,
+    AnthropicMessages,
+    OpenAiResponses,
+    OpenAiChat,
+    GeminiContent,
+    /// This request only counts a prompt's tokens, and costs nothing.
+    CountTokens,
+}
+
+/// The two parts of a path of Gemini's API, as in `/v1beta/models/MODEL:METHOD`.
+pub struct GeminiPath<'a> {
+    pub model: &'a str,
+    method: &'a str,
 }
 
 impl Api {
@@ -31,63 +56,54 @@ impl Api {
         }
     }
 
-    /// The start of a path that, by this API's custom, is part of the base URL.
-    pub fn prefix(self) -> &'static str {
-        if self == Self::OpenAi { "/v1" } else { "" }
+    /// Returns the start of a path that, by this API's custom, is part of the base URL.
+    pub fn path_prefix(self) -> &'static str {
+        match self {
+            Self::OpenAi => "/v1",
+            Self::Anthropic | Self::Gemini => "",
+        }
     }
+}
 
-    /// `None` for everything else that a key could do, such as to manage files, batches or the account.
-    pub fn endpoint(self, path: &str) -> Option<Endpoint> {
-        match (self, path) {
-            (Self::Anthropic, "/v1/messages") => Some(Endpoint::Messages),
-            (Self::Anthropic, "/v1/messages/count_tokens") => Some(Endpoint::Count),
-            (Self::OpenAi, "/v1/responses" | "/v1/responses/compact") => Some(Endpoint::Responses),
-            (Self::OpenAi, "/v1/chat/completions") => Some(Endpoint::Chat),
-            (Self::Gemini, _) => match gemini_call(path)?.1 {
-                "generateContent" | "streamGenerateContent" => Some(Endpoint::Gemini),
-                "countTokens" => Some(Endpoint::Count),
+impl Endpoint {
+    /// Recognises a model call by its path.
+    ///
+    /// It returns `None` for everything else that a key could do, such as to manage files, batches or the account.
+    pub fn at(api: Api, path: &str) -> Option<Self> {
+        match (api, path) {
+            (Api::Anthropic, "/v1/messages") => Some(Self::AnthropicMessages),
+            (Api::Anthropic, "/v1/messages/count_tokens") => Some(Self::CountTokens),
+            (Api::OpenAi, "/v1/responses" | "/v1/responses/compact") => Some(Self::OpenAiResponses),
+            (Api::OpenAi, "/v1/chat/completions") => Some(Self::OpenAiChat),
+            (Api::Gemini, _) => match GeminiPath::parse(path)?.method {
+                "generateContent" | "streamGenerateContent" => Some(Self::GeminiContent),
+                "countTokens" => Some(Self::CountTokens),
                 _ => None,
             },
             _ => None,
         }
     }
-}
 
-/// The model and the method.
-pub fn gemini_call(path: &str) -> Option<(&str, &str)> {
-    let call = path.strip_prefix("/v1beta/models/").or_else(|| path.strip_prefix("/v1/models/"))?;
-    let is_name = |model: &str| model.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._".contains(letter));
-    call.split_once(':').filter(|(model, _)| is_name(model))
-}
-
-impl Endpoint {
-    /// The running totals in one event of a stream, or in a whole response.
+    /// Reads the running totals from one event of a stream, or from a whole response.
     pub fn tokens(self, event: &Value) -> Option<Usage> {
+        let fields = match self {
+            Self::AnthropicMessages => TokenFields::ANTHROPIC,
+            Self::OpenAiResponses => OPENAI_RESPONSES_TOKENS,
+            Self::OpenAiChat => OPENAI_CHAT_TOKENS,
+            Self::GeminiContent => GEMINI_TOKENS,
+            Self::CountTokens => return None,
+        };
         let places =
             [&event["usage"], &event["message"]["usage"], &event["response"]["usage"], &event["usageMetadata"]];
-        let usage = places.into_iter().find(|usage| usage.is_object())?;
-        let count = |pointer: &str| usage.pointer(pointer).and_then(Value::as_u64).unwrap_or(0);
-        let openai = |input: &str, output: &str| {
-            let part = |name: &str| count(&format!("/{input}_details/{name}"));
-            let (input, output) = (count(&format!("/{input}")), count(&format!("/{output}")));
-            Usage::of_whole_input([input, output, part("cached_tokens"), part("cache_write_tokens")])
-        };
-        match self {
-            Self::Messages => Some(Usage::of_tokens([
-                count("/input_tokens"),
-                count("/output_tokens"),
-                count("/cache_read_input_tokens"),
-                count("/cache_creation_input_tokens"),
-            ])),
-            Self::Responses => Some(openai("input_tokens", "output_tokens")),
-            Self::Chat => Some(openai("prompt_tokens", "completion_tokens")),
-            Self::Gemini => Some(Usage::of_whole_input([
-                count("/promptTokenCount").saturating_add(count("/toolUsePromptTokenCount")),
-                count("/candidatesTokenCount").saturating_add(count("/thoughtsTokenCount")),
-                count("/cachedContentTokenCount"),
-                0,
-            ])),
-            Self::Count => None,
-        }
+        places.into_iter().find_map(|usage| fields.read(usage))
+    }
+}
+
+impl<'a> GeminiPath<'a> {
+    pub fn parse(path: &'a str) -> Option<Self> {
+        let call = path.strip_prefix("/v1beta/models/").or_else(|| path.strip_prefix("/v1/models/"))?;
+        let (model, method) = call.split_once(':')?;
+        let is_name = model.chars().all(|character| character.is_ascii_alphanumeric() || "-._".contains(character));
+        is_name.then_some(Self { model, method })
     }
 }

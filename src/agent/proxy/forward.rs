@@ -1,25 +1,27 @@
-//! One request: admitted or refused, sent on with the real key, and its response streamed back.
+//! Admits or refuses one request, sends it on with the real key, and streams its response back.
 
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
-use http::{HeaderMap, HeaderName, Method, StatusCode, Uri, header};
-use serde_json::{Value, json};
+use http::{HeaderMap, Method, StatusCode, Uri, header};
+use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::{mpsc, oneshot};
 
-use super::Line;
-use super::api::{Api, Endpoint, gemini_call};
+use super::api::{Endpoint, GeminiPath};
 use super::meter::Meter;
-use crate::agent::adapter::one_line;
+use super::state::SessionState;
+use crate::agent::report::one_line;
 use crate::event::{Failure, Reason};
+use crate::plan::Api;
 use crate::process::is_placeholder_key;
 
+/// These headers can carry a key or a call's token.
 const KEY_HEADERS: [&str; 3] = ["authorization", "x-api-key", "x-goog-api-key"];
-/// These describe one connection. Without `accept-encoding`, responses come uncompressed and can be counted.
-const OWN_HEADERS: [&str; 9] = [
+/// These headers describe one connection. Without `accept-encoding`, responses come uncompressed and can be counted.
+const CONNECTION_HEADERS: [&str; 9] = [
     "host",
     "connection",
     "keep-alive",
@@ -30,77 +32,99 @@ const OWN_HEADERS: [&str; 9] = [
     "accept-encoding",
     "set-cookie",
 ];
-/// Left alone, some programs try an unreachable provider for minutes.
+/// A call fails after this many requests in a row did not reach the provider. Some programs would try for minutes.
 const MOST_UNREACHED: u32 = 4;
 
+/// Answers one request of an agent.
 pub async fn handle(
-    State(line): State<Arc<Line>>,
+    State(session): State<Arc<SessionState>>,
     method: Method,
     uri: Uri,
     headers: HeaderMap,
-    body: Bytes,
+    mut body: Bytes,
 ) -> Response {
-    let Some(endpoint) = line.upstream.api.endpoint(uri.path()).filter(|_| method == Method::POST) else {
-        return refusal(StatusCode::NOT_FOUND, "paraph's proxy forwards only model calls");
+    let endpoint = match Endpoint::at(session.provider.api, uri.path()) {
+        Some(endpoint) if method == Method::POST => endpoint,
+        _ => return refusal(StatusCode::NOT_FOUND, "paraph's proxy forwards only model calls"),
     };
-    if !line.admits(&headers) {
+    if !carries_token(&headers, &session.token) {
         return refusal(StatusCode::UNAUTHORIZED, "this is not the token of this call");
     }
     let Ok(Value::Object(mut document)) = serde_json::from_slice(&body) else {
         return refusal(StatusCode::BAD_REQUEST, "the body is not a JSON object");
     };
-    {
-        let mut traffic = line.traffic();
-        traffic.requests += 1;
-        if line.spending.is_spent() {
-            traffic.failure.get_or_insert_with(|| line.spending.failure());
-        }
-        if let Some(failure) = &traffic.failure {
-            return refusal(StatusCode::PAYMENT_REQUIRED, &failure.message);
-        }
+    if let Err(failure) = session.count_request() {
+        return refusal(StatusCode::PAYMENT_REQUIRED, &failure.message);
     }
 
-    let model = gemini_call(uri.path()).map(|(model, _)| model).or(document.get("model").and_then(Value::as_str));
-    let model = one_line(model.unwrap_or_default());
-    // A chat stream states its usage only if asked to.
-    let asks = document.get("stream_options").is_some_and(|options| options["include_usage"] == true);
-    let body = if endpoint == Endpoint::Chat && document.get("stream") == Some(&Value::Bool(true)) && !asks {
-        document.insert("stream_options".to_owned(), json!({"include_usage": true}));
-        Value::Object(document).to_string().into()
-    } else {
-        body
+    let model = match GeminiPath::parse(uri.path()) {
+        Some(path) => one_line(path.model),
+        None => one_line(document.get("model").and_then(Value::as_str).unwrap_or_default()),
     };
+    // A chat stream states its usage only if it is asked to.
+    if endpoint == Endpoint::OpenAiChat && streams_without_usage(&document) {
+        document.insert("stream_options".to_owned(), json!({"include_usage": true}));
+        body = Value::Object(document).to_string().into();
+    }
 
     // In a task of its own, a response is counted to its end even if the child hangs up.
     let (reply, replied) = oneshot::channel();
-    if let Some(exchanges) = line.exchanges().as_mut() {
-        let meter = Meter::new(Arc::clone(&line), endpoint, model, body.len());
-        exchanges.spawn(Arc::clone(&line).exchange(line.request(&uri, headers, body), meter, reply));
+    if let Some(tasks) = session.forwarding.lock().as_mut() {
+        let meter = Meter::new(Arc::clone(&session), endpoint, model, body.len());
+        let request = session.provider_request(&uri, &headers, body);
+        tasks.spawn(Arc::clone(&session).forward(request, meter, reply));
+    } else {
+        // A connection can outlast its session. Its request ends here, and must not wait for a reply.
+        drop(reply);
     }
     replied.await.unwrap_or_else(|_| refusal(StatusCode::UNAUTHORIZED, "this call has ended"))
 }
 
-impl Line {
-    fn admits(&self, headers: &HeaderMap) -> bool {
-        let mut offered = KEY_HEADERS.iter().filter_map(|name| headers.get(*name)?.to_str().ok());
-        // Comparing digests takes the same time however much of the token is right.
-        offered.any(|value| Sha256::digest(value.trim_start_matches("Bearer ")) == Sha256::digest(&self.token))
-    }
+fn carries_token(headers: &HeaderMap, token: &str) -> bool {
+    let mut offered = KEY_HEADERS.iter().filter_map(|name| headers.get(*name)?.to_str().ok());
+    // Comparing digests takes the same time however much of the token is right.
+    offered.any(|value| Sha256::digest(value.trim_start_matches("Bearer ")) == Sha256::digest(token))
+}
 
-    fn request(&self, uri: &Uri, headers: HeaderMap, body: Bytes) -> reqwest::RequestBuilder {
-        let (api, base_url) = (self.upstream.api, self.upstream.base_url.trim_end_matches('/'));
-        let path = uri.path_and_query().map_or("", |path| path.as_str());
-        let url = format!("{base_url}{}", path.strip_prefix(api.prefix()).unwrap_or(path));
-        let request = self.client.post(url).headers(passed_on(&headers)).body(body);
-        match (&self.upstream.key, api) {
-            (None, _) => request,
-            (Some(("ANTHROPIC_AUTH_TOKEN", key)), _) | (Some((_, key)), Api::OpenAi) => request.bearer_auth(key),
-            (Some((_, key)), Api::Anthropic) => request.header("x-api-key", key),
-            (Some((_, key)), Api::Gemini) => request.header("x-goog-api-key", key),
+fn streams_without_usage(request: &Map<String, Value>) -> bool {
+    let asks_for_usage = request.get("stream_options").is_some_and(|options| options["include_usage"] == true);
+    request.get("stream") == Some(&Value::Bool(true)) && !asks_for_usage
+}
+
+impl SessionState {
+    /// Counts a request, and refuses it if the budget is spent or the call has already failed.
+    fn count_request(&self) -> Result<(), Failure> {
+        let mut totals = self.totals.lock();
+        totals.requests += 1;
+        if self.spending.is_spent() {
+            totals.failure.get_or_insert_with(|| self.spending.failure());
+        }
+        match &totals.failure {
+            Some(failure) => Err(failure.clone()),
+            None => Ok(()),
         }
     }
 
-    async fn exchange(
+    /// Addresses an agent's request to the provider, with the real key in place of the token.
+    fn provider_request(&self, uri: &Uri, headers: &HeaderMap, body: Bytes) -> reqwest::RequestBuilder {
+        let api = self.provider.api;
+        let base_url = self.provider.base_url.trim_end_matches('/');
+        let path = uri.path_and_query().map_or("", |path| path.as_str());
+        let url = format!("{base_url}{}", path.strip_prefix(api.path_prefix()).unwrap_or(path));
+        let request = self.client.post(url).headers(headers_to_pass_on(headers)).body(body);
+        let Some(key) = &self.provider.key else { return request };
+        match api {
+            Api::OpenAi => request.bearer_auth(&key.value),
+            Api::Anthropic if key.variable == "ANTHROPIC_AUTH_TOKEN" => request.bearer_auth(&key.value),
+            Api::Anthropic => request.header("x-api-key", &key.value),
+            Api::Gemini => request.header("x-goog-api-key", &key.value),
+        }
+    }
+
+    /// Sends a request, hands the response to `reply`, and meters its body to the end.
+    ///
+    /// Sending to the agent fails only if it has hung up, which changes nothing here.
+    async fn forward(
         self: Arc<Self>,
         request: reqwest::RequestBuilder,
         mut meter: Meter,
@@ -109,69 +133,90 @@ impl Line {
         let mut response = match request.send().await {
             Ok(response) => response,
             Err(error) => {
-                meter.waive();
-                return drop(reply.send(self.unreached(error)));
+                meter.cancel();
+                let _ = reply.send(self.note_unreached(error));
+                return;
             }
         };
-        self.traffic().unreached = 0;
-        let (status, headers) = (response.status(), passed_on(response.headers()));
+        self.totals.lock().unreached_in_a_row = 0;
+        let status = response.status();
+        let headers = headers_to_pass_on(response.headers());
         if !status.is_success() {
-            meter.waive();
-            let text = self.rejected(status, response.text().await.unwrap_or_default());
-            return drop(reply.send((status, headers, text).into_response()));
+            meter.cancel();
+            let text = self.without_key(response.text().await.unwrap_or_default());
+            self.note_refused_key(status, &text);
+            let _ = reply.send((status, headers, text).into_response());
+            return;
         }
 
         let is_stream =
             headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
         let (sender, mut receiver) = mpsc::unbounded_channel();
         let body = Body::from_stream(futures_util::stream::poll_fn(move |context| receiver.poll_recv(context)));
-        drop(reply.send((status, headers, body).into_response()));
+        let _ = reply.send((status, headers, body).into_response());
         loop {
             match response.chunk().await {
                 Ok(Some(chunk)) => {
                     meter.feed(&chunk, is_stream);
-                    drop(sender.send(Ok(chunk)));
+                    let _ = sender.send(Ok(chunk));
                 }
-                Ok(None) => return meter.finish(),
-                Err(error) => return drop(sender.send(Err(error))),
+                Ok(None) => {
+                    meter.finish();
+                    return;
+                }
+                Err(error) => {
+                    let _ = sender.send(Err(error));
+                    return;
+                }
             }
         }
     }
 
-    fn unreached(&self, error: reqwest::Error) -> Response {
+    /// Counts a request that did not reach the provider, and returns the answer for the agent.
+    fn note_unreached(&self, error: reqwest::Error) -> Response {
         let host = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
         let cause = anyhow::Error::from(error.without_url());
         let message = format!("cannot reach the model provider at {host}: {}", cause.root_cause());
-        let mut traffic = self.traffic();
-        traffic.unreached += 1;
-        if traffic.unreached >= MOST_UNREACHED {
-            traffic.failure.get_or_insert(Failure::new(Reason::Exit, &message));
+        let mut totals = self.totals.lock();
+        totals.unreached_in_a_row += 1;
+        if totals.unreached_in_a_row >= MOST_UNREACHED {
+            totals.failure.get_or_insert(Failure::new(Reason::Exit, &message));
         }
         refusal(StatusCode::BAD_GATEWAY, &message)
     }
 
-    /// Notes a refused key, and gives the provider's words without that key, which some quote.
-    fn rejected(&self, status: StatusCode, text: String) -> String {
-        let real_key = self.upstream.key.iter().filter(|(_, key)| !is_placeholder_key(key));
-        let text = real_key.fold(text, |text, (_, key)| text.replace(key, "***"));
-        // Gemini answers a wrong key with 400.
-        if status == StatusCode::UNAUTHORIZED || (status == StatusCode::BAD_REQUEST && text.contains("API_KEY_INVALID"))
-        {
-            let document: Value = serde_json::from_str(&text).unwrap_or_default();
-            let said = one_line(document["error"]["message"].as_str().unwrap_or(&text));
-            let message = format!("the model provider refused the key ({}): {said}", status.as_u16());
-            self.traffic().failure.get_or_insert(Failure::new(Reason::Auth, message));
+    /// Masks the real key in a provider's error, since some providers quote it.
+    fn without_key(&self, text: String) -> String {
+        match &self.provider.key {
+            Some(key) if !is_placeholder_key(&key.value) => text.replace(&key.value, "***"),
+            _ => text,
         }
-        text
+    }
+
+    /// Fails the call if a provider's error says that the key is wrong.
+    fn note_refused_key(&self, status: StatusCode, text: &str) {
+        // Gemini answers a wrong key with 400.
+        let is_refused_by_gemini = status == StatusCode::BAD_REQUEST && text.contains("API_KEY_INVALID");
+        if status == StatusCode::UNAUTHORIZED || is_refused_by_gemini {
+            let document: Value = serde_json::from_str(text).unwrap_or_default();
+            let said = one_line(document["error"]["message"].as_str().unwrap_or(text));
+            let message = format!("the model provider refused the key ({}): {said}", status.as_u16());
+            self.totals.lock().failure.get_or_insert(Failure::new(Reason::Auth, message));
+        }
     }
 }
 
-fn passed_on(headers: &HeaderMap) -> HeaderMap {
-    let passes = |name: &HeaderName| !OWN_HEADERS.contains(&name.as_str()) && !KEY_HEADERS.contains(&name.as_str());
-    headers.iter().filter(|(name, _)| passes(name)).map(|(name, value)| (name.clone(), value.clone())).collect()
+fn headers_to_pass_on(headers: &HeaderMap) -> HeaderMap {
+    let mut passed = HeaderMap::new();
+    for (name, value) in headers {
+        if !CONNECTION_HEADERS.contains(&name.as_str()) && !KEY_HEADERS.contains(&name.as_str()) {
+            passed.append(name, value.clone());
+        }
+    }
+    passed
 }
 
-/// In a shape that the clients of all three APIs understand.
+/// Builds an error response in a shape that the clients of all three APIs understand.
 fn refusal(status: StatusCode, message: &str) -> Response {
     let body = json!({"type": "error", "error": {"type": "paraph_proxy", "code": status.as_u16(), "message": message}});
     (status, [(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response()

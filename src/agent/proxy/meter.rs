@@ -4,100 +4,132 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Line;
 use super::api::Endpoint;
+use super::state::SessionState;
 use crate::event::Usage;
 
 /// A response that states no usage is charged to the budget by its size, so that it cannot loop for free.
 const BYTES_PER_TOKEN: usize = 4;
 
-/// Settles its account when it is dropped, however the response ended.
+/// Charges one request to the budget. The last charge is made when the meter is dropped, however the response ended.
 pub struct Meter {
-    line: Arc<Line>,
+    session: Arc<SessionState>,
     endpoint: Endpoint,
     model: String,
-    /// The totals so far, which are already charged.
+    /// The totals that the response has stated so far, which are already charged.
     counted: Option<Usage>,
     /// The unfinished line of a stream, or all of a response that is no stream.
     unread: Vec<u8>,
+    /// The size of the request and of the response so far.
     bytes: usize,
-    ended: bool,
+    is_free: bool,
+    is_complete: bool,
 }
 
 impl Meter {
-    pub fn new(line: Arc<Line>, endpoint: Endpoint, model: String, request_bytes: usize) -> Self {
-        Self { line, endpoint, model, counted: None, unread: Vec::new(), bytes: request_bytes, ended: false }
-    }
-
-    /// The provider did not take the request, so there is nothing to pay.
-    pub fn waive(mut self) {
-        self.endpoint = Endpoint::Count;
-    }
-
-    pub fn feed(&mut self, chunk: &[u8], is_stream: bool) {
-        self.bytes += chunk.len();
-        self.unread.extend_from_slice(chunk);
-        if let Some(end) = memchr::memrchr(b'\n', chunk).filter(|_| is_stream) {
-            let rest = self.unread.split_off(self.unread.len() - chunk.len() + end + 1);
-            let lines = std::mem::replace(&mut self.unread, rest);
-            self.read_events(&lines);
+    pub fn new(session: Arc<SessionState>, endpoint: Endpoint, model: String, request_bytes: usize) -> Self {
+        Self {
+            session,
+            endpoint,
+            model,
+            counted: None,
+            unread: Vec::new(),
+            bytes: request_bytes,
+            is_free: endpoint == Endpoint::CountTokens,
+            is_complete: false,
         }
     }
 
-    /// The whole response has arrived.
+    /// Charges nothing, for a request that the provider did not take.
+    pub fn cancel(mut self) {
+        self.is_free = true;
+    }
+
+    /// Takes the next part of the response. In a stream, every whole line is counted at once.
+    pub fn feed(&mut self, chunk: &[u8], is_stream: bool) {
+        self.bytes += chunk.len();
+        let chunk_start = self.unread.len();
+        self.unread.extend_from_slice(chunk);
+        if is_stream && let Some(last_break) = memchr::memrchr(b'\n', chunk) {
+            let unfinished = self.unread.split_off(chunk_start + last_break + 1);
+            let lines = std::mem::replace(&mut self.unread, unfinished);
+            self.count_stream_lines(&lines);
+        }
+    }
+
+    /// Counts what is left, once the whole response has arrived.
     pub fn finish(mut self) {
         let rest = std::mem::take(&mut self.unread);
         match serde_json::from_slice(&rest) {
-            Ok(Value::Array(events)) => events.iter().for_each(|event| self.count(event)),
+            Ok(Value::Array(events)) => {
+                for event in &events {
+                    self.count(event);
+                }
+            }
             Ok(whole) => self.count(&whole),
-            Err(_) => self.read_events(&rest),
+            Err(_) => self.count_stream_lines(&rest),
         }
-        self.ended = true;
+        self.is_complete = true;
     }
 
-    fn read_events(&mut self, lines: &[u8]) {
-        let data = lines.split(|byte| *byte == b'\n').filter_map(|line| line.strip_prefix(b"data:"));
-        let with_usage = data.filter(|data| memchr::memmem::find(data, b"\"usage").is_some());
-        with_usage.filter_map(|data| serde_json::from_slice(data).ok()).for_each(|event| self.count(&event));
+    fn count_stream_lines(&mut self, lines: &[u8]) {
+        for line in lines.split(|byte| *byte == b'\n') {
+            // Few events state a usage, so the others are not parsed.
+            if let Some(data) = line.strip_prefix(b"data:")
+                && memchr::memmem::find(data, b"\"usage").is_some()
+                && let Ok(event) = serde_json::from_slice(data)
+            {
+                self.count(&event);
+            }
+        }
     }
 
+    /// Charges what an event's running totals add to those before it.
     fn count(&mut self, event: &Value) {
-        let Some(totals) = self.endpoint.tokens(event) else { return };
-        let counted = self.counted.unwrap_or_default();
+        let Some(stated) = self.endpoint.tokens(event) else { return };
         // Gemini names the cached part of its input only in the last event, and a charge cannot be taken back.
-        if self.endpoint == Endpoint::Gemini
-            && event["candidates"][0].get("finishReason").is_none()
-            && event["candidates"][0].is_object()
+        let candidate = &event["candidates"][0];
+        if self.endpoint == Endpoint::GeminiContent && candidate.is_object() && candidate.get("finishReason").is_none()
         {
             return;
         }
-        let more = Usage::of_tokens([
-            totals.input_tokens.saturating_sub(counted.input_tokens),
-            totals.output_tokens.saturating_sub(counted.output_tokens),
-            totals.cache_read_tokens.saturating_sub(counted.cache_read_tokens),
-            totals.cache_write_tokens.saturating_sub(counted.cache_write_tokens),
-        ]);
+        let counted = self.counted.unwrap_or_default();
+        let more = Usage {
+            input_tokens: stated.input_tokens.saturating_sub(counted.input_tokens),
+            output_tokens: stated.output_tokens.saturating_sub(counted.output_tokens),
+            cache_read_tokens: stated.cache_read_tokens.saturating_sub(counted.cache_read_tokens),
+            cache_write_tokens: stated.cache_write_tokens.saturating_sub(counted.cache_write_tokens),
+            ..Usage::default()
+        };
         self.counted = Some(counted + more);
-        let more = self.line.spending.prices.apply(&self.model, more);
-        self.line.spending.charge(&self.model, more);
-        let mut traffic = self.line.traffic();
-        traffic.usage = traffic.usage + more;
-        traffic.model = Some(self.model.clone());
-        if more.unpriced {
-            traffic.unpriced_models.insert(self.model.clone());
+        let charged = self.charge(more);
+        let mut totals = self.session.totals.lock();
+        totals.usage = totals.usage + charged;
+        totals.model = Some(self.model.clone());
+        if charged.unpriced {
+            totals.unpriced_models.insert(self.model.clone());
         }
+    }
+
+    /// Charges tokens to the run's budget, and returns them with their cost.
+    fn charge(&self, tokens: Usage) -> Usage {
+        let spending = &self.session.spending;
+        let priced = spending.prices.apply(&self.model, tokens);
+        spending.charge(&self.model, priced);
+        priced
     }
 }
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        if self.endpoint == Endpoint::Count {
+        if self.is_free {
             return;
         }
         if self.counted.is_none() {
-            let guess = Usage::of_tokens([(self.bytes / BYTES_PER_TOKEN) as u64, 0, 0, 0]);
-            self.line.spending.charge(&self.model, self.line.spending.prices.apply(&self.model, guess));
+            self.charge(Usage { input_tokens: (self.bytes / BYTES_PER_TOKEN) as u64, ..Usage::default() });
         }
-        self.line.traffic().usage.unpriced |= self.counted.is_none() || !self.ended;
+        if self.counted.is_none() || !self.is_complete {
+            self.session.totals.lock().usage.unpriced = true;
+        }
     }
 }

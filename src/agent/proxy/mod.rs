@@ -5,111 +5,84 @@
 mod api;
 mod forward;
 mod meter;
+mod state;
 
-use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::extract::DefaultBodyLimit;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
-pub use api::Api;
-
+use self::state::SessionState;
+pub use self::state::{ApiKey, CallTotals, Provider};
 use super::budget::Spending;
 use crate::base::with_hint;
-use crate::event::{Failure, Usage};
 use crate::process::ProxySocket;
 
 const MOST_REQUEST_BYTES: usize = 64 << 20;
-/// How long a response may still run after its agent has gone, so that its usage is learnt.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// A response may run for this long after its agent has gone, so that its usage is learnt.
 const TIME_TO_DRAIN: Duration = Duration::from_secs(2);
+/// A call's token has this many random bytes.
+const TOKEN_BYTES: usize = 24;
 
 pub struct Proxy {
     runtime: Runtime,
     client: reqwest::Client,
 }
 
-#[derive(Clone)]
-pub struct Upstream {
-    pub api: Api,
-    pub base_url: String,
-    /// The variable and its value. A local server may need none.
-    pub key: Option<(&'static str, String)>,
-}
-
-/// What passed in one call.
-#[derive(Default)]
-pub struct Traffic {
-    pub requests: u32,
-    pub usage: Usage,
-    /// The last to answer.
-    pub model: Option<String>,
-    pub unpriced_models: BTreeSet<String>,
-    /// Why the call cannot go on.
-    pub failure: Option<Failure>,
-    /// Requests in a row that did not reach the provider.
-    pub unreached: u32,
-}
-
-pub struct Session<'a> {
-    pub origin: String,
-    pub token: String,
+/// The port and the token of one agent call.
+pub struct ProxySession<'a> {
+    origin: String,
     port: u16,
-    /// Holds the Unix socket, for a child that has no network.
+    /// The directory of the Unix socket, for a child that has no network.
     socket_directory: Option<tempfile::TempDir>,
-    line: Arc<Line>,
+    state: Arc<SessionState>,
     listeners: JoinSet<std::io::Result<()>>,
     runtime: &'a Runtime,
-}
-
-/// What the requests of one session share.
-struct Line {
-    upstream: Upstream,
-    token: String,
-    client: reqwest::Client,
-    spending: Arc<Spending>,
-    traffic: Mutex<Traffic>,
-    /// The requests under way. `None` once the session is closed.
-    exchanges: Mutex<Option<JoinSet<()>>>,
 }
 
 impl Proxy {
     pub fn start() -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        // The key would follow a redirect.
+        // No redirect is followed, since the key would go along.
         let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        Ok(Self { runtime, client: client.connect_timeout(Duration::from_secs(20)).build()? })
+        Ok(Self { runtime, client: client.connect_timeout(CONNECT_TIMEOUT).build()? })
     }
 
-    pub fn open(&self, upstream: Upstream, spending: Arc<Spending>, with_socket: bool) -> Result<Session<'_>> {
-        let mut random = [0; 24];
+    /// Starts to listen for one call, on a fresh port and, `with_socket`, on a Unix socket too.
+    pub fn open(&self, provider: Provider, spending: Arc<Spending>, with_socket: bool) -> Result<ProxySession<'_>> {
+        let mut random = [0; TOKEN_BYTES];
         getrandom::fill(&mut random).map_err(|error| anyhow::anyhow!("no random numbers: {error}"))?;
-        let token = format!("paraph-{}", hex::encode(random));
-        let line = Arc::new(Line {
-            upstream,
-            token: token.clone(),
+        let state = Arc::new(SessionState {
+            provider,
+            token: format!("paraph-{}", hex::encode(random)),
             client: self.client.clone(),
             spending,
-            traffic: Mutex::default(),
-            exchanges: Mutex::new(Some(JoinSet::new())),
+            totals: Mutex::default(),
+            forwarding: Mutex::new(Some(JoinSet::new())),
         });
-        let routes = axum::Router::new().fallback(forward::handle).layer(DefaultBodyLimit::max(MOST_REQUEST_BYTES));
-        let routes = routes.with_state(Arc::clone(&line));
+        let router = axum::Router::new().fallback(forward::handle).layer(DefaultBodyLimit::max(MOST_REQUEST_BYTES));
+        let router = router.with_state(Arc::clone(&state));
 
         let listener = self.runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
         let listener = listener.context("the model proxy cannot listen on loopback")?;
         let address = listener.local_addr()?;
-        let _inside = self.runtime.enter();
-        let mut listeners = JoinSet::new();
-        listeners.spawn(axum::serve(listener, routes.clone()).into_future());
-        let socket_directory = with_socket.then(tempfile::tempdir).transpose()?;
-        let (origin, port, runtime) = (format!("http://{address}"), address.port(), &self.runtime);
-        let mut session = Session { origin, token, port, socket_directory, line, listeners, runtime };
+        let _in_runtime = self.runtime.enter();
+        let mut session = ProxySession {
+            origin: format!("http://{address}"),
+            port: address.port(),
+            socket_directory: if with_socket { Some(tempfile::tempdir()?) } else { None },
+            state,
+            listeners: JoinSet::new(),
+            runtime: &self.runtime,
+        };
+        session.listeners.spawn(axum::serve(listener, router.clone()).into_future());
         if let Some(ProxySocket { socket, .. }) = session.proxy_socket() {
             let listener = UnixListener::bind(&socket).with_context(|| {
                 with_hint(
@@ -117,38 +90,40 @@ impl Proxy {
                     "set TMPDIR to a short path",
                 )
             })?;
-            session.listeners.spawn(axum::serve(listener, routes).into_future());
+            session.listeners.spawn(axum::serve(listener, router).into_future());
         }
         Ok(session)
     }
 }
 
-impl Session<'_> {
+impl ProxySession<'_> {
+    /// Returns the session's address, which is like `http://127.0.0.1:4000`.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    pub fn token(&self) -> &str {
+        &self.state.token
+    }
+
     pub fn proxy_socket(&self) -> Option<ProxySocket> {
         Some(ProxySocket { port: self.port, socket: self.socket_directory.as_ref()?.path().join("proxy") })
     }
 
+    /// Tells whether the proxy has found a reason to stop the agent, such as a refused key.
     pub fn has_failed(&self) -> bool {
-        self.line.traffic().failure.is_some()
+        self.state.totals.lock().failure.is_some()
     }
 
-    pub fn close(mut self) -> Traffic {
-        let mut exchanges = self.line.exchanges().take().unwrap_or_default();
+    /// Stops taking requests, waits briefly for those that are under way, and returns what the call used.
+    pub fn close(mut self) -> CallTotals {
+        let mut forwarding = self.state.forwarding.lock().take().unwrap_or_default();
         self.runtime.block_on(async {
             self.listeners.shutdown().await;
-            let _ = tokio::time::timeout(TIME_TO_DRAIN, async { while exchanges.join_next().await.is_some() {} }).await;
-            exchanges.shutdown().await;
+            let all_done = async { while forwarding.join_next().await.is_some() {} };
+            let _ = tokio::time::timeout(TIME_TO_DRAIN, all_done).await;
+            forwarding.shutdown().await;
         });
-        std::mem::take(&mut self.line.traffic())
-    }
-}
-
-impl Line {
-    fn traffic(&self) -> MutexGuard<'_, Traffic> {
-        self.traffic.lock()
-    }
-
-    fn exchanges(&self) -> MutexGuard<'_, Option<JoinSet<()>>> {
-        self.exchanges.lock()
+        std::mem::take(&mut self.state.totals.lock())
     }
 }

@@ -45,8 +45,11 @@ fn only_a_secret_that_a_change_adds_counts() {
 fn half_a_secret_does_not_survive_at_the_cut_of_a_long_stream() {
     let (first, second) = VALUE.split_at(12);
     let filler = "x".repeat(1000);
-    let stream =
-        CapturedOutput { head: format!("{filler}{first}").into(), dropped: 5, tail: format!("{second}{filler}").into() };
+    let stream = CapturedOutput {
+        head: format!("{filler}{first}").into(),
+        dropped: 5,
+        tail: format!("{second}{filler}").into(),
+    };
     let text = String::from_utf8(secrets().mask_stream(&stream)).unwrap();
     assert!(!text.contains(first) && !text.contains(second), "{text}");
 }
@@ -147,8 +150,11 @@ fn half_a_coloured_secret_does_not_survive_at_the_cut_of_a_long_stream() {
     let colour = |text: &str| text.replace("", &"\x1b[01;31m".repeat(10));
     let (first, second) = VALUE.split_at(12);
     let filler = "x".repeat(1000);
-    let stream =
-        CapturedOutput { head: (filler.clone() + &colour(first)).into(), dropped: 5, tail: (colour(second) + &filler).into() };
+    let stream = CapturedOutput {
+        head: (filler.clone() + &colour(first)).into(),
+        dropped: 5,
+        tail: (colour(second) + &filler).into(),
+    };
     let text = String::from_utf8(secrets().mask_stream(&stream)).unwrap();
     assert!(text.starts_with('x') && text.ends_with('x') && !text.contains('\x1b'), "{text:?}");
 }

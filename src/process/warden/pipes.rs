@@ -48,7 +48,11 @@ impl<'a> InputPipe<'a> {
 }
 
 impl<'a> OutputPipe<'a> {
-    pub fn new(pipe: Option<impl Into<OwnedFd>>, stream: &'a mut CapturedOutput, keep_ends: Option<usize>) -> io::Result<Self> {
+    pub fn new(
+        pipe: Option<impl Into<OwnedFd>>,
+        stream: &'a mut CapturedOutput,
+        keep_ends: Option<usize>,
+    ) -> io::Result<Self> {
         Ok(Self { pipe: pipe.map(nonblocking).transpose()?, stream, keep_ends })
     }
 

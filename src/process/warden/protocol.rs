@@ -38,7 +38,8 @@ pub fn receive_command(socket: &mut impl Read) -> io::Result<Command> {
 
 pub fn send_outcome(socket: &mut impl Write, outcome: CommandOutcome) -> io::Result<()> {
     let CommandOutcome { exit, stdout, stderr } = outcome;
-    let header = serde_json::to_vec(&OutcomeHeader { exit, stdout_dropped: stdout.dropped, stderr_dropped: stderr.dropped })?;
+    let header =
+        serde_json::to_vec(&OutcomeHeader { exit, stdout_dropped: stdout.dropped, stderr_dropped: stderr.dropped })?;
     send_frames(socket, &[&header, &stdout.head, &stdout.tail, &stderr.head, &stderr.tail])
 }
 
