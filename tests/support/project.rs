@@ -66,8 +66,13 @@ impl Project {
             ("TMPDIR", inside("tmp")),
             ("LANG", "C.UTF-8".into()),
         ];
+        let mut env = BTreeMap::from(env.map(|(name, value)| (name.to_owned(), value)));
+        // With this variable, the whole suite runs as on an older kernel.
+        if let Ok(abi) = std::env::var("PARAPH_LANDLOCK_ABI") {
+            env.insert("PARAPH_LANDLOCK_ABI".to_owned(), abi);
+        }
         let project = Self {
-            env: env.map(|(name, value)| (name.to_owned(), value)).into(),
+            env,
             repo: root.join("repo"),
             key: root.join("signer.pem"),
             public_key: root.join("signer.pub.pem"),

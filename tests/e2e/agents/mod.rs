@@ -1,5 +1,6 @@
 //! Agent programs, the model proxy, secrets, the sandbox, and the parts that a model plays in a run.
 
+mod backend_names;
 mod planning;
 mod programs;
 mod proxy;

@@ -4,7 +4,9 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Stdio};
+use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::support::model::{Model, Script};
@@ -13,20 +15,22 @@ use crate::support::{Project, Run, assert_contains, wait_for};
 const KEY: &str = "dummy-provider-key-0123456789";
 const CHAT: &str = "/v1/chat/completions";
 
-struct Desk {
+/// A run whose agents wait, while the test makes requests in their name.
+struct WaitingRun {
     project: Project,
     paraph: Option<Child>,
     evidence: std::path::PathBuf,
 }
 
+/// The address and the token that the proxy gave to one agent's call.
 struct Caller {
     address: String,
     token: String,
 }
 
-impl Desk {
+impl WaitingRun {
     /// Starts a run of these agent nodes, which wait until it is finished.
-    fn open(api: &str, base_url: &str, policy: &str, nodes: &[&str]) -> Self {
+    fn start(api: &str, base_url: &str, policy: &str, nodes: &[&str]) -> Self {
         let mut project = Project::new();
         let (key, url) = match api {
             "anthropic" => ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
@@ -82,7 +86,7 @@ impl Caller {
         stream
     }
 
-    /// The status, and the whole response.
+    /// Returns the status and the whole response.
     fn post(&self, path: &str, body: &Value) -> (u16, String) {
         let mut response = String::new();
         self.send(path, body).read_to_string(&mut response).unwrap();
@@ -124,13 +128,14 @@ fn each_wire_format_is_forwarded_with_the_real_key_and_counted() {
     ];
     for (api, whole, streamed) in formats {
         let model = Model::start(Script::say("Hello there."));
-        let mut desk = Desk::open(api, &model.url, "prices: {own: {input: 1, output: 10, cache_read: 0.5}}", &["ask"]);
-        let caller = desk.caller("ask");
+        let mut waiting =
+            WaitingRun::start(api, &model.url, "prices: {own: {input: 1, output: 10, cache_read: 0.5}}", &["ask"]);
+        let caller = waiting.caller("ask");
 
         assert_contains(&caller.post(whole, &json!({"model": "own"})).1, "Hello there.");
         assert_contains(&caller.post(streamed, &json!({"model": "own", "stream": true})).1, "data: ");
 
-        let run = desk.finish();
+        let run = waiting.finish();
         let call = &run.events("agent_called")[0];
         let counted =
             ["input_tokens", "cache_read_tokens", "output_tokens"].map(|name| call["usage"][name].as_u64().unwrap());
@@ -144,8 +149,8 @@ fn each_wire_format_is_forwarded_with_the_real_key_and_counted() {
 #[test]
 fn only_model_calls_with_this_calls_token_go_through() {
     let model = Model::start(Script::say("Hello."));
-    let mut desk = Desk::open("openai", &model.url, "", &["one", "two"]);
-    let (one, two) = (desk.caller("one"), desk.caller("two"));
+    let mut waiting = WaitingRun::start("openai", &model.url, "", &["one", "two"]);
+    let (one, two) = (waiting.caller("one"), waiting.caller("two"));
 
     for path in ["/v1/files", "/v1/batches", "/v1/messages", "/v1/chat/completions/../../files"] {
         assert_eq!(one.post(path, &json!({})).0, 404, "{path}");
@@ -153,19 +158,20 @@ fn only_model_calls_with_this_calls_token_go_through() {
     assert_eq!(Caller { address: one.address.clone(), token: two.token }.chat("gpt-4o"), 401);
     assert!(model.requests().is_empty());
 
-    desk.finish().assert_fates(&[("one", "succeeded")]);
+    waiting.finish().assert_fates(&[("one", "succeeded")]);
 }
 
 #[test]
 fn the_budget_stops_every_agent_in_mid_run() {
     for (limit, name) in [("budget_usd: 0.005", "gpt-4o"), ("max_tokens: 2500", "unlisted")] {
         let model = Model::start(Script::say("Hello."));
-        let mut desk = Desk::open("openai", &model.url, &format!("limits: {{{limit}}}"), &["one", "two", "idle"]);
-        let (one, two, _) = (desk.caller("one"), desk.caller("two"), desk.caller("idle"));
+        let mut waiting =
+            WaitingRun::start("openai", &model.url, &format!("limits: {{{limit}}}"), &["one", "two", "idle"]);
+        let (one, two, _) = (waiting.caller("one"), waiting.caller("two"), waiting.caller("idle"));
 
         assert_eq!([one.chat(name), two.chat(name), one.chat(name)], [200, 200, 402]);
 
-        let run = desk.wait();
+        let run = waiting.wait();
         run.assert_fates(&[("one", "budget"), ("two", "budget"), ("idle", "budget")]);
         assert_eq!(model.requests().len(), 2);
         assert_contains(&run.stderr, &format!("limits.{}", limit.split(':').next().unwrap()));
@@ -175,22 +181,22 @@ fn the_budget_stops_every_agent_in_mid_run() {
 #[test]
 fn work_whose_last_answer_spends_the_budget_is_kept() {
     let model = Model::start(Script::say("Hello."));
-    let mut desk = Desk::open("openai", &model.url, "limits: {max_tokens: 1}", &["ask"]);
+    let mut waiting = WaitingRun::start("openai", &model.url, "limits: {max_tokens: 1}", &["ask"]);
 
-    assert_eq!(desk.caller("ask").chat("gpt-4o"), 200);
+    assert_eq!(waiting.caller("ask").chat("gpt-4o"), 200);
 
-    desk.finish().assert_fates(&[("ask", "succeeded")]);
+    waiting.finish().assert_fates(&[("ask", "succeeded")]);
 }
 
 #[test]
 fn an_unknown_price_stays_unknown() {
     let model = Model::start(Script::say("Hello."));
-    let mut desk = Desk::open("openai", &model.url, "", &["ask"]);
-    let caller = desk.caller("ask");
+    let mut waiting = WaitingRun::start("openai", &model.url, "", &["ask"]);
+    let caller = waiting.caller("ask");
 
     assert_eq!([caller.chat("gpt-4o"), caller.chat("unlisted")], [200, 200]);
 
-    let run = desk.finish();
+    let run = waiting.finish();
     assert_eq!(run.summary["cost_usd"], Value::Null);
     assert_contains(&run.stderr, "the price of `unlisted` is unknown");
 }
@@ -198,12 +204,12 @@ fn an_unknown_price_stays_unknown() {
 #[test]
 fn a_vendors_model_that_is_newer_than_the_table_still_meets_the_budget() {
     let model = Model::start(Script::say("Hello."));
-    let mut desk = Desk::open("openai", &model.url, "limits: {budget_usd: 0.01}", &["ask"]);
-    let caller = desk.caller("ask");
+    let mut waiting = WaitingRun::start("openai", &model.url, "limits: {budget_usd: 0.01}", &["ask"]);
+    let caller = waiting.caller("ask");
 
     assert_eq!(["gpt-oss", "gpt-oss", "gpt-99", "gpt-99"].map(|name| caller.chat(name)), [200, 200, 200, 402]);
 
-    let run = desk.wait();
+    let run = waiting.wait();
     run.assert_fates(&[("ask", "budget")]);
     assert_eq!(run.summary["cost_usd"], Value::Null);
 }
@@ -211,14 +217,14 @@ fn a_vendors_model_that_is_newer_than_the_table_still_meets_the_budget() {
 #[test]
 fn a_refused_key_stops_the_agent_and_is_never_shown_to_it() {
     let (url, answer) = manual_provider();
-    let mut desk = Desk::open("openai", &url, "", &["ask"]);
+    let mut waiting = WaitingRun::start("openai", &url, "", &["ask"]);
 
-    let (mut request, mut response) = (desk.caller("ask").send(CHAT, &json!({})), String::new());
+    let (mut request, mut response) = (waiting.caller("ask").send(CHAT, &json!({})), String::new());
     drop(answer(&format!("HTTP/1.0 401 Unauthorized\r\n\r\n{KEY} is wrong")));
     request.read_to_string(&mut response).unwrap();
 
     assert_contains(&response, "*** is wrong");
-    let run = desk.wait();
+    let run = waiting.wait();
     run.assert_fates(&[("ask", "auth")]);
     assert_contains(&run.stderr, "check the value of OPENAI_API_KEY");
 }
@@ -226,27 +232,27 @@ fn a_refused_key_stops_the_agent_and_is_never_shown_to_it() {
 #[test]
 fn a_stream_passes_as_it_comes_and_is_counted_after_the_agent_hangs_up() {
     let (url, answer) = manual_provider();
-    let mut desk = Desk::open("openai", &url, "", &["ask"]);
+    let mut waiting = WaitingRun::start("openai", &url, "", &["ask"]);
 
-    let mut request = desk.caller("ask").send(CHAT, &json!({"model": "gpt-4o"}));
+    let mut request = waiting.caller("ask").send(CHAT, &json!({"model": "gpt-4o"}));
     let mut provider = answer("HTTP/1.0 200 OK\r\ncontent-type: text/event-stream\r\n\r\ndata: {\"us");
     read_past(&mut request, "data: {\"us");
     drop(request);
     provider.write_all(b"age\": {\"prompt_tokens\": 1000000}}\r\n\r\n").unwrap();
     drop(provider);
 
-    assert_eq!(desk.finish().summary["cost_usd"], 2.5);
+    assert_eq!(waiting.finish().summary["cost_usd"], 2.5);
 }
 
 #[test]
 fn a_response_with_no_usage_is_of_unknown_cost_and_not_free() {
     let (url, answer) = manual_provider();
-    let mut desk = Desk::open("openai", &url, "limits: {max_tokens: 100}", &["ask"]);
+    let mut waiting = WaitingRun::start("openai", &url, "limits: {max_tokens: 100}", &["ask"]);
 
-    let _request = desk.caller("ask").send(CHAT, &json!({"model": "gpt-4o", "prompt": "word ".repeat(200)}));
+    let _request = waiting.caller("ask").send(CHAT, &json!({"model": "gpt-4o", "prompt": "word ".repeat(200)}));
     drop(answer("HTTP/1.0 200 OK\r\n\r\n{}"));
 
-    let run = desk.wait();
+    let run = waiting.wait();
     run.assert_fates(&[("ask", "budget")]);
     assert_eq!(run.summary["cost_usd"], Value::Null);
 }
@@ -254,36 +260,51 @@ fn a_response_with_no_usage_is_of_unknown_cost_and_not_free() {
 #[test]
 fn what_an_interrupted_run_spent_is_in_its_receipt() {
     let model = Model::start(Script::say("Hello."));
-    let mut desk = Desk::open("openai", &model.url, "", &["ask"]);
-    assert_eq!(desk.caller("ask").chat("gpt-4o"), 200);
+    let mut waiting = WaitingRun::start("openai", &model.url, "", &["ask"]);
+    assert_eq!(waiting.caller("ask").chat("gpt-4o"), 200);
 
-    // SAFETY: the id is of our own child, which has not been collected.
-    unsafe { libc::kill(desk.paraph.as_ref().unwrap().id() as libc::pid_t, libc::SIGTERM) };
+    kill_process(Pid::from_child(waiting.paraph.as_ref().unwrap()), Signal::TERM).unwrap();
 
-    let run = desk.wait();
+    let run = waiting.wait();
     assert_eq!((&run.summary["status"], &run.summary["cost_usd"]), (&json!("interrupted"), &json!(0.00325)));
 }
 
 #[test]
 fn a_token_dies_with_its_call() {
     let model = Model::start(Script::say("Hello."));
-    let mut desk = Desk::open("openai", &model.url, "", &["early", "late"]);
-    let (early, late) = (desk.caller("early"), desk.caller("late"));
+    let mut waiting = WaitingRun::start("openai", &model.url, "", &["early", "late"]);
+    let (early, late) = (waiting.caller("early"), waiting.caller("late"));
     assert_eq!(early.chat("gpt-4o"), 200);
+    // The port closes with the call, so only a request that began before can still bring the token there.
+    let body = json!({"model": "gpt-4o"}).to_string();
+    let mut held = TcpStream::connect(&early.address).unwrap();
+    held.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    let headers = format!("host: proxy\r\nauthorization: Bearer {}\r\ncontent-length: {}", early.token, body.len());
+    write!(held, "POST {CHAT} HTTP/1.1\r\n{headers}\r\nexpect: 100-continue\r\nconnection: close\r\n\r\n").unwrap();
+    read_past(&mut held, "100 Continue\r\n\r\n");
 
-    desk.project.write("../meeting/early-done", "");
+    waiting.project.write("../meeting/early-done", "");
+    let log = waiting.evidence.join("audit.jsonl");
+    assert!(wait_for(|| fs::read_to_string(&log).unwrap().contains(r#""event":"agent_called""#)));
 
+    let mut response = String::new();
+    held.write_all(body.as_bytes()).unwrap();
+    held.read_to_string(&mut response).unwrap();
+    assert!(response.starts_with("HTTP/1.1 401 "), "{response}");
+    assert_contains(&response, "this call has ended");
     assert!(wait_for(|| TcpStream::connect(&early.address).is_err()));
-    assert_eq!(Caller { token: early.token, ..late }.chat("gpt-4o"), 401);
-    desk.finish();
+    assert_eq!(Caller { address: late.address.clone(), token: early.token }.chat("gpt-4o"), 401);
+    assert_eq!(model.requests().len(), 1);
+    assert_eq!(late.chat("gpt-4o"), 200);
+    waiting.finish();
 }
 
 #[test]
 fn a_provider_that_never_answers_fails_the_attempt() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let mut desk = Desk::open("openai", &url, "limits: {max_attempts: 1}", &["ask"]);
-    let caller = desk.caller("ask");
+    let mut waiting = WaitingRun::start("openai", &url, "limits: {max_attempts: 1}", &["ask"]);
+    let caller = waiting.caller("ask");
 
     for _ in 0..4 {
         let mut request = caller.send(CHAT, &json!({}));
@@ -291,7 +312,7 @@ fn a_provider_that_never_answers_fails_the_attempt() {
         read_past(&mut request, " 502 ");
     }
 
-    assert_contains(&desk.wait().stderr, &format!("cannot reach the model provider at {url}"));
+    assert_contains(&waiting.wait().stderr, &format!("cannot reach the model provider at {url}"));
 }
 
 #[test]
