@@ -92,9 +92,9 @@ fn bare_name(model: &str) -> String {
     model.rsplit('/').next().unwrap_or(model).to_lowercase()
 }
 
-/// Takes the date off the name of a snapshot, such as `NAME-20250929` or `NAME-2025-04-14`, which costs what `NAME` does.
+/// Takes the date off the name of a snapshot, such as `NAME-20250929` or `NAME-2025-04-14`.
 ///
-/// No other suffix is ignored: `gpt-5-pro` is not `gpt-5`.
+/// A snapshot costs what `NAME` does. No other suffix is ignored: `gpt-5-pro` is not `gpt-5`.
 fn without_date(model: &str) -> Option<&str> {
     let (name, date) = model.rsplit_once("-20")?;
     let digits = date.replace('-', "");

@@ -149,7 +149,9 @@ pub fn picked(answer: &str) -> Option<u32> {
     last_line(answer).strip_prefix("PICK:")?.trim().parse().ok()
 }
 
-/// Writes the prompt that asks the manager for a manifest. `rejected` is an earlier answer, with what was wrong with it.
+/// Writes the prompt that asks the manager for a manifest.
+///
+/// `rejected` is an earlier answer, with what was wrong with it.
 pub fn plan(policy: &Policy, goal: &str, rejected: Option<(&str, &str)>) -> String {
     let mut prompt = introduction(policy, MANAGER);
     section(&mut prompt, "Goal", goal);

@@ -19,7 +19,7 @@ use crate::base::help_line;
 /// Signals this close to the first are the same request. Ctrl-C and `timeout` reach a whole process group, and a
 /// parent in that group may pass its own copy on.
 const SAME_REQUEST: Duration = Duration::from_millis(250);
-/// The process may go on for this long after a second signal. Sealing takes a fraction of this, unless something is stuck.
+/// The process may go on for this long after a second signal. Sealing takes far less, unless something is stuck.
 const TIME_TO_SEAL: Duration = Duration::from_secs(3);
 
 /// The number of the latest signal, or 0.

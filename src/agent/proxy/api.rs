@@ -68,7 +68,7 @@ impl Api {
 impl Endpoint {
     /// Recognises a model call by its path.
     ///
-    /// It returns `None` for everything else that a key could do, such as to manage files, batches or the account.
+    /// Everything else that a key could do, such as to manage files, batches or the account, gives `None`.
     pub fn at(api: Api, path: &str) -> Option<Self> {
         match (api, path) {
             (Api::Anthropic, "/v1/messages") => Some(Self::AnthropicMessages),

@@ -43,7 +43,7 @@ pub fn of(value: &str) -> BTreeSet<Vec<u8>> {
     forms
 }
 
-/// Lists what base64 makes of the value at each of the three alignments, less the characters that its neighbours affect.
+/// Lists what base64 makes of the value at all three alignments, less the characters that its neighbours affect.
 fn base64_forms(value: &[u8]) -> BTreeSet<String> {
     let is_pem = value.starts_with(PEM_BOUNDARY.as_bytes());
     let mut forms = BTreeSet::new();

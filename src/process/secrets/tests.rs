@@ -168,8 +168,8 @@ proptest! {
         parts in prop::collection::vec(prop::option::of(prop::sample::select(&INVISIBLE[..])), VALUE.len()),
     ) {
         let mut text = format!("{noise}\n");
-        for (letter, part) in VALUE.chars().zip(parts) {
-            text.push(letter);
+        for (character, part) in VALUE.chars().zip(parts) {
+            text.push(character);
             text.push_str(part.unwrap_or_default());
         }
         let masked = secrets().mask_text(&(text + &noise));
