@@ -29,9 +29,6 @@ pub struct ChangeScope<'a> {
 }
 
 impl ChangeRules {
-    /// No change may touch a folder with one of these names, wherever it lies and whatever the policy says.
-    pub const PROTECTED_FOLDERS: [&str; 2] = [".paraph", ".github"];
-
     pub fn new(policy: &Policy, directory: &str) -> Result<Self> {
         let prefix = if directory.is_empty() { String::new() } else { format!("{directory}/") };
         Ok(Self { protected: PathGlobs::ignoring_case(policy.protect.iter())?, prefix })
@@ -85,7 +82,7 @@ impl ChangeRules {
 
     fn is_protected(&self, path: &str) -> bool {
         let is_protected_folder =
-            |part: &str| Self::PROTECTED_FOLDERS.iter().any(|name| part.eq_ignore_ascii_case(name));
+            |part: &str| Policy::ALWAYS_PROTECTED.iter().any(|name| part.eq_ignore_ascii_case(name));
         path.split('/').any(is_protected_folder)
             || path.strip_prefix(&self.prefix).is_some_and(|in_project| self.protected.matches(in_project))
     }

@@ -27,7 +27,7 @@ pub use graph::Graph;
 pub use manifest::{Manifest, WrittenNode};
 pub use node::{AgentTask, Loop, Node, Produces, RunIf, Task};
 pub use node_id::NodeId;
-pub use policy::{Backend, Gate, POLICY_PATH, Policy, Role, SandboxSettings};
+pub use policy::{Api, Backend, Gate, POLICY_PATH, Policy, Role, SandboxSettings};
 pub use problem::{Problems, suggest};
 pub use yaml::MAX_BYTES;
 

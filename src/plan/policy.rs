@@ -192,6 +192,9 @@ pub enum Backend {
 }
 
 impl Policy {
+    /// No change may touch a folder with one of these names, wherever it lies in the repository.
+    pub const ALWAYS_PROTECTED: [&str; 2] = [".paraph", ".github"];
+
     /// Reads and checks a policy. `file` is only for messages.
     pub fn read(file: &str, bytes: &[u8]) -> Result<Self, Problems> {
         let source = YamlFile::new(file, bytes)?;

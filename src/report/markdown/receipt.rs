@@ -32,7 +32,7 @@ pub fn render(state: &RunState, provenance: &Provenance) -> String {
     let mut lines = vec![
         format!("Digest: `sha256:{}`", provenance.receipt),
         format!("Signed by {}, {about_the_key}", code(&provenance.signer)),
-        format!("Sandbox: {}", run.isolation.backend),
+        format!("Sandbox: {}", plain(&run.isolation.backend)),
         format!("Evidence: {evidence}"),
     ];
     for approval in &state.approvals {
