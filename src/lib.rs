@@ -2,6 +2,7 @@
 //! anyone can verify offline.
 //!
 //! Its interface is the command line, the Action and the evidence format. This library has only the entry point.
+//! To verify evidence from Rust, use the crate `paraph-verify`.
 
 mod agent;
 mod base;
@@ -16,7 +17,7 @@ mod plan;
 mod process;
 mod report;
 mod schedule;
-mod verify;
+mod seal;
 mod workspace;
 
 /// Does what the process's arguments say. paraph starts helpers by running its own executable again, so call this

@@ -1,4 +1,4 @@
-//! `paraph keygen`
+//! `paraph keygen` makes a key pair for signing receipts.
 
 use std::path::PathBuf;
 
@@ -8,6 +8,9 @@ use super::console;
 use crate::evidence::{KeyOrigin, Signer, random_hex, state_directory};
 use crate::report::terminal::Tone;
 use crate::report::text::shell_word;
+
+/// The number of random bytes in the default name of a key's file.
+const NAME_BYTES: usize = 4;
 
 /// Make an Ed25519 key pair for signing receipts
 #[derive(clap::Args)]
@@ -20,23 +23,24 @@ pub struct KeygenArgs {
 }
 
 pub fn execute(args: KeygenArgs) -> Result<u8> {
-    // Not the current directory, where it would be one `git add` from being published.
-    let private =
-        args.file.map_or_else(|| anyhow::Ok(state_directory()?.join(format!("keys/{}.pem", random_hex(4)?))), Ok)?;
+    let path = match args.file {
+        Some(file) => file,
+        // In the current directory, the key would be one `git add` from being published.
+        None => state_directory()?.join(format!("keys/{}.pem", random_hex(NAME_BYTES)?)),
+    };
     let signer = Signer::generate(KeyOrigin::Provided)?;
-    signer.save(&private)?;
-    let (public, fingerprint) =
-        (Signer::public_path(&private).display().to_string(), signer.public_key().fingerprint());
-    let private = private.display().to_string();
+    signer.save(&path)?;
+    let private = path.display().to_string();
+    let public = Signer::public_path(&path).display().to_string();
+    let fingerprint = signer.public_key().fingerprint();
     if args.json {
         console::json(&serde_json::json!({"private_key": private, "public_key": public, "fingerprint": fingerprint}))?;
         return Ok(0);
     }
-    let store = format!("gh secret set PARAPH_SIGNING_KEY < {}", shell_word(&private));
-    for (word, text) in
-        [("private key", &private), ("public key", &public), ("fingerprint", &fingerprint), ("for CI", &store)]
-    {
-        console::out(&console::out_style().line(Tone::Plain, word, text));
-    }
+    let print = |label: &str, text: &str| console::out(&console::out_style().line(Tone::Plain, label, text));
+    print("private key", &private);
+    print("public key", &public);
+    print("fingerprint", &fingerprint);
+    print("for CI", &format!("gh secret set PARAPH_SIGNING_KEY < {}", shell_word(&private)));
     Ok(0)
 }

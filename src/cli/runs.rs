@@ -7,10 +7,9 @@ use serde_json::{Value, json};
 
 use super::{console, show};
 use crate::event::RunState;
-use crate::evidence::Runs;
+use crate::evidence::{Recorded, Runs, SealStatus};
 use crate::report::terminal::{Tone, run_tone};
 use crate::report::text;
-use crate::verify::recorded::{Recorded, SealStatus};
 
 /// List this repository's runs, newest first
 #[derive(clap::Args)]

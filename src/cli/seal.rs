@@ -1,13 +1,13 @@
-//! `paraph seal`
+//! `paraph seal` closes and signs the evidence of a run that was killed.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use super::console;
-use crate::engine;
 use crate::evidence::Signer;
 use crate::report::terminal::{self, Tone};
+use crate::seal::seal_late;
 
 /// Close and sign a run that was killed
 #[derive(clap::Args)]
@@ -23,9 +23,15 @@ pub struct SealArgs {
 }
 
 pub fn execute(args: SealArgs) -> Result<u8> {
-    let (evidence, signer) = (super::find_run(Some(&args.run))?, Signer::choose(args.signing_key.as_deref())?);
-    let sealed = engine::seal_late(&evidence, &signer).with_context(|| format!("cannot seal {}", evidence.display()));
-    let Ok(sealed) = sealed.inspect_err(console::error) else { return Ok(1) };
+    let evidence = super::find_run(Some(&args.run))?;
+    let signer = Signer::choose(args.signing_key.as_deref())?;
+    let sealed = match seal_late(&evidence, &signer).with_context(|| format!("cannot seal {}", evidence.display())) {
+        Ok(sealed) => sealed,
+        Err(error) => {
+            console::error(&error);
+            return Ok(1);
+        }
+    };
     let style = console::err_style();
     console::err(&terminal::recap(&sealed.state, &sealed.evidence, style));
     console::err(&style.line(Tone::Plain, "next", &format!("paraph run --resume {}", sealed.state.run.run_id)));

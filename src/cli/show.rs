@@ -10,11 +10,11 @@ use crate::base::with_hint;
 use crate::event::{
     Entry, Event, Failure, GateResult, NodeRecord, NodeStatus, Note, Round, RunState, StepResult, Work,
 };
+use crate::evidence::{Recorded, SealStatus};
 use crate::plan::{Digest, suggest};
 use crate::process::{Secrets, without_colour};
 use crate::report::terminal::{self, Style, Tone};
 use crate::report::text::{self, count, sanitize, shell_word};
-use crate::verify::recorded::{Recorded, SealStatus};
 
 /// Beyond this many nodes, only those that went wrong or are under way are listed.
 const NODES_LISTED: usize = 100;
@@ -52,7 +52,7 @@ pub struct ShowArgs {
 
 pub fn execute(args: ShowArgs) -> Result<u8> {
     let path = std::path::absolute(super::find_run(args.run.as_deref())?)?;
-    let mut run = Recorded::open(&path)?;
+    let run = Recorded::open(&path)?;
     let state = summarise(&run)?;
     if let Some(name) = &args.log {
         let (logs, notes) = find_logs(&state, name, &args)?;

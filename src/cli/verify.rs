@@ -1,18 +1,21 @@
-//! `paraph verify`
+//! `paraph verify` turns its flags into demands for the verifier, and prints the answer.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use serde_json::Value;
+use anyhow::{Context, Result};
+use paraph_verify::timestamp::Authorities;
+use paraph_verify::{Demands, EvidenceFormat, Verdict, Verification, VerifiedRun};
 
 use super::console;
-use crate::evidence::PublicKey;
-use crate::evidence::timestamp::Certificates;
+use crate::evidence::{self, load_public_keys, own_public_key};
 use crate::plan::Digest;
 use crate::process::variable;
 use crate::report::terminal::{Style, Tone};
 use crate::report::text::NOTHING_CHECKED;
-use crate::verify::{self, Demands, Facts, Format, Report, Verdict};
+
+/// The number of hex digits in the whole id of a git object.
+const OBJECT_ID_LENGTH: usize = 40;
 
 /// Check a run's evidence, offline
 #[derive(clap::Args)]
@@ -49,128 +52,166 @@ pub struct VerifyArgs {
 }
 
 pub fn execute(args: VerifyArgs) -> Result<u8> {
-    let demands = Demands {
-        gated: args.commit.as_deref().map(tree_of).transpose()?,
-        repository: args.repository,
-        policy_digest: args.policy_digest,
-        timestamp_certificates: args.timestamp_cert.as_deref().map(Certificates::load).transpose()?,
-        witnesses: args.witness.iter().map(|key| PublicKey::load(key)).collect::<Result<_>>()?,
-        audit_key: variable("PARAPH_AUDIT_KEY"),
-        integrity_only: args.integrity_only,
-        allow_failed: args.allow_failed,
-        ..signed_by(&args.public_key)?
-    };
-    let report = verify::verify(&super::find_run(args.run.as_deref())?, &demands);
+    let demands = demands_of(&args)?;
+    let verification = evidence::verify(&super::find_run(args.run.as_deref())?, &demands);
     if args.json {
-        console::json(&report)?
+        console::json(&verification)?;
     } else {
-        console::out(&describe(&report, console::out_style()))
+        console::out(&describe(&verification, console::out_style()));
     }
-    Ok(exit_code(report.verdict))
+    Ok(exit_code(verification.verdict))
+}
+
+fn demands_of(args: &VerifyArgs) -> Result<Demands> {
+    let gated = args.commit.as_deref().map(tree_of).transpose()?;
+    let authorities = args.timestamp_cert.as_deref().map(load_authorities).transpose()?;
+    let witnesses = args.witness.iter().map(|key| load_public_keys(key)).collect::<Result<_>>()?;
+    let mut demands = signed_by(&args.public_key)?;
+    demands.gated = gated;
+    demands.repository = args.repository.clone();
+    demands.policy_digest = args.policy_digest.clone();
+    demands.timestamp_authorities = authorities;
+    demands.witnesses = witnesses;
+    demands.bernstein_audit_key = variable("PARAPH_AUDIT_KEY");
+    demands.integrity_only = args.integrity_only;
+    demands.allow_failed = args.allow_failed;
+    Ok(demands)
 }
 
 /// Pins the keys given with `--public-key`, or else the user's own.
 pub fn signed_by(arguments: &[String]) -> Result<Demands> {
-    let keys = arguments.iter().map(|key| PublicKey::load(key)).collect::<Result<Vec<_>>>()?.concat();
-    Ok(Demands { own_key: keys.is_empty().then(PublicKey::users_own).flatten(), keys, ..Demands::default() })
+    let mut demands = Demands::default();
+    for argument in arguments {
+        demands.keys.extend(load_public_keys(argument)?);
+    }
+    if demands.keys.is_empty() {
+        demands.own_key = own_public_key();
+    }
+    Ok(demands)
+}
+
+fn load_authorities(file: &Path) -> Result<Authorities> {
+    let read = || -> Result<_> { Ok(Authorities::parse(&String::from_utf8_lossy(&fs::read(file)?))?) };
+    read().with_context(|| format!("cannot use the certificate {}", file.display()))
+}
+
+/// Resolves a revision to its tree. A whole id needs no repository, since the receipt names its own commit and tree.
+fn tree_of(revision: &str) -> Result<String> {
+    let is_whole_id = revision.len() == OBJECT_ID_LENGTH && revision.chars().all(|digit| digit.is_ascii_hexdigit());
+    match super::checkout().and_then(|checkout| checkout.resolve(revision)) {
+        Ok(found) => Ok(found.tree.to_string()),
+        Err(_) if is_whole_id => Ok(revision.to_lowercase()),
+        Err(error) => Err(error),
+    }
 }
 
 pub fn exit_code(verdict: Verdict) -> u8 {
     match verdict {
         Verdict::Verified => 0,
-        Verdict::Rejected => 1,
         Verdict::Unsupported => 2,
         Verdict::Unpinned => 3,
         Verdict::NotPassed => 4,
+        // `Rejected` is here, with any verdict that a later verifier adds.
+        _ => 1,
     }
 }
 
-/// A whole id needs no repository: the receipt knows its own commit and tree.
-fn tree_of(revision: &str) -> Result<String> {
-    let is_whole_id = revision.len() == 40 && revision.chars().all(|digit| digit.is_ascii_hexdigit());
-    let resolved =
-        super::checkout().and_then(|checkout| checkout.resolve(revision)).map(|found| found.tree.to_string());
-    resolved.or_else(|error| if is_whole_id { Ok(revision.to_lowercase()) } else { Err(error) })
+/// Writes a verification for people: each check, what the evidence says of the run, and the verdict.
+pub fn describe(verification: &Verification, style: Style) -> String {
+    let mut text = String::new();
+    for check in &verification.checks {
+        let detail = format!("{}: {}", check.name, check.detail);
+        text +=
+            &if check.ok { style.line(Tone::Good, "ok", &detail) } else { style.line(Tone::Bad, "FAILED", &detail) };
+    }
+    text.push('\n');
+    match &verification.run {
+        Some(run) if run.format == EvidenceFormat::Paraph => text += &describe_run(run, style),
+        Some(run) => text += &describe_bernstein_run(run, style),
+        None => {}
+    }
+    text + &describe_verdict(verification, style)
 }
 
-pub fn describe(report: &Report, style: Style) -> String {
-    let check_line = |check: &verify::Check| {
-        let (tone, word) = if check.ok { (Tone::Good, "ok") } else { (Tone::Bad, "FAILED") };
-        style.line(tone, word, &format!("{}: {}", check.check, check.detail))
-    };
-    let mut text: String = report.checks.iter().map(check_line).collect();
-    text.push('\n');
-    text.extend(report.run.iter().flat_map(facts).map(|(word, fact)| style.line(Tone::Plain, word, &fact)));
-    let (tone, word, meaning) = match (report.verdict, &report.run) {
-        (Verdict::Verified, Some(run)) if run.pinned && run.format != Format::Paraph => (
+fn describe_run(run: &VerifiedRun, style: Style) -> String {
+    let mut text = String::new();
+    let mut add = |label: &str, value: &str| text += &style.line(Tone::Plain, label, value);
+    let claims = &run.claims;
+    let name = or_none(&claims.name);
+    add("run", &format!("{name} ({}) {}, started {}", run.run_id, run.status, or_none(&claims.started)));
+    if let Some(repository) = &claims.repository {
+        add("repository", repository);
+    }
+    if let Some(workflow) = &claims.workflow_ref {
+        add("workflow", &format!("{workflow}, run {}", or_none(&claims.workflow_run)));
+    }
+    add("start", or_none(&claims.start_commit));
+    match &claims.result_commit {
+        Some(commit) => add("result", &format!("{commit}, tree {}", or_none(&claims.result_tree))),
+        None => add("result", "nothing landed"),
+    }
+    match (&claims.policy_digest, &claims.policy_commit) {
+        (None, _) => add("policy", "none; the defaults held"),
+        (Some(digest), None) => add("policy", &format!("{digest}, a working file")),
+        (Some(digest), Some(commit)) => add("policy", &format!("{digest}, at {commit}")),
+    }
+    for gate in &claims.gates {
+        add("gate", &format!("{} {}: {}", gate.name, gate.status, gate.proof));
+    }
+    if !claims.checked {
+        add("gates", NOTHING_CHECKED);
+    }
+    add("sandbox", or_none(&claims.sandbox));
+    if claims.one_time_key {
+        add("key", "made for this run alone, so it names no signer");
+    }
+    text
+}
+
+fn or_none(claim: &Option<String>) -> &str {
+    claim.as_deref().unwrap_or("none")
+}
+
+fn describe_bernstein_run(run: &VerifiedRun, style: Style) -> String {
+    let mut text = String::new();
+    if !run.run_id.is_empty() {
+        text += &style.line(Tone::Plain, "run", &run.run_id);
+    }
+    for part in &run.unsigned {
+        text += &style.line(Tone::Plain, "unsigned", part);
+    }
+    text
+}
+
+fn describe_verdict(verification: &Verification, style: Style) -> String {
+    match (verification.verdict, &verification.run) {
+        (Verdict::Verified, Some(run)) if run.pinned && run.format != EvidenceFormat::Paraph => style.line(
             Tone::Good,
             "AUTHENTIC",
-            "the holder of that key wrote this with Bernstein, apart from what is listed as unsigned.\nIt does not prove that the run passed, or that any gate saw its result.",
+            "the holder of that key wrote this with Bernstein, apart from what is listed as unsigned.\n\
+             It does not prove that the run passed, or that any gate saw its result.",
         ),
-        (Verdict::Verified, Some(run)) if run.pinned => (
+        (Verdict::Verified, Some(run)) if run.pinned => style.line(
             Tone::Good,
             "VERIFIED",
-            "the holder of that key vouches that this ran, on this tree, with this result.\nIt does not prove that the code is right, or that no other run took place.",
+            "the holder of that key vouches that this ran, on this tree, with this result.\n\
+             It does not prove that the code is right, or that no other run took place.",
         ),
         (Verdict::Verified, _) => {
-            (Tone::Careful, "INTACT", "nothing was changed after signing, but anyone could have signed it.")
+            style.line(Tone::Careful, "INTACT", "nothing was changed after signing, but anyone could have signed it.")
         }
-        (Verdict::Unpinned, _) => (
+        (Verdict::Unpinned, _) => style.line(
             Tone::Careful,
             "UNPINNED",
-            "intact, but anyone could have signed it. Give the signer's key with --public-key,\nor accept that with --integrity-only.",
+            "intact, but anyone could have signed it. Give the signer's key with --public-key,\n\
+             or accept that with --integrity-only.",
         ),
-        (Verdict::NotPassed, _) => (
+        (Verdict::NotPassed, _) => style.line(
             Tone::Careful,
             "NOT PASSED",
             "the evidence is authentic, and says that the run did not pass. --allow-failed accepts that.",
         ),
-        (Verdict::Unsupported, _) => (Tone::Bad, "UNSUPPORTED", "this release cannot judge it."),
-        (Verdict::Rejected, _) => (Tone::Bad, "REJECTED", "believe nothing that this evidence says."),
-    };
-    text + &style.line(tone, word, meaning)
-}
-
-fn facts(run: &Facts) -> Vec<(&'static str, String)> {
-    if run.format != Format::Paraph {
-        let id = (!run.run_id.is_empty()).then(|| ("run", run.run_id.clone()));
-        return id.into_iter().chain(run.unsigned.iter().map(|gap| ("unsigned", gap.clone()))).collect();
+        (Verdict::Unsupported, _) => style.line(Tone::Bad, "UNSUPPORTED", "this release cannot judge it."),
+        _ => style.line(Tone::Bad, "REJECTED", "believe nothing that this evidence says."),
     }
-    let stated = |pointer: &str| run.predicate.pointer(pointer).and_then(Value::as_str);
-    let text = |pointer: &str| stated(pointer).unwrap_or("none");
-    let mut facts =
-        vec![("run", format!("{} ({}) {}, started {}", text("/name"), run.run_id, run.status, text("/started")))];
-    facts.extend(stated("/identity/repository").map(|repository| ("repository", repository.to_owned())));
-    facts.extend(
-        stated("/identity/workflow_ref")
-            .map(|workflow| ("workflow", format!("{workflow}, run {}", text("/identity/workflow_run")))),
-    );
-    facts.push(("start", text("/start/commit").to_owned()));
-    facts.push((
-        "result",
-        stated("/result/commit")
-            .map_or("nothing landed".to_owned(), |commit| format!("{commit}, tree {}", text("/result/tree"))),
-    ));
-    facts.push((
-        "policy",
-        match (stated("/policy/digest"), stated("/policy/commit")) {
-            (None, _) => "none; the defaults held".to_owned(),
-            (Some(digest), None) => format!("{digest}, a working file"),
-            (Some(digest), Some(commit)) => format!("{digest}, at {commit}"),
-        },
-    ));
-    let gates = run.predicate["gates"].as_array().into_iter().flatten();
-    let field = |gate: &Value, name: &str| gate[name].as_str().unwrap_or_default().to_owned();
-    facts.extend(
-        gates.map(|gate| {
-            ("gate", format!("{} {}: {}", field(gate, "gate"), field(gate, "status"), field(gate, "proof")))
-        }),
-    );
-    facts.extend((run.predicate["checked"] == false).then(|| ("gates", NOTHING_CHECKED.to_owned())));
-    facts.push(("sandbox", text("/isolation/backend").to_owned()));
-    facts.extend(
-        (stated("/signer/origin") == Some("one-time"))
-            .then(|| ("key", "made for this run alone, so it names no signer".to_owned())),
-    );
-    facts
 }

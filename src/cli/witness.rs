@@ -1,19 +1,18 @@
-//! `paraph witness`
+//! `paraph witness` verifies somebody else's run, and adds a cosignature to its evidence.
 
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use paraph_verify::{EvidenceFormat, Verdict, VerifiedRun, checkpoint, layout};
 
 use super::console;
 use super::verify::{describe, exit_code, signed_by};
 use crate::base::with_hint;
-use crate::evidence::checkpoint::{self, Cosignature};
-use crate::evidence::{Attestation, CHECKPOINT, KeyOrigin, Signer, state_directory};
+use crate::evidence::{KeyOrigin, Signer, add_attestation, state_directory, verify};
 use crate::plan::Digest;
 use crate::report::terminal::Tone;
-use crate::verify::{Demands, Format, Verdict, verify};
 
 /// Verify somebody else's run, and cosign its seal
 #[derive(clap::Args)]
@@ -35,8 +34,9 @@ pub struct WitnessArgs {
 }
 
 pub fn execute(args: WitnessArgs) -> Result<u8> {
-    ensure!(Cosignature::is_name(&args.name), "a witness's name cannot be empty, or hold a space or a `+`");
-    let (evidence, witness) = (super::find_run(Some(&args.run))?, Signer::choose(args.signing_key.as_deref())?);
+    ensure!(checkpoint::is_witness_name(&args.name), "a witness's name cannot be empty, or hold a space or a `+`");
+    let evidence = super::find_run(Some(&args.run))?;
+    let witness = Signer::choose(args.signing_key.as_deref())?;
     ensure!(
         evidence.is_dir(),
         with_hint("a cosignature is added to a directory", format!("unpack {}", evidence.display()))
@@ -46,26 +46,27 @@ pub fn execute(args: WitnessArgs) -> Result<u8> {
         with_hint("a witness needs a key of its own", "give `--signing-key`")
     );
 
-    let report = verify(&evidence, &Demands { allow_failed: true, ..signed_by(&args.public_key)? });
-    let (Verdict::Verified, Some(run)) = (report.verdict, &report.run) else {
-        console::err(&describe(&report, console::err_style()));
-        return Ok(exit_code(report.verdict));
+    let mut demands = signed_by(&args.public_key)?;
+    demands.allow_failed = true;
+    let verification = verify(&evidence, &demands);
+    let (Verdict::Verified, Some(run)) = (verification.verdict, &verification.run) else {
+        console::err(&describe(&verification, console::err_style()));
+        return Ok(exit_code(verification.verdict));
     };
     let key = witness.public_key().fingerprint();
-    ensure!(run.format == Format::Paraph, "only paraph's own evidence has a seal to cosign");
+    ensure!(run.format == EvidenceFormat::Paraph, "only paraph's own evidence has a seal to cosign");
     ensure!(
         key != run.signer,
         with_hint("the run's own signer is no witness", "give another key with `--signing-key`")
     );
-    let (note, body) = (fs::read_to_string(evidence.join(CHECKPOINT))?, checkpoint::body(&run.run_id, &run.log));
-    ensure!(checkpoint::body_of(&note) == body, "the evidence changed while it was being read");
-    if !is_consistent(&format!("{key} {}", run.run_id), &body).context("cannot keep the witness's record")? {
+    if !agrees_with_record(&key, run).context("cannot keep the witness's record")? {
         console::error(&anyhow::anyhow!("this witness has already cosigned another log for run {}", run.run_id));
         return Ok(1);
     }
 
-    let cosigned = Cosignature::add(&note, &args.name, jiff::Timestamp::now(), &witness);
-    let file = Attestation::Cosignature.attach(&evidence, cosigned.as_bytes())?.display().to_string();
+    let cosigned = checkpoint::cosign(&run.checkpoint, &args.name, jiff::Timestamp::now().as_second(), &witness);
+    let name = layout::cosignature(cosigned.as_bytes());
+    let file = add_attestation(&evidence, &name, cosigned.as_bytes())?.display().to_string();
     if args.json {
         console::json(&serde_json::json!({"run_id": run.run_id, "name": args.name, "witness": key, "file": file}))?;
     } else {
@@ -76,12 +77,15 @@ pub fn execute(args: WitnessArgs) -> Result<u8> {
     Ok(0)
 }
 
-/// A witness remembers the first seal that it saw of each run, so the signer cannot get two stories cosigned.
-fn is_consistent(subject: &str, body: &str) -> Result<bool> {
+/// Records the first seal that a witness sees of a run, and tells whether this seal is that one. So a signer cannot get
+/// two different logs of one run cosigned.
+fn agrees_with_record(witness_key: &str, run: &VerifiedRun) -> Result<bool> {
+    let seal = checkpoint::body(&run.run_id, &run.log);
     let directory = state_directory()?.join("witnessed");
-    let record = directory.join(Digest::of(subject.as_bytes()).as_str());
+    let record = directory.join(Digest::of(format!("{witness_key} {}", run.run_id).as_bytes()).as_str());
     fs::create_dir_all(&directory)?;
-    let mut first = tempfile::NamedTempFile::new_in(directory)?;
-    first.write_all(body.as_bytes())?;
-    Ok(first.persist_noclobber(&record).is_ok() || fs::read_to_string(&record)? == body)
+    let mut new_record = tempfile::NamedTempFile::new_in(directory)?;
+    new_record.write_all(seal.as_bytes())?;
+    let is_first = new_record.persist_noclobber(&record).is_ok();
+    Ok(is_first || fs::read_to_string(&record)? == seal)
 }

@@ -3,31 +3,27 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use parking_lot::Mutex;
+use anyhow::{Context, Result, bail, ensure};
+use paraph_verify::{Demands, VerifiedRun};
 
 use super::{Document, RunRequest};
 use crate::agent;
 use crate::base::{describe, with_hint};
 use crate::event::{Carried, EarlierRun, Entry, RunState, Shard};
-use crate::evidence::{BLOBS, Blobs, parse_entries};
-use crate::plan::{Digest, Plan};
+use crate::evidence::{Blobs, Evidence, intact_run, parse_entries};
+use crate::plan::Plan;
 use crate::schedule;
-use crate::verify::{Bundle, Demands, verify};
 
 /// The most shards that a GitHub Actions matrix can have.
-const MOST_SHARDS: u32 = 256;
+const MAX_SHARDS: u32 = 256;
 
 /// The verified evidence of one earlier run.
 pub struct EarlierEvidence {
     pub state: RunState,
     pub entries: Vec<Entry>,
-    /// The same entries, as they were signed.
-    pub lines: Vec<String>,
-    pub receipt: Digest,
-    /// This run's own key signed it.
-    pub is_ours: bool,
-    bundle: Mutex<Bundle>,
+    /// What the verifier found. Its signer is pinned only if that is this run's own key.
+    pub verified: VerifiedRun,
+    pub evidence: Evidence,
 }
 
 /// All the runs that a request resumes.
@@ -42,7 +38,7 @@ impl ResumedRuns {
         }
         for digest in &request.resume_digests {
             ensure!(
-                runs.iter().any(|run| run.receipt == *digest),
+                runs.iter().any(|run| run.verified.receipt_digest == *digest),
                 with_hint(
                     format!("none of the evidence to resume has the receipt {digest}"),
                     "a hand-over is missing, or was replaced"
@@ -59,7 +55,8 @@ impl ResumedRuns {
     pub fn manifest(&self) -> Result<Option<Document>> {
         for earlier in &self.0 {
             if let Some(digest) = &earlier.state.run.manifest {
-                return Ok(Some(Document { name: "the resumed manifest".to_owned(), bytes: earlier.blob(digest)? }));
+                let bytes = earlier.evidence.blob(digest)?;
+                return Ok(Some(Document { name: "the resumed manifest".to_owned(), bytes }));
             }
         }
         Ok(None)
@@ -69,10 +66,17 @@ impl ResumedRuns {
     pub fn lost_shards(&self) -> Option<String> {
         let resumed: Vec<Shard> = self.0.iter().filter_map(|earlier| earlier.state.run.shard).collect();
         let of = resumed.iter().map(|shard| shard.of).max()?;
-        let lost = (1..=of.min(MOST_SHARDS)).filter(|number| !resumed.contains(&Shard { number: *number, of }));
-        let lost: Vec<String> = lost.map(|number| format!("shard {number}/{of}")).collect();
+        let mut lost = Vec::new();
+        for number in 1..=of.min(MAX_SHARDS) {
+            if !resumed.contains(&Shard { number, of }) {
+                lost.push(format!("shard {number}/{of}"));
+            }
+        }
+        if lost.is_empty() {
+            return None;
+        }
         let message = format!("no evidence came from {}", lost.join(", "));
-        (!lost.is_empty()).then(|| describe(&with_hint(message, "re-run the failed jobs").into()))
+        Some(describe(&with_hint(message, "re-run the failed jobs").into()))
     }
 
     /// Checks that the earlier runs were of this job, and works out what need not be done again.
@@ -106,7 +110,7 @@ impl ResumedRuns {
     /// Copies the blobs of what is carried over into the new run's evidence.
     pub fn copy_blobs(&self, carried: &Carried, blobs: &Blobs) -> Result<()> {
         for digest in carried.blobs() {
-            let found = self.0.iter().find_map(|earlier| earlier.blob(digest).ok());
+            let found = self.0.iter().find_map(|earlier| earlier.evidence.blob(digest).ok());
             blobs.put(&found.with_context(|| format!("the resumed evidence no longer holds the blob {digest}"))?)?;
         }
         Ok(())
@@ -115,10 +119,10 @@ impl ResumedRuns {
     /// Lists these runs and all that they resumed in turn, each once, with what it spent.
     pub fn with_their_own(&self) -> Vec<EarlierRun> {
         let mut runs = BTreeMap::new();
-        for EarlierEvidence { state, receipt, .. } in &self.0 {
+        for EarlierEvidence { state, verified, .. } in &self.0 {
             let own = EarlierRun {
                 run_id: state.run.run_id.clone(),
-                receipt: receipt.clone(),
+                receipt: verified.receipt_digest.clone(),
                 usage: state.usage(),
                 stand_in_usd: agent::stand_in_charge(&state.calls),
             };
@@ -131,38 +135,26 @@ impl ResumedRuns {
 }
 
 impl EarlierEvidence {
+    /// Verifies evidence, which the request must trust: by having the key that signed it, or by naming its receipt.
     pub fn open(path: &Path, request: &RunRequest) -> Result<Self> {
-        let report = verify(path, &Demands { own_key: Some(request.signer.public_key()), ..Demands::default() });
-        let Some(facts) = report.run else { bail!("{}", report.checks.last().map_or("", |check| &check.detail)) };
+        let mut evidence = Evidence::open(path)?;
+        let mut demands = Demands::default();
+        demands.own_key = Some(request.signer.public_key());
+        let verified = intact_run(evidence.verify(&demands))?;
         ensure!(
-            facts.pinned || request.resume_digests.contains(&facts.receipt_digest),
+            verified.pinned || request.resume_digests.contains(&verified.receipt_digest),
             with_hint(
-                format!("another key signed it ({})", facts.signer),
-                "use that key, or name the SHA-256 of its receipt, from a source that you trust, with `--resume-digest` (in the Action, `resume-digest`)"
+                format!("another key signed it ({})", verified.signer),
+                "use that key, or name the SHA-256 of its receipt, from a source that you trust, \
+                 with `--resume-digest` (in the Action, `resume-digest`)"
             )
         );
-        let entries = parse_entries(&facts.log)?;
-        let bundle = Bundle::open(path)
-            .ok()
-            .filter(Bundle::has_files)
-            .context(with_hint("it is a receipt alone", "give the whole evidence directory, or its zip"))?;
-        Ok(Self {
-            state: RunState::of(&entries).context("its log has no start")?,
-            entries,
-            lines: facts.log,
-            receipt: facts.receipt_digest,
-            is_ours: facts.pinned,
-            bundle: Mutex::new(bundle),
-        })
-    }
-
-    pub fn blob(&self, digest: &Digest) -> Result<Vec<u8>> {
-        self.file(&format!("{BLOBS}/{digest}"), digest)
-    }
-
-    pub fn file(&self, name: &str, digest: &Digest) -> Result<Vec<u8>> {
-        let bytes = self.bundle.lock().read(name).map_err(|why| anyhow!(why))?;
-        ensure!(Digest::of(&bytes) == *digest, "the resumed evidence changed while it was being read");
-        Ok(bytes)
+        let entries = parse_entries(&verified.log)?;
+        ensure!(
+            !evidence.is_receipt_alone(),
+            with_hint("it is a receipt alone", "give the whole evidence directory, or its zip")
+        );
+        let state = RunState::of(&entries).context("its log has no start")?;
+        Ok(Self { state, entries, verified, evidence })
     }
 }

@@ -4,7 +4,6 @@ mod advice;
 mod ancestry;
 mod assignment;
 mod attempt;
-mod close;
 mod combining;
 mod condition;
 mod document;
@@ -27,31 +26,20 @@ mod start;
 mod take_over;
 mod work;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-pub use close::seal_late;
 pub use document::{Document, LoadedPolicy};
 pub use preflight::{CheckedRequest, Rejection, preflight};
 pub use request::{Mode, RunRequest};
 
 use crate::agent::Agents;
-use crate::event::{RunStart, RunState, TreeId};
+use crate::event::{RunStart, TreeId};
 use crate::gate::{ChangeRules, Gatekeeper};
-use crate::plan::{Digest, Node};
+use crate::plan::Node;
+pub use crate::seal::Sealed;
 use crate::workspace::{Exchanges, LentWorktree, Stop, Tools};
-
-/// A run that has been sealed and signed.
-pub struct Sealed {
-    pub state: RunState,
-    pub evidence: PathBuf,
-    /// The SHA-256 of `receipt.json`.
-    pub receipt: Digest,
-    /// What went wrong after signing, too late for the log.
-    pub warnings: Vec<String>,
-}
 
 /// All that the threads of one run share.
 struct Engine<'a> {

@@ -10,7 +10,7 @@ use super::early_notes::EarlyNotes;
 use super::journal::{Journal, Observer};
 use super::node_worktrees::NodeWorktrees;
 use super::outputs::Outputs;
-use super::{CheckedRequest, Document, Engine, RunRequest, Sealed, close};
+use super::{CheckedRequest, Document, Engine, RunRequest, Sealed};
 use crate::agent::{self, Agents, Budget};
 use crate::base::with_hint;
 use crate::event::{Carried, Note, Recorder, RunStart, Usage};
@@ -20,6 +20,7 @@ use crate::git::Store;
 use crate::plan::Plan;
 use crate::process::Launcher;
 use crate::schedule;
+use crate::seal::Sealer;
 use crate::workspace::{Exchanges, Tools};
 
 /// Everything that a run has before it has a plan.
@@ -131,6 +132,12 @@ impl Preparation {
 
     pub fn seal(&self, journal: Journal) -> Result<Sealed> {
         let (log, blobs) = journal.finish();
-        close::finish(&self.evidence, log, &blobs, &self.request)
+        let sealer = Sealer {
+            directory: &self.evidence,
+            blobs: &blobs,
+            signer: &self.request.signer,
+            timestamp_authority: self.request.policy.rules.timestamp_authority.as_deref(),
+        };
+        sealer.seal_finished(log)
     }
 }

@@ -1,4 +1,4 @@
-//! Files named by their SHA-256.
+//! The blobs of a run: files that are named by their SHA-256.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -23,12 +23,12 @@ impl Blobs {
         Ok(blobs)
     }
 
-    /// For reading.
+    /// Opens the blobs of some evidence for reading, and creates nothing.
     pub fn at(evidence: &Path) -> Self {
         Self { directory: evidence.join(BLOBS), stored: Mutex::default() }
     }
 
-    /// The blobs of a run that was killed. Half-written ones go, and the rest must match their names.
+    /// Reopens the blobs of a run that was killed. Half-written ones are removed, and the rest must match their names.
     pub fn recover(evidence: &Path) -> Result<Self> {
         let blobs = Self::create(evidence)?;
         let mut stored = BTreeSet::new();
@@ -53,6 +53,7 @@ impl Blobs {
         Ok(digest)
     }
 
+    /// Reads a blob, and checks it against its digest.
     pub fn get(&self, digest: &Digest) -> Result<Vec<u8>> {
         let path = self.directory.join(digest.as_str());
         let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -60,6 +61,7 @@ impl Blobs {
         Ok(bytes)
     }
 
+    /// Lists the blobs that were put or recovered. A file that something else left in the directory is not among them.
     pub fn list(&self) -> BTreeSet<Digest> {
         self.stored.lock().clone()
     }

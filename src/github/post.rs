@@ -9,9 +9,9 @@ use super::job_record::JobRecord;
 use super::verdict::{CheckVerdict, Conclusion};
 use super::{handover, results, runner};
 use crate::base::describe;
-use crate::engine;
 use crate::evidence::{LOG, RECEIPT};
 use crate::report::markdown;
+use crate::seal::seal_late;
 
 const TITLE: &str = "The job was cut short";
 
@@ -21,7 +21,7 @@ pub fn post() -> Result<()> {
     let api = GitHubApi::new(&context)?;
     let seal = || {
         let signer = job_record.signer()?;
-        anyhow::Ok((engine::seal_late(&evidence, &signer)?, signer))
+        anyhow::Ok((seal_late(&evidence, &signer)?, signer))
     };
     let is_unsealed = evidence.join(LOG).exists() && !evidence.join(RECEIPT).exists();
     let sealed = is_unsealed.then(seal).and_then(|sealed| {

@@ -1,6 +1,5 @@
 //! Manifest and policy as checked data. Nothing here does I/O or reads a clock.
 
-mod digest;
 mod globs;
 mod graph;
 mod manifest;
@@ -13,11 +12,11 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-pub use digest::Digest;
 pub use globs::PathGlobs;
 pub use graph::Graph;
 pub use manifest::{Manifest, WrittenNode};
 pub use node_id::NodeId;
+pub use paraph_verify::Digest;
 pub use policy::{Backend, Gate, POLICY_PATH, Policy, Role, SandboxSettings};
 pub use problem::{Problems, suggest};
 pub use yaml::MAX_BYTES;

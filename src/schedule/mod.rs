@@ -5,6 +5,7 @@
 
 mod approval;
 mod combine;
+pub mod replay;
 mod resume;
 mod send_back;
 mod shard;

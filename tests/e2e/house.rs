@@ -8,11 +8,12 @@ use regex::Regex;
 use crate::support::Project;
 
 /// A module may import only from rows below its own.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 12] = [
     &["cli"],
     &["github"],
     &["engine"],
-    &["verify", "report"],
+    &["seal"],
+    &["report"],
     &["agent", "gate", "evidence"],
     &["workspace"],
     &["git"],
@@ -73,6 +74,14 @@ fn imports_run_one_way() {
 fn plan_event_and_schedule_do_no_io_and_read_no_clock() {
     let impure = Regex::new(r"std::(fs|io|env|net|process|thread)|Instant|SystemTime|::now\(|getrandom").unwrap();
     for (path, text) in ["src/plan", "src/event", "src/schedule"].iter().flat_map(|directory| files(directory, "rs")) {
+        assert_eq!(impure.find(&text).map(|found| found.as_str()), None, "{}", path.display());
+    }
+}
+
+#[test]
+fn the_verifier_opens_no_file_and_reads_no_environment_or_clock() {
+    let impure = Regex::new(r"std::(fs|path|env|net|process|thread|\{)|Instant|SystemTime|::now\(").unwrap();
+    for (path, text) in files("paraph-verify/src", "rs") {
         assert_eq!(impure.find(&text).map(|found| found.as_str()), None, "{}", path.display());
     }
 }

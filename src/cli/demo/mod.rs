@@ -4,17 +4,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use paraph_verify::{Demands, Verdict};
 
 use super::{console, progress, verify as verify_command};
 use crate::base::with_hint;
 use crate::engine::{self, Document, LoadedPolicy, RunRequest};
 use crate::event::RunStatus;
-use crate::evidence::{KeyOrigin, LOG, Signer};
+use crate::evidence::{KeyOrigin, LOG, Signer, verify};
 use crate::git::{Checkout, Git};
 use crate::process::Halt;
 use crate::report::terminal::Tone;
 use crate::report::text::shell_word;
-use crate::verify::{Demands, Verdict, verify};
 
 const MANIFEST: &str = ".paraph/tasks/mend-the-till.yaml";
 const PROJECT: [(&str, &str); 8] = [
@@ -46,7 +46,8 @@ pub fn execute(args: DemoArgs) -> Result<u8> {
     let checkout = make_project(&home.join("till"), args.cli.as_deref(), &halt)?;
     let signer = Signer::generate(KeyOrigin::Provided)?;
     signer.save(&home.join("key.pem"))?;
-    let demands = Demands { keys: vec![signer.public_key()], ..Demands::default() };
+    let mut demands = Demands::default();
+    demands.keys.push(signer.public_key());
     let request = RunRequest {
         manifest: Some(Document::read(&checkout.root.join(MANIFEST))?),
         hidden: vec![home.clone()],

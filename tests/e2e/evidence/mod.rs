@@ -6,6 +6,7 @@ mod bernstein;
 mod crashes;
 mod frozen;
 mod keys;
+mod library;
 mod lies;
 mod report;
 mod showing;
