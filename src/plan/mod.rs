@@ -1,7 +1,6 @@
 //! The manifest and the policy as checked data, and the plan that follows from the two. Nothing here does I/O or reads
 //! a clock.
 
-mod digest;
 mod escalation;
 mod globs;
 mod graph;
@@ -20,13 +19,13 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-pub use digest::Digest;
 pub use escalation::{AgentChoice, Escalation};
 pub use globs::PathGlobs;
 pub use graph::Graph;
 pub use manifest::{Manifest, WrittenNode};
 pub use node::{AgentTask, Loop, Node, Produces, RunIf, Task};
 pub use node_id::NodeId;
+pub use paraph_verify::Digest;
 pub use policy::{Api, Backend, Gate, POLICY_PATH, Policy, Role, SandboxSettings};
 pub use problem::{Problems, suggest};
 pub use yaml::MAX_BYTES;

@@ -10,6 +10,7 @@ mod approval;
 mod combine;
 mod lineage;
 mod node;
+pub mod replay;
 mod resume;
 mod send_back;
 mod shard;

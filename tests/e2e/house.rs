@@ -8,11 +8,12 @@ use regex::Regex;
 use crate::support::Project;
 
 /// A module may import only from rows below its own.
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 12] = [
     &["cli"],
     &["github"],
     &["engine"],
-    &["verify", "report"],
+    &["seal"],
+    &["report"],
     &["agent", "gate", "evidence"],
     &["workspace"],
     &["git"],
@@ -89,9 +90,9 @@ fn plan_event_and_schedule_do_no_io_and_read_no_clock() {
 fn no_two_types_share_a_name() {
     let definition = Regex::new(r"(?m)^(?:pub(?:\(\w+\))? )?(?:struct|enum|trait|type) (\w+)").unwrap();
     let mut places = std::collections::BTreeMap::<String, Vec<PathBuf>>::new();
-    for (path, text) in files("src", "rs") {
+    for (path, text) in files("src", "rs").into_iter().chain(files("paraph-verify/src", "rs")) {
         // This file stands in for another on systems without Landlock, so it repeats that one's names.
-        if !path.ends_with("no_landlock.rs") {
+        if !path.ends_with("no_jail.rs") {
             for found in definition.captures_iter(&text) {
                 places.entry(found[1].to_owned()).or_default().push(path.clone());
             }
@@ -99,6 +100,14 @@ fn no_two_types_share_a_name() {
     }
     places.retain(|_, paths| paths.len() > 1);
     assert!(places.is_empty(), "{places:#?}");
+}
+
+#[test]
+fn the_verifier_opens_no_file_and_reads_no_environment_or_clock() {
+    let impure = Regex::new(r"std::(fs|path|env|net|process|thread|\{)|Instant|SystemTime|::now\(").unwrap();
+    for (path, text) in files("paraph-verify/src", "rs") {
+        assert_eq!(impure.find(&text).map(|found| found.as_str()), None, "{}", path.display());
+    }
 }
 
 #[test]

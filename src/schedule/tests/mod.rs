@@ -17,7 +17,7 @@ use crate::plan::NodeId;
 fn audited(run: RunStart, chances: &Chances, picks: &[usize]) -> Simulated {
     let simulated = simulate(run, chances, picks);
     let lines: Vec<String> = simulated.log.iter().map(|entry| serde_json::to_string(&entry.event).unwrap()).collect();
-    if let Err(why) = crate::verify::audit_lines(&lines) {
+    if let Err(why) = paraph_verify::audit_story(&lines) {
         panic!("the verifier refuses the log: {why}\n{}", lines.join("\n"));
     }
     simulated
