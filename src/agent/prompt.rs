@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::files::InstructionFile;
-use crate::base::help_line;
+use crate::base::{first_bytes, help_line};
 use crate::event::{Failure, Reason};
 use crate::plan::{AgentTask, Node, NodeId, Policy, Produces, Task};
 
@@ -222,7 +222,7 @@ fn section(prompt: &mut String, title: &str, body: &str) {
 
 /// Puts a text in a fence that the text itself cannot close, and cuts it short if it is too long.
 fn quoted(text: &str) -> String {
-    let shown = text[..text.floor_char_boundary(MOST_QUOTED)].trim_end();
+    let shown = first_bytes(text, MOST_QUOTED).trim_end();
     let most_backticks = shown.split(|character| character != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(SHORTEST_FENCE.max(most_backticks + 1));
     format!("{fence}\n{shown}\n{fence}{}", if text.len() > MOST_QUOTED { "\n(cut short)" } else { "" })

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::base::first_bytes;
 use crate::event::{Exit, Failure, Reason, Usage};
 use crate::process::ChildResult;
 
@@ -91,7 +92,7 @@ impl ProgramReport {
 
 /// Shortens a message from a program or a provider, and puts it on one line.
 pub fn one_line(text: &str) -> String {
-    text[..text.floor_char_boundary(LONGEST_MESSAGE)].split_whitespace().collect::<Vec<_>>().join(" ")
+    first_bytes(text, LONGEST_MESSAGE).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// Returns a JSON string's text, or an empty text for any other value.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::console;
-use crate::evidence::{KeyOrigin, Signer, random_hex, state_directory};
+use crate::base::random_hex;
+use crate::evidence::{KeyOrigin, Signer, state_directory};
 use crate::report::terminal::Tone;
 use crate::report::text::shell_word;
 

@@ -123,9 +123,9 @@ fn find_run(name: Option<&Path>) -> Result<PathBuf> {
         Some(path) if path.exists() => Ok(path.to_owned()),
         Some(name) => {
             let checkout = checkout().map_err(|_| anyhow::anyhow!("{} does not exist", name.display()))?;
-            Runs::of(&checkout.git_dir).find(Some(&name.to_string_lossy()))
+            Runs::of(&checkout).find(Some(&name.to_string_lossy()))
         }
-        None => Runs::of(&checkout()?.git_dir).find(None),
+        None => Runs::of(&checkout()?).find(None),
     }
 }
 

@@ -7,11 +7,12 @@ use serde_json::json;
 
 use super::repository::{self, RepositoryArgs};
 use super::{console, run};
+use crate::base::count;
 use crate::engine::{self, Document, Rejection, RunRequest};
 use crate::evidence::Signer;
 use crate::plan::{Node, Plan, Policy, RunIf, Task};
 use crate::process::Halt;
-use crate::report::text::{count, headline, sanitize};
+use crate::report::text::{headline, sanitize};
 use crate::schedule;
 
 /// A node is indented by its depth in the graph, up to this depth.

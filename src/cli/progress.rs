@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::console;
-use crate::engine::{CheckedRequest, Sealed};
+use crate::engine::CheckedRequest;
 use crate::event::{Event, Fact, Note, Order, RunState, TreeId};
 use crate::evidence::Blobs;
 use crate::process::{in_ci, variable};
 use crate::report::terminal::{self, Tone};
 use crate::report::text::{self, sanitize};
+use crate::seal::Sealed;
 
 /// The time between two drawings of the live line.
 const FRAME: Duration = Duration::from_millis(100);

@@ -7,14 +7,12 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::console;
+use crate::base::count;
 use crate::evidence::{self, LOG, Runs};
 use crate::git::{Checkout, Git, Store, remove_tree};
 use crate::process::Halt;
 use crate::report::terminal::Tone;
-use crate::report::text::count;
 
-/// A run's branch is one of these prefixes and its id. The second is used where a branch named `paraph` is in the way.
-const BRANCH_PREFIXES: [&str; 2] = ["paraph/", "paraph-"];
 const RUN_ID_DIGITS: usize = 12;
 
 /// Remove old runs and their branches
@@ -46,7 +44,7 @@ pub fn execute(args: PruneArgs) -> Result<u8> {
 fn prune_runs(checkout: &Checkout, args: &PruneArgs) -> HashSet<String> {
     let least_age = Duration::from_hours(24 * u64::from(args.older_than));
     let mut kept = HashSet::new();
-    for (position, (id, path)) in Runs::of(&checkout.git_dir).list().into_iter().enumerate() {
+    for (position, (id, path)) in Runs::of(&checkout).list().into_iter().enumerate() {
         let is_young = age(&path).is_some_and(|age| age < least_age);
         if position < args.keep || is_young || evidence::is_live(&path) {
             kept.insert(id);
@@ -104,7 +102,7 @@ fn list_branches(git: &Git, filters: &[&str]) -> Result<String> {
 
 /// Finds the id of the run that made a branch. A user's own branch, such as `paraph/mine`, has none.
 fn run_id_of(branch: &str) -> Option<&str> {
-    let id = BRANCH_PREFIXES.iter().find_map(|prefix| branch.strip_prefix(prefix))?;
+    let id = Store::RESULT_BRANCH_PREFIXES.iter().find_map(|prefix| branch.strip_prefix(prefix))?;
     let is_run_id = id.len() == RUN_ID_DIGITS && id.chars().all(|digit| digit.is_ascii_hexdigit());
     is_run_id.then_some(id)
 }

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::console;
+use crate::base::count;
 use crate::event::Order;
 use crate::evidence::{Recorded, SealStatus};
 use crate::report::terminal::Tone;
-use crate::report::text::{count, headline};
+use crate::report::text::headline;
 use crate::schedule::replay::{Replay, replay};
 
 /// The most characters of an order that are shown.

@@ -9,11 +9,8 @@ use crate::base::with_hint;
 use crate::engine::{Document, LoadedPolicy, RunRequest};
 use crate::evidence::Signer;
 use crate::git::Checkout;
-use crate::plan::POLICY_PATH;
+use crate::plan::{POLICY_PATH, is_manifest_file, saved_manifest_paths};
 use crate::process::Halt;
-
-/// A project keeps its manifests here, where they can be named without a path.
-pub const TASKS_DIRECTORY: &str = ".paraph/tasks";
 
 /// The flags that say whether the repository is trusted, and which of its policies holds.
 #[derive(clap::Args)]
@@ -54,7 +51,7 @@ impl RepositoryArgs {
     }
 }
 
-/// Reads the manifest at a path or, if no file is there, the one of that name in [`TASKS_DIRECTORY`].
+/// Reads the manifest at a path or, if no file is there, the saved manifest of that name.
 pub fn read_manifest(path: &Path) -> Result<Document> {
     let saved = if path.exists() && !path.is_dir() { None } else { saved_manifest(path) };
     Document::read(saved.as_deref().unwrap_or(path))
@@ -62,8 +59,8 @@ pub fn read_manifest(path: &Path) -> Result<Document> {
 }
 
 fn saved_manifest(name: &Path) -> Option<PathBuf> {
-    let stem = super::checkout().ok()?.project().join(TASKS_DIRECTORY).join(name);
-    ["yaml", "yml"].iter().map(|ending| stem.with_added_extension(ending)).find(|path| path.is_file())
+    let project = super::checkout().ok()?.project();
+    saved_manifest_paths(name.to_str()?).iter().map(|path| project.join(path)).find(|path| path.is_file())
 }
 
 /// Writes a warning about the uncommitted edits that a run would not see, if there are any.
@@ -80,8 +77,8 @@ pub fn unseen_edits(checkout: &Checkout, manifest: Option<&Document>, halt: &Hal
     Some(warning)
 }
 
-/// Tells whether a path is a YAML file, or a whole new directory, under `.paraph` or `.github`.
+/// Tells whether a path is a YAML or JSON file, or a whole new directory, under `.paraph` or `.github`.
 fn is_settings(checkout: &Checkout, path: &str) -> bool {
     let is_in_settings = path.starts_with(&checkout.path_of(".paraph/")) || path.starts_with(".github/");
-    is_in_settings && ["/", ".yaml", ".yml"].iter().any(|ending| path.ends_with(ending))
+    is_in_settings && (path.ends_with('/') || is_manifest_file(path))
 }

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::repository::{self, RepositoryArgs};
 use super::{BAD_INPUT, console, progress};
-use crate::base::with_hint;
-use crate::engine::{self, Mode, Rejection, RunRequest, Sealed};
+use crate::base::{count, with_hint};
+use crate::engine::{self, Mode, Rejection, RunRequest};
 use crate::event::{AdvanceApproval, NodeStatus, RunState, RunStatus, Shard};
 use crate::evidence::{LOG, Signer};
 use crate::plan::Digest;
@@ -15,6 +15,7 @@ use crate::process::{Halt, variable};
 use crate::report::terminal::Tone;
 use crate::report::text::shell_word;
 use crate::report::{self, text};
+use crate::seal::Sealed;
 
 /// Run a manifest or a goal from HEAD; with neither, run only the gates
 #[derive(clap::Args)]
@@ -131,7 +132,7 @@ fn print_json(sealed: &Sealed) -> Result<()> {
 pub fn planning_receipt(sealed: &Sealed) -> String {
     let state = &sealed.state;
     let style = console::err_style();
-    let calls = text::count(state.calls.len(), "agent call");
+    let calls = count(state.calls.len(), "agent call");
     let mut lines = style.line(Tone::Plain, "planning", &format!("cost {}, {calls}", text::cost(state.usage())));
     lines += &style.line(Tone::Plain, "evidence", &sealed.evidence.display().to_string());
     if state.run.manifest.is_some() {

@@ -23,7 +23,7 @@ pub struct RunsArgs {
 }
 
 pub fn execute(args: RunsArgs) -> Result<u8> {
-    let runs = Runs::of(&super::checkout()?.git_dir).list();
+    let runs = Runs::of(&super::checkout()?).list();
     let shown = runs.iter().take(args.limit.unwrap_or(usize::MAX)).map(|(id, path)| {
         let read = Recorded::open(path).and_then(|run| Ok((show::summarise(&run)?, run.seal_status)));
         (id, path, read.ok())

@@ -11,7 +11,6 @@ use super::console;
 use crate::base::with_hint;
 use crate::evidence::state_directory;
 use crate::git::Checkout;
-use crate::plan::Digest;
 
 /// Allow paraph to run this repository's commands on this machine
 #[derive(clap::Args)]
@@ -59,6 +58,6 @@ pub fn require(checkout: &Checkout) -> Result<()> {
 
 /// Gives the path of the file whose presence means that the repository is trusted.
 fn marker(checkout: &Checkout) -> Result<PathBuf> {
-    let name = Digest::of(checkout.git_dir.as_os_str().as_encoded_bytes());
+    let name = checkout.local_id();
     Ok(state_directory()?.join("trusted").join(name.as_str()))
 }

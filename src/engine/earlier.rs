@@ -14,9 +14,6 @@ use crate::evidence::{Blobs, Evidence, intact_run, parse_entries};
 use crate::plan::Plan;
 use crate::schedule;
 
-/// The most shards that a GitHub Actions matrix can have.
-const MAX_SHARDS: u32 = 256;
-
 /// The verified evidence of one earlier run.
 pub struct EarlierEvidence {
     pub state: RunState,
@@ -67,7 +64,7 @@ impl ResumedRuns {
         let resumed: Vec<Shard> = self.0.iter().filter_map(|earlier| earlier.state.run.shard).collect();
         let of = resumed.iter().map(|shard| shard.of).max()?;
         let mut lost = Vec::new();
-        for number in 1..=of.min(MAX_SHARDS) {
+        for number in 1..=of.min(Shard::MOST) {
             if !resumed.contains(&Shard { number, of }) {
                 lost.push(format!("shard {number}/{of}"));
             }

@@ -38,7 +38,6 @@ use crate::agent::Agents;
 use crate::event::{RunStart, TreeId};
 use crate::gate::{ChangeRules, Gatekeeper};
 use crate::plan::Node;
-pub use crate::seal::Sealed;
 use crate::workspace::{Exchanges, LentWorktree, Stop, Tools};
 
 /// All that the threads of one run share.

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::CheckedRequest;
 use super::start::Preparation;
-use super::{CheckedRequest, Sealed};
 use crate::event::{Carried, Combination, Fact, Failure, Order, RunStart};
 use crate::evidence::Blobs;
 use crate::plan::{Manifest, NodeId, Plan};
 use crate::process::Halted;
 use crate::schedule::Scheduler;
+use crate::seal::Sealed;
 
 const MANIFEST: &str = "
 name: planning

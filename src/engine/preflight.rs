@@ -9,14 +9,15 @@ use anyhow::{Context, Result, bail, ensure};
 use super::earlier::ResumedRuns;
 use super::early_notes::EarlyNotes;
 use super::start::Preparation;
-use super::{Document, Mode, RunRequest, Sealed, advice, planner};
+use super::{Document, Mode, RunRequest, advice, planner};
 use crate::agent;
-use crate::base::with_hint;
+use crate::base::{random_hex, with_hint};
 use crate::event::{AdvanceApproval, Carried, Isolation};
 use crate::evidence::{self, Runs};
 use crate::git::Store;
 use crate::plan::{Escalation, Manifest, Plan, Policy, suggest};
 use crate::process::{Halt, Launcher, Sandbox, Secrets, fit_jobs_to_descriptor_limit, variable};
+use crate::seal::Sealed;
 
 /// These are masked wherever they turn up, though no child is given them.
 const OWN_SECRETS: [&str; 6] = [
@@ -101,8 +102,8 @@ pub fn preflight(request: RunRequest, halt: &Halt) -> Result<CheckedRequest, Rej
 }
 
 fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
-    let run_id = evidence::random_hex(6)?;
-    let evidence = Runs::of(&request.checkout.git_dir).place_for(&run_id, request.out.as_deref())?;
+    let run_id = random_hex(6)?;
+    let evidence = Runs::of(&request.checkout).place_for(&run_id, request.out.as_deref())?;
     let resumed = ResumedRuns::open(&request)?;
     let store = Store::create(&request.checkout, &request.start, &run_id, halt)?;
     let launcher = launcher(&mut request, [evidence.clone(), Store::scratch_root(&run_id)], halt)?;

@@ -10,9 +10,9 @@ use serde_json::json;
 use super::RunRequest;
 use super::earlier::EarlierEvidence;
 use super::land::commit_message;
-use crate::base::with_hint;
+use crate::base::{random_hex, with_hint};
 use crate::event::{Identity, Landing};
-use crate::evidence::{self, BLOBS, Blobs};
+use crate::evidence::{BLOBS, Blobs};
 use crate::gate::ChangeRules;
 use crate::git::Store;
 use crate::plan::{Digest, Manifest, Plan};
@@ -29,7 +29,7 @@ const STORE_NAME_BYTES: usize = 6;
 pub fn publish(request: &RunRequest, halt: &Halt) -> Result<Sealed> {
     let [path] = &request.resume[..] else { bail!("publishing takes the evidence of exactly one run") };
     let directory = request.out.as_deref().context("there is no place for the evidence")?;
-    let EarlierEvidence { entries, verified, evidence, .. } =
+    let EarlierEvidence { state, entries, verified, evidence } =
         accept(path, request, halt).context("the hand-over is refused")?;
 
     let blobs = Blobs::create(directory)?;
@@ -45,7 +45,7 @@ pub fn publish(request: &RunRequest, halt: &Halt) -> Result<Sealed> {
         timestamp_authority: request.policy.rules.timestamp_authority.as_deref(),
     };
     let publication = Publication { receipt: &verified.receipt_digest, identity: &request.identity };
-    sealer.seal_published(&verified.log, entries, publication)
+    sealer.seal_published(&verified.log, entries, state, publication)
 }
 
 fn accept(path: &Path, request: &RunRequest, halt: &Halt) -> Result<EarlierEvidence> {
@@ -111,7 +111,7 @@ fn check_origin(earlier: &EarlierEvidence, plan: &Plan, request: &RunRequest) ->
 /// Makes the result's commits from their patches, holding each to the rules, and puts them in the checkout.
 fn rebuild(earlier: &EarlierEvidence, landed: &Landing, plan: &Plan, request: &RunRequest, halt: &Halt) -> Result<()> {
     let run = &earlier.state.run;
-    let store = Store::create(&request.checkout, &request.start, &evidence::random_hex(STORE_NAME_BYTES)?, halt)?;
+    let store = Store::create(&request.checkout, &request.start, &random_hex(STORE_NAME_BYTES)?, halt)?;
     let rules = ChangeRules::new(&request.policy.rules, &request.checkout.directory)?;
     let mut secrets = Secrets::default();
     for (name, value) in &request.secrets {
@@ -140,7 +140,8 @@ fn rebuild(earlier: &EarlierEvidence, landed: &Landing, plan: &Plan, request: &R
         tree = next;
     }
     let patched_at_once = store.apply_patch(&request.start.tree, &earlier.evidence.blob(&landed.patch)?)?;
-    let is_own_branch = [format!("paraph/{}", run.run_id), format!("paraph-{}", run.run_id)].contains(&landed.branch);
+    let is_own_branch =
+        Store::RESULT_BRANCH_PREFIXES.iter().any(|prefix| landed.branch == format!("{prefix}{}", run.run_id));
     ensure!(
         commit == landed.commit && tree == landed.tree && patched_at_once == landed.tree && is_own_branch,
         "its patches do not make the result that it states"

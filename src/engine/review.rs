@@ -9,6 +9,7 @@ use super::Engine;
 use super::assignment::Assignment;
 use super::attempt::Accepted;
 use crate::agent::{AgentReply, AgentRequest, prompt};
+use crate::base::last_bytes;
 use crate::event::{Attempt, Failure, Finding, Level, Note, Purpose, Reason, Recorder, Review, TreeId};
 use crate::gate::Locator;
 use crate::plan::{Escalation, Node, NodeId, Role};
@@ -45,7 +46,7 @@ impl Engine<'_> {
         if approved {
             return Ok(());
         }
-        let ending = answer[answer.ceil_char_boundary(answer.len().saturating_sub(QUOTED_BYTES))..].trim();
+        let ending = last_bytes(&answer, QUOTED_BYTES).trim();
         let failure = Failure::new(Reason::Review, "the reviewer did not approve").with_detail(ending.to_owned());
         Err(Failure { findings, ..failure }.into())
     }

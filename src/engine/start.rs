@@ -10,7 +10,7 @@ use super::early_notes::EarlyNotes;
 use super::journal::{Journal, Observer};
 use super::node_worktrees::NodeWorktrees;
 use super::outputs::Outputs;
-use super::{CheckedRequest, Document, Engine, RunRequest, Sealed};
+use super::{CheckedRequest, Document, Engine, RunRequest};
 use crate::agent::{self, Agents, Budget};
 use crate::base::with_hint;
 use crate::event::{Carried, Note, Recorder, RunStart, Usage};
@@ -20,7 +20,7 @@ use crate::git::Store;
 use crate::plan::Plan;
 use crate::process::Launcher;
 use crate::schedule;
-use crate::seal::Sealer;
+use crate::seal::{Sealed, Sealer};
 use crate::workspace::{Exchanges, Tools};
 
 /// Everything that a run has before it has a plan.
@@ -99,7 +99,7 @@ impl Preparation {
 
     pub fn open_journal<'a>(&self, run: Arc<RunStart>, blobs: Blobs, observer: Observer<'a>) -> Result<Journal<'a>> {
         let log = Log::create(&self.evidence, &self.run_id, &self.request.signer.audit_key())?;
-        Runs::of(&self.request.checkout.git_dir).remember(&self.run_id, &self.evidence);
+        Runs::of(&self.request.checkout).remember(&self.run_id, &self.evidence);
         Ok(Journal::start(log, blobs, run, Arc::clone(&self.launcher.secrets), observer)?)
     }
 

@@ -102,6 +102,11 @@ pub struct Shard {
     pub of: u32,
 }
 
+impl Shard {
+    /// The most jobs that a GitHub Actions matrix can have.
+    pub const MOST: u32 = 256;
+}
+
 impl std::str::FromStr for Shard {
     type Err = String;
 

@@ -12,8 +12,8 @@ use paraph_verify::{ParseError, PublicKey, Sign};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{fill_randomly, state_directory};
-use crate::base::with_hint;
+use super::state_directory;
+use crate::base::{fill_randomly, with_hint};
 use crate::process::{in_ci, variable};
 
 #[derive(Clone)]

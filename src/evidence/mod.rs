@@ -65,14 +65,3 @@ pub fn remove_partial_files(directory: &Path) {
 fn cannot_write(path: &Path, error: &dyn std::fmt::Display) -> RecordError {
     RecordError { path: path.display().to_string(), cause: error.to_string() }
 }
-
-/// Draws this many bytes from the system's source of randomness, and writes them in hex.
-pub fn random_hex(bytes: usize) -> anyhow::Result<String> {
-    let mut random = vec![0; bytes];
-    fill_randomly(&mut random)?;
-    Ok(hex::encode(random))
-}
-
-fn fill_randomly(bytes: &mut [u8]) -> anyhow::Result<()> {
-    getrandom::fill(bytes).map_err(|error| anyhow::anyhow!("the system gives no random numbers: {error}"))
-}

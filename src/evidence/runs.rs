@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::LOG;
 use crate::base::with_hint;
-use crate::plan::Digest;
+use crate::git::Checkout;
 use crate::process::variable;
 
 /// Finds the directory that holds the user's key, their trust decisions, and links to runs that are kept elsewhere.
@@ -45,11 +45,10 @@ struct FirstLine {
 }
 
 impl Runs {
-    pub fn of(git_dir: &Path) -> Self {
-        let name = Digest::of(git_dir.as_os_str().as_encoded_bytes());
+    pub fn of(checkout: &Checkout) -> Self {
         Self {
-            inside: git_dir.join("paraph/runs"),
-            links: state_directory().ok().map(|state| state.join("runs").join(name.as_str())),
+            inside: checkout.git_dir.join("paraph/runs"),
+            links: state_directory().ok().map(|state| state.join("runs").join(checkout.local_id().as_str())),
         }
     }
 

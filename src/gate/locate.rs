@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::{Captures, Regex};
 
+use crate::base::first_bytes;
 use crate::event::{Finding, Level};
 
 /// A path with one of these in it is not the project's code, though it may share its name with a file that is.
@@ -200,7 +201,7 @@ impl Locator {
     /// Finds the file and the line at fault in a failure's text. That is the first frame in the test's own file, or
     /// else the first in the project.
     pub fn failing_line(&self, text: &str, own_file: Option<&str>, class: &str) -> Option<(String, u32)> {
-        let text = &text[..text.floor_char_boundary(MOST_FAILURE_BYTES)];
+        let text = first_bytes(text, MOST_FAILURE_BYTES);
         let frames = FRAME.captures_iter(text).take(MOST_FRAMES);
         let frames: Vec<(String, u32)> = frames.filter_map(|frame| self.frame(&frame, own_file, class)).collect();
         let is_own = |path: &str| match own_file {

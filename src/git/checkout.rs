@@ -8,6 +8,7 @@ use git2::{ErrorCode, Repository};
 use super::{Git, id, oid};
 use crate::base::with_hint;
 use crate::event::{Revision, TreeId};
+use crate::plan::Digest;
 use crate::process::Halt;
 
 /// The bits of a mode that give the type of a file, and their value for an ordinary file.
@@ -48,6 +49,11 @@ impl Checkout {
             .canonicalize()?;
         let directory = project.strip_prefix(&root).map(|path| path.display().to_string()).unwrap_or_default();
         Ok(Self { root, git_dir: repository.commondir().canonicalize()?, directory })
+    }
+
+    /// Gives the name under which this machine keeps what it knows of the repository, such as whether it is trusted.
+    pub fn local_id(&self) -> Digest {
+        Digest::of(self.git_dir.as_os_str().as_encoded_bytes())
     }
 
     pub fn project(&self) -> PathBuf {

@@ -11,7 +11,7 @@ use super::job_record::{JobRecord, OpenCheck};
 use super::retry::ApiError;
 use super::runner;
 use super::verdict::CheckVerdict;
-use crate::base::with_hint;
+use crate::base::{first_bytes, with_hint};
 use crate::event::{CommitId, Finding};
 use crate::report::markdown;
 use crate::report::text::{headline, sanitize};
@@ -181,7 +181,7 @@ impl OpenCheck {
 
 fn title(text: &str) -> String {
     let line = sanitize(&headline(text, TITLE_BYTES));
-    line[..line.floor_char_boundary(TITLE_BYTES)].to_owned()
+    first_bytes(&line, TITLE_BYTES).to_owned()
 }
 
 fn annotation(finding: &Finding) -> Value {
@@ -189,7 +189,7 @@ fn annotation(finding: &Finding) -> Value {
     let message = sanitize(if finding.message.trim().is_empty() { "no message" } else { &finding.message });
     let mut annotation = json!({
         "path": finding.path, "start_line": line, "end_line": line, "annotation_level": finding.level,
-        "message": message[..message.floor_char_boundary(ANNOTATION_BYTES)],
+        "message": first_bytes(&message, ANNOTATION_BYTES),
     });
     if let Some(text) = &finding.title {
         annotation["title"] = title(text).into();

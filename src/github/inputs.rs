@@ -12,8 +12,6 @@ use crate::evidence::{KeyOrigin, Signer};
 use crate::plan::{Digest, suggest};
 use crate::process::variable;
 
-/// The most jobs that GitHub allows in a matrix.
-const MOST_SHARDS: u32 = 256;
 const DEFAULT_MAX_SHARDS: u32 = 8;
 
 /// The inputs that are no secrets. `action.yml` describes each.
@@ -74,8 +72,8 @@ impl Inputs {
             comment: single("comment")?.unwrap_or(true),
         };
         ensure!(
-            (1..=MOST_SHARDS).contains(&inputs.max_shards),
-            with_hint("the input `max-shards` is out of range", format!("a matrix has 1 to {MOST_SHARDS} jobs"))
+            (1..=Shard::MOST).contains(&inputs.max_shards),
+            with_hint("the input `max-shards` is out of range", format!("a matrix has 1 to {} jobs", Shard::MOST))
         );
         ensure!(
             inputs.shard.is_none() || matches!(inputs.stage, Stage::All | Stage::Run),

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::verdict::CheckVerdict;
 use super::{inputs, runner};
+use crate::base::random_hex;
 use crate::event::CommitId;
 use crate::evidence::{self, KeyOrigin, Signer};
 use crate::process::variable;
@@ -55,7 +56,7 @@ pub struct OpenCheck {
 
 impl JobRecord {
     pub fn create(temp: &Path) -> Result<Self> {
-        let directory = temp.join(format!("{DIRECTORY_PREFIX}{}", evidence::random_hex(8)?));
+        let directory = temp.join(format!("{DIRECTORY_PREFIX}{}", random_hex(8)?));
         let cannot_create = || format!("cannot create {}", directory.display());
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&directory).with_context(cannot_create)?;
         let lock = File::create(directory.join(LOCK)).with_context(cannot_create)?;

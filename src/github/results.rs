@@ -6,11 +6,11 @@ use super::delivery::{Deliverer, Delivery};
 use super::job::{EXIT_FAILED, EXIT_PASSED, Job};
 use super::verdict::{self, CheckHeading, CheckVerdict};
 use super::{comment, handover, runner};
-use crate::engine::Sealed;
 use crate::event::{Landing, Level, Revision, RunState, RunStatus};
 use crate::evidence::{KeyOrigin, RECEIPT, Signer};
 use crate::report::markdown::{self, Provenance};
 use crate::report::{terminal, text};
+use crate::seal::Sealed;
 
 /// What the checks, the job's summary and the comment say of a run.
 struct RunReport<'a> {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 
-use crate::base::describe;
+use crate::base::{describe, first_bytes};
 use crate::event::{Finding, Level};
 use crate::process::printer::{self, Target};
 use crate::process::variable;
@@ -65,7 +65,7 @@ fn command(finding: &Finding) -> String {
 }
 
 fn escape_message(text: &str) -> String {
-    sanitize(&text[..text.floor_char_boundary(MESSAGE_BYTES)]).replace('%', "%25").replace('\n', "%0A")
+    sanitize(first_bytes(text, MESSAGE_BYTES)).replace('%', "%25").replace('\n', "%0A")
 }
 
 fn escape_property(text: &str) -> String {

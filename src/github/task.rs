@@ -11,10 +11,7 @@ use crate::base::with_hint;
 use crate::engine::Document;
 use crate::event::{CommitId, Revision};
 use crate::git::Checkout;
-use crate::plan::Manifest;
-
-const TASKS: &str = ".paraph/tasks";
-const TASK_ENDINGS: [&str; 3] = [".yaml", ".yml", ".json"];
+use crate::plan::{Manifest, TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
 
 /// What a job is asked to do.
 #[derive(Default)]
@@ -97,7 +94,7 @@ impl TaskFinder<'_> {
     fn named_manifest(&self, name: &str) -> Result<Document> {
         let given = self.checkout.project().join(name);
         let name = given.strip_prefix(self.checkout.project()).map_or(name.into(), |path| path.to_string_lossy());
-        let paths = [name.to_string(), format!("{TASKS}/{name}.yaml"), format!("{TASKS}/{name}.yml")];
+        let paths = [vec![name.to_string()], saved_manifest_paths(&name)].concat();
         for path in paths.iter().filter(|path| !path.starts_with('/') && !path.contains("..")) {
             if let Ok(Some(document)) = self.read_from_head(&self.checkout.path_of(path)) {
                 return Ok(document);
@@ -111,11 +108,11 @@ impl TaskFinder<'_> {
 
     /// Reads the one task file that the pull request adds or changes.
     fn task_of_pull_request(&self, merge_base: &Revision) -> Result<Option<Document>> {
-        let folder = format!(":(literal){}/", self.checkout.path_of(TASKS));
+        let folder = format!(":(literal){}/", self.checkout.path_of(TASKS_DIRECTORY));
         let mut arguments = vec!["diff-tree", "-r", "-z", "--name-only", "--diff-filter=AMT"];
         arguments.extend([merge_base.tree.as_str(), self.head.tree.as_str(), "--", &folder]);
         let mut paths = self.remote.git.paths(&arguments)?;
-        paths.retain(|path| TASK_ENDINGS.iter().any(|ending| path.to_lowercase().ends_with(ending)));
+        paths.retain(|path| is_manifest_file(path));
         match &paths[..] {
             [] => Ok(None),
             [path] => self.read_from_head(path),

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::delivery::Delivery;
+use crate::base::count;
 use crate::event::{Finding, Round, RunState, RunStatus, TreeId};
 use crate::report::markdown;
 use crate::report::text::{self, NOTHING_CHECKED};
@@ -97,7 +98,7 @@ fn of_head_after_pass(state: &RunState, delivery: &Delivery) -> CheckHeading {
 
 /// Gives the heading of the run's check on a commit that has the tree of a passed run's result.
 pub fn of_result(state: &RunState) -> CheckHeading {
-    let title = format!("Passed {}: {}", text::count(state.run.gates.len(), "gate"), text::tally(state));
+    let title = format!("Passed {}: {}", count(state.run.gates.len(), "gate"), text::tally(state));
     CheckHeading { conclusion: Conclusion::Success, title }
 }
 

@@ -12,6 +12,7 @@ mod outline;
 mod policy;
 mod policy_checks;
 mod problem;
+mod saved;
 mod values;
 mod yaml;
 
@@ -28,6 +29,7 @@ pub use node_id::NodeId;
 pub use paraph_verify::Digest;
 pub use policy::{Api, Backend, Gate, POLICY_PATH, Policy, Role, SandboxSettings};
 pub use problem::{Problems, suggest};
+pub use saved::{TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
 pub use yaml::MAX_BYTES;
 
 /// How long a node, a gate or `setup` may run unless told otherwise.

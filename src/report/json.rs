@@ -1,4 +1,4 @@
-//! A run as JSON: the document of `--json`, and the facts that it shares with the receipt.
+//! A run as JSON: the document that `--json` prints.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -21,8 +21,9 @@ struct ListedGate<'a> {
     result: &'a GateResult,
 }
 
+/// A node as both the document and the receipt list it.
 #[derive(Serialize)]
-struct ListedNode<'a> {
+pub struct ListedNode<'a> {
     id: &'a str,
     status: NodeStatus,
     reason: Option<Reason>,
@@ -35,7 +36,7 @@ struct ListedNode<'a> {
 }
 
 impl<'a> ListedNode<'a> {
-    fn of(node: &'a NodeRecord) -> Self {
+    pub fn of(node: &'a NodeRecord) -> Self {
         Self {
             id: &node.id,
             status: node.status,
@@ -62,18 +63,6 @@ pub fn document(state: &RunState, evidence: &Path) -> Value {
             result,
         }));
     }
-    let mut document = facts(state);
-    document["start"] = json!(state.run.start.commit);
-    document["evidence"] = json!(evidence.display().to_string());
-    document["sandbox"] = json!(state.run.isolation.backend);
-    document["gates"] = json!(gates);
-    document["steps"] = json!(state.steps);
-    document["warnings"] = json!(state.warnings);
-    document
-}
-
-/// Builds what `--json` and the receipt have in common.
-pub fn facts(state: &RunState) -> Value {
     let result = state
         .landed
         .as_ref()
@@ -91,5 +80,11 @@ pub fn facts(state: &RunState) -> Value {
         "approvals": state.approvals,
         "cost_usd": state.usage().cost_usd(),
         "tokens": state.usage().tokens(),
+        "start": state.run.start.commit,
+        "evidence": evidence.display().to_string(),
+        "sandbox": state.run.isolation.backend,
+        "gates": gates,
+        "steps": state.steps,
+        "warnings": state.warnings,
     })
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 
+use crate::base::count;
 use crate::event::{GateResult, GateStatus, RoundKind, RunStart, RunState, Step, StepKind, StepResult, Usage};
 use crate::plan::NodeId;
 
@@ -72,11 +73,6 @@ pub fn tally(state: &RunState) -> String {
     parts.join(", ")
 }
 
-/// Writes a number with its noun, such as "1 node" or "2 nodes".
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// Writes a length of time, such as "4.2s", "1m 05s" or "2h 30m".
 pub fn duration(seconds: f64) -> String {
     match seconds as u64 {
@@ -119,16 +115,6 @@ pub fn headline(text: &str, most: usize) -> String {
         Some((end, _)) => format!("{}…", &line[..end]),
         None => line.to_owned(),
     }
-}
-
-/// Takes at most `most` bytes from the start of a text, without splitting a character.
-pub fn first_bytes(text: &str, most: usize) -> &str {
-    &text[..text.floor_char_boundary(most)]
-}
-
-/// Takes at most `most` bytes from the end of a text, without splitting a character.
-pub fn last_bytes(text: &str, most: usize) -> &str {
-    &text[text.ceil_char_boundary(text.len().saturating_sub(most))..]
 }
 
 /// Takes at most `most` lines from the end of a text.
@@ -186,9 +172,6 @@ mod tests {
 
     #[test]
     fn shortening_never_splits_a_character() {
-        assert_eq!(first_bytes("aéb", 2), "a");
-        assert_eq!(last_bytes("aéb", 2), "b");
-        assert_eq!([first_bytes("aéb", 9), last_bytes("aéb", 9)], ["aéb", "aéb"]);
         assert_eq!(headline("\néé é\nmore", 2), "éé…");
         assert_eq!(last_lines("a\nb\nc\n", 2).collect::<Vec<_>>(), ["b", "c"]);
     }

@@ -47,22 +47,33 @@ impl Sealer<'_> {
     /// Seals a run that has just ended, and exports its traces if the environment asks for them.
     pub fn seal_finished(&self, open: OpenLog) -> Result<Sealed> {
         let traces = TraceExport::if_wanted(&open.state, &open.entries);
-        let mut sealed = self.sign(open.log.lines(), open.entries, None)?;
+        let mut sealed = self.sign(open.log.lines(), open.entries, open.state, None)?;
         sealed.warnings = anchors::anchor(&sealed, self.timestamp_authority, traces);
         Ok(sealed)
     }
 
     /// Writes the log of another job's run into the directory, and seals it again. `entries` are its `lines`, parsed.
-    pub fn seal_published(&self, lines: &[String], entries: Vec<Entry>, publication: Publication) -> Result<Sealed> {
+    pub fn seal_published(
+        &self,
+        lines: &[String],
+        entries: Vec<Entry>,
+        state: RunState,
+        publication: Publication,
+    ) -> Result<Sealed> {
         write_file(&self.directory.join(LOG), log_text(lines).as_bytes())?;
-        let mut sealed = self.sign(lines, entries, Some(publication))?;
+        let mut sealed = self.sign(lines, entries, state, Some(publication))?;
         sealed.warnings = anchors::anchor(&sealed, self.timestamp_authority, None);
         Ok(sealed)
     }
 
     /// Writes the views, the checkpoint and the receipt for the log that the directory holds.
-    fn sign(&self, lines: &[String], entries: Vec<Entry>, publication: Option<Publication>) -> Result<Sealed> {
-        let state = RunState::of(&entries).context("the log does not start a run")?;
+    fn sign(
+        &self,
+        lines: &[String],
+        entries: Vec<Entry>,
+        state: RunState,
+        publication: Option<Publication>,
+    ) -> Result<Sealed> {
         let checkpoint = checkpoint::sign(&state.run.run_id, lines, self.signer);
         let mut files = self.write_views(&state, entries, &checkpoint)?;
         files.insert(LOG.to_owned(), Digest::of(log_text(lines).as_bytes()));

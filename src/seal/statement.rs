@@ -7,11 +7,12 @@ use paraph_verify::envelope::{PREDICATE_TYPE, STATEMENT_TYPE};
 use serde::Serialize;
 
 use crate::event::{
-    AgentCall, Approval, CommitId, EarlierRun, GateResult, GateStatus, Identity, Isolation, Landing, NodeRecord,
-    NodeStatus, PolicyOrigin, Reason, Revision, RunState, RunStatus, TestCounts, TreeId,
+    AgentCall, Approval, CommitId, EarlierRun, GateResult, GateStatus, Identity, Isolation, Landing, PolicyOrigin,
+    Revision, RunState, RunStatus, TestCounts, TreeId,
 };
 use crate::evidence::{KeyOrigin, PATCH, Signer};
 use crate::plan::Digest;
+use crate::report::json::ListedNode;
 
 /// The version of everything in an evidence directory.
 const FORMAT: u64 = 1;
@@ -59,7 +60,7 @@ struct Predicate<'a> {
     result: Option<StatedResult<'a>>,
     /// What each gate said in the result round.
     gates: Vec<StatedGate<'a>>,
-    nodes: Vec<StatedNode<'a>>,
+    nodes: Vec<ListedNode<'a>>,
     agents: &'a [AgentCall],
     approvals: &'a [Approval],
     cost_usd: Option<f64>,
@@ -114,19 +115,6 @@ struct StatedGate<'a> {
 }
 
 #[derive(Serialize)]
-struct StatedNode<'a> {
-    id: &'a str,
-    status: NodeStatus,
-    reason: Option<Reason>,
-    message: Option<&'a str>,
-    attempts: u32,
-    inherited: bool,
-    output: Option<&'a Digest>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    files: Option<&'a BTreeMap<String, Digest>>,
-}
-
-#[derive(Serialize)]
 struct StatedSigner {
     public_key: String,
     origin: KeyOrigin,
@@ -167,7 +155,7 @@ impl<'a> Statement<'a> {
             checked: !run.gates.is_empty(),
             result: state.landed.as_ref().map(StatedResult::of),
             gates,
-            nodes: state.nodes.iter().map(StatedNode::of).collect(),
+            nodes: state.nodes.iter().map(ListedNode::of).collect(),
             agents: &state.calls,
             approvals: &state.approvals,
             cost_usd: usage.cost_usd(),
@@ -201,21 +189,6 @@ impl<'a> StatedGate<'a> {
             tolerated: result.tolerated,
             clean,
             lost_unchecked: result.lost_unchecked,
-        }
-    }
-}
-
-impl<'a> StatedNode<'a> {
-    fn of(node: &'a NodeRecord) -> Self {
-        Self {
-            id: &node.id,
-            status: node.status,
-            reason: node.failure.as_ref().map(|failure| failure.reason),
-            message: node.failure.as_ref().map(|failure| failure.message.as_str()),
-            attempts: node.attempts(),
-            inherited: node.inherited().is_some(),
-            output: node.work.as_ref().map(|work| &work.output),
-            files: node.work.as_ref().map(|work| &work.files).filter(|files| !files.is_empty()),
         }
     }
 }

@@ -21,7 +21,7 @@ use tokio::task::JoinSet;
 use self::state::SessionState;
 pub use self::state::{ApiKey, CallTotals, Provider};
 use super::budget::Spending;
-use crate::base::with_hint;
+use crate::base::{random_hex, with_hint};
 use crate::process::ProxySocket;
 
 const MOST_REQUEST_BYTES: usize = 64 << 20;
@@ -57,11 +57,9 @@ impl Proxy {
 
     /// Starts to listen for one call, on a fresh port and, `with_socket`, on a Unix socket too.
     pub fn open(&self, provider: Provider, spending: Arc<Spending>, with_socket: bool) -> Result<ProxySession<'_>> {
-        let mut random = [0; TOKEN_BYTES];
-        getrandom::fill(&mut random).map_err(|error| anyhow::anyhow!("no random numbers: {error}"))?;
         let state = Arc::new(SessionState {
             provider,
-            token: format!("paraph-{}", hex::encode(random)),
+            token: format!("paraph-{}", random_hex(TOKEN_BYTES)?),
             client: self.client.clone(),
             spending,
             totals: Mutex::default(),

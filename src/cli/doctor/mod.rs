@@ -8,17 +8,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::repository::{self, RepositoryArgs, TASKS_DIRECTORY};
+use super::repository::{self, RepositoryArgs};
 use super::{BAD_INPUT, console};
 use crate::agent;
-use crate::base::hint_of;
+use crate::base::{count, hint_of};
 use crate::engine::{self, CheckedRequest, Document, RunRequest};
 use crate::evidence::Signer;
 use crate::git::Checkout;
-use crate::plan::{POLICY_PATH, Policy, Problems};
+use crate::plan::{POLICY_PATH, Policy, Problems, TASKS_DIRECTORY, is_manifest_file};
 use crate::process::Halt;
 use crate::report::terminal::Tone;
-use crate::report::text::count;
 
 /// Check that a run would start, and that the gates work in the sandbox
 #[derive(clap::Args)]
@@ -121,9 +120,7 @@ fn preflight(args: &DoctorArgs, manifest: Option<Document>, halt: &Halt) -> Resu
 
 fn saved_manifests(checkout: &Checkout) -> Vec<PathBuf> {
     let mut paths = paths_in(&checkout.project().join(TASKS_DIRECTORY));
-    paths.retain(|path| {
-        path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml"))
-    });
+    paths.retain(|path| is_manifest_file(&path.to_string_lossy()));
     paths.sort();
     paths
 }

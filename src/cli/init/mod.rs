@@ -7,11 +7,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::repository::TASKS_DIRECTORY;
 use super::{console, trust};
 use crate::evidence::{KeyOrigin, Signer, state_directory};
 use crate::git::Checkout;
-use crate::plan::{Digest, POLICY_PATH, Policy};
+use crate::plan::{POLICY_PATH, Policy, TASKS_DIRECTORY};
 use crate::process::find_program;
 use crate::report::terminal::Tone;
 use crate::report::text::shell_word;
@@ -122,7 +121,7 @@ fn project() -> Result<Checkout> {
 ///
 /// This is not the user's own key, because a receipt from a laptop must not pass for one from CI.
 fn key_for_github(checkout: &Checkout) -> Result<PathBuf> {
-    let name = Digest::of(checkout.git_dir.as_os_str().as_encoded_bytes());
+    let name = checkout.local_id();
     let path = state_directory()?.join(format!("keys/{name:.8}.pem"));
     if !path.exists() {
         Signer::generate(KeyOrigin::Provided)?.save(&path)?;

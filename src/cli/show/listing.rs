@@ -1,8 +1,9 @@
 //! The lines of `paraph show` that list a run's warnings, nodes and steps.
 
+use crate::base::count;
 use crate::event::{NodeRecord, NodeStatus, RunState, Usage};
 use crate::report::terminal::{self, Style, Tone};
-use crate::report::text::{self, BRIEF, count, headline};
+use crate::report::text::{self, BRIEF, headline};
 
 /// Beyond this many nodes, only those that went wrong or are under way are listed.
 const NODES_LISTED: usize = 100;

@@ -9,6 +9,7 @@ use std::collections::HashMap;
 
 use super::observe::Observation;
 use super::reports::{Selection, Test, TestList, TestOutcome};
+use crate::base::count;
 use crate::event::{Exit, Finding, GateResult, GateStatus, Level, Names, TestCounts};
 use crate::plan::Gate;
 
@@ -48,7 +49,7 @@ pub fn assess(name: &str, gate: &Gate, seen: &Observation, earlier: &EarlierObse
     let (findings, more_findings) = findings(&failures, seen);
     let tests = &seen.contents.tests;
     let baseline_tests = &earlier.baseline.contents.tests;
-    let counts = count(tests.all());
+    let counts = count_tests(tests.all());
     let losses = lost::since(&earlier.ancestors, gate, seen);
     let unchecked = why_unchecked(gate, earlier);
     // A test that the baseline did not list may have been there all the same.
@@ -125,7 +126,7 @@ fn findings(failures: &ReportedFailures, seen: &Observation) -> (Vec<Finding>, u
     (recorded, all.count())
 }
 
-fn count(tests: &[Test]) -> TestCounts {
+fn count_tests(tests: &[Test]) -> TestCounts {
     let with = |outcomes: &[TestOutcome]| tests.iter().filter(|test| outcomes.contains(&test.outcome)).count();
     TestCounts {
         total: tests.len(),
@@ -187,16 +188,16 @@ fn is_no_worse(exit: Exit, before: Exit) -> bool {
 
 fn describe_failures(gate: &Gate, failures: usize, counts: TestCounts) -> String {
     if gate.sarif.is_empty() && !gate.only_new_failures {
-        return format!("{failures} of {} failed", plural(counts.total - counts.skipped, "test"));
+        return format!("{failures} of {} failed", count(counts.total - counts.skipped, "test"));
     }
     let new = if gate.only_new_failures { "new " } else { "" };
     let kind = if counts.total == 0 { "error" } else { "failure" };
-    plural(failures, &format!("{new}{kind}"))
+    count(failures, &format!("{new}{kind}"))
 }
 
 fn describe_pass(gate: &Gate, result: &GateResult) -> String {
     let mut parts = vec![match result.tests {
-        Some(tests) => format!("{} run", plural(tests.total - tests.skipped, "test")),
+        Some(tests) => format!("{} run", count(tests.total - tests.skipped, "test")),
         None if gate.sarif.is_empty() => "exit code only".to_owned(),
         None if gate.only_new_failures => "no new error in its report".to_owned(),
         None => "no error in its report".to_owned(),
@@ -219,8 +220,4 @@ fn describe_pass(gate: &Gate, result: &GateResult) -> String {
         parts.push(if names.is_empty() { "flaky".to_owned() } else { format!("flaky: {}", names.join(", ")) });
     }
     parts.join(", ")
-}
-
-fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -4,11 +4,11 @@ use maud::{Markup, html};
 
 use super::MOST_ITEMS;
 use super::parts::{badge, final_text, left_out};
+use crate::base::{count, first_bytes};
 use crate::event::RunState;
 use crate::evidence::Blobs;
 use crate::plan::{Digest, NodeId};
 use crate::process::Secrets;
-use crate::report::text::{count, first_bytes};
 use crate::report::tone::Tone;
 
 const LINES_OF_A_PATCH: usize = 1000;

@@ -3,8 +3,9 @@
 use maud::{Markup, html};
 
 use super::parts::{MESSAGE_CHARACTERS, notice};
+use crate::base::count;
 use crate::event::{RunState, RunStatus};
-use crate::report::text::{self, count, headline};
+use crate::report::text::{self, headline};
 use crate::report::tone::Tone;
 
 const FAILURES_SHOWN: usize = 3;

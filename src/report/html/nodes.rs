@@ -4,11 +4,11 @@ use maud::{Markup, html};
 
 use super::ShownNodes;
 use super::parts::{MESSAGE_CHARACTERS, badge, final_text, findings, left_out};
-use crate::base::help_line;
+use crate::base::{count, first_bytes, help_line};
 use crate::event::{Failure, NodeRecord, NodeStatus, RunState, Work};
 use crate::evidence::Blobs;
 use crate::plan::{Node, Task};
-use crate::report::text::{self, BRIEF, count, first_bytes, headline};
+use crate::report::text::{self, BRIEF, headline};
 use crate::report::tone::Tone;
 
 const EXCERPT_BYTES: usize = 2000;

@@ -3,8 +3,9 @@
 use maud::{Markup, html};
 
 use super::MOST_ITEMS;
+use crate::base::count;
 use crate::event::Finding;
-use crate::report::text::{count, headline, hides_text};
+use crate::report::text::{headline, hides_text};
 use crate::report::tone::Tone;
 
 /// A one-line message, such as a warning or a gate's proof, is cut to this length.

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use maud::{Markup, html};
 
 use super::{MOST_ITEMS, ShownNodes};
+use crate::base::count;
 use crate::event::{AttemptRecord, Entry, GateResult, Round, RunState, StepResult};
 use crate::report::spans::{Activity, ActivitySpan, spans};
 use crate::report::text;
@@ -118,7 +119,7 @@ fn named_lanes(kind: Option<&str>, lanes: &Lanes) -> Markup {
 fn thin_lanes(nodes: &Lanes) -> Markup {
     let height = (THIN_LANES_HEIGHT / nodes.len()).max(1);
     html! {
-        span { (text::count(nodes.len(), "node")) }
+        span { (count(nodes.len(), "node")) }
         div {
             @for bars in nodes.values() {
                 div style={ "height:" (height) "px" } { @for bar in bars { (bar) } }

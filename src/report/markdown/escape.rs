@@ -1,6 +1,7 @@
 //! Keeps other people's text from becoming markup, a link or a mention on GitHub.
 
-use crate::report::text::{first_bytes, sanitize};
+use crate::base::first_bytes;
+use crate::report::text::sanitize;
 
 /// This ends a text that was too long for GitHub.
 const CUT: &str = "\n\n… (cut short; the evidence has it all)";

@@ -8,7 +8,8 @@ use escape::plain;
 pub use escape::{code, cut, fenced};
 pub use receipt::Provenance;
 
-use super::text::{self, count, headline};
+use super::text::{self, headline};
+use crate::base::count;
 use crate::event::{Finding, GateResult, RunState, TreeId, Usage};
 use crate::plan::Plan;
 

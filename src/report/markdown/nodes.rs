@@ -1,10 +1,10 @@
 //! The blocks about nodes: their graph, a table of their statuses, and why any of them failed.
 
 use super::{MOST_DETAILS, MOST_ROWS, bullets, code, fenced, finding, plain, table};
-use crate::base::help_line;
+use crate::base::{help_line, last_bytes};
 use crate::event::{NodeRecord, NodeStatus, RunState};
 use crate::plan::Plan;
-use crate::report::text::{self, headline, last_bytes};
+use crate::report::text::{self, headline};
 
 // GitHub does not draw much larger graphs, and nobody could read them.
 const MOST_NODES_DRAWN: usize = 60;

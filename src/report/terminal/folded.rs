@@ -1,11 +1,12 @@
 //! The output of nodes, steps and gates, as groups that open on a click in the log of a GitHub Actions job.
 
 use super::Style;
+use crate::base::last_bytes;
 use crate::event::{Event, Note};
 use crate::evidence::Blobs;
 use crate::plan::Digest;
 use crate::process::without_colour;
-use crate::report::text::{self, last_bytes};
+use crate::report::text::{self};
 
 /// A group shows this much of the end of an output. The rest is in the evidence.
 const GROUP_BYTES: usize = 32 << 10;

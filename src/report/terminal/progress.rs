@@ -1,12 +1,12 @@
 //! The lines that are printed as the events of a run happen.
 
 use super::{Style, Tone};
-use crate::base::help_line;
+use crate::base::{count, help_line};
 use crate::event::{
     Attempt, Event, Fact, Failure, Finding, Level, NodeRecord, NodeStatus, Note, Order, Reason, Review, Round,
     RoundKind, RunStart, RunState, StepKind, StepResult,
 };
-use crate::report::text::{self, BRIEF, count, headline, last_lines};
+use crate::report::text::{self, BRIEF, headline, last_lines};
 
 const FINDINGS_SHOWN: usize = 8;
 const FINDING_CHARACTERS: usize = 240;

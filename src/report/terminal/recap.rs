@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use super::{Style, Tone};
+use crate::base::count;
 use crate::event::{RunState, StepKind};
-use crate::report::text::{self, count, headline};
+use crate::report::text::{self, headline};
 
 const FAILURES_LISTED: usize = 30;
 const MESSAGE_CHARACTERS: usize = 200;

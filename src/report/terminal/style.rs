@@ -1,7 +1,8 @@
 //! The layout of a line: a word in the margin, and then text.
 
 use super::Tone;
-use crate::report::text::{first_bytes, sanitize};
+use crate::base::first_bytes;
+use crate::report::text::sanitize;
 
 /// The width of the margin, in which a line's word is aligned to the right.
 const MARGIN: usize = 11;
