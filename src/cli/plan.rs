@@ -51,7 +51,7 @@ pub fn execute(args: PlanArgs) -> Result<u8> {
     // A manifest can be checked anywhere, even outside a repository.
     let policy = match super::checkout() {
         Err(_) if args.repository.policy_ref.is_none() => Policy::default(),
-        checkout => args.repository.policy(&checkout?)?.rules,
+        checkout => args.repository.policy(&checkout?)?.parsed,
     };
     let plan = Plan::new(&manifest, &policy, args.goal.as_deref());
     if let Some(path) = &args.output {

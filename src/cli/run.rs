@@ -86,7 +86,7 @@ fn request(args: &RunArgs, halt: &Halt) -> Result<RunRequest> {
     let base = args.repository.request(Signer::choose(args.signing_key.as_deref())?)?;
     let manifest = args.manifest.as_deref().map(repository::read_manifest).transpose()?;
     ensure!(
-        manifest.is_some() || args.goal.is_some() || !args.resume.is_empty() || !base.policy.rules.gates.is_empty(),
+        manifest.is_some() || args.goal.is_some() || !args.resume.is_empty() || !base.policy.parsed.gates.is_empty(),
         with_hint(
             "there is nothing to run: no manifest, no goal and no gate",
             "give a manifest or `--goal`; `paraph init` writes a first policy and manifest"

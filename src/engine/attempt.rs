@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::Engine;
 use super::assignment::Assignment;
+use super::judge::no_change;
 use crate::agent::prompt::Feedback;
 use crate::event::{Attempt, Fact, Failure, Note, Reason, Recorder, TreeId};
 use crate::git::Worktree;
@@ -43,9 +44,9 @@ impl<'a> Engine<'a> {
         // A candidate that did the work beats one that only answered.
         if accepted.iter().any(|candidate| candidate.tree.is_some()) {
             accepted.retain(|candidate| candidate.tree.is_some());
-        } else if let Some(failure) = self.why_a_brief_is_not_enough(node) {
+        } else if self.agent_has_edited(node) {
             for Accepted { candidate, .. } in accepted.drain(..) {
-                self.record_refusal(attempt, candidate, &failure)?;
+                self.record_refusal(attempt, candidate, &no_change())?;
             }
         }
         if let Some(Accepted { candidate, tree }) = self.pick(node, attempt, &accepted)? {
@@ -53,7 +54,11 @@ impl<'a> Engine<'a> {
         }
 
         // The user most needs to hear of what no retry can mend, and least of a candidate that gave up.
-        let rank = |failure: &Failure| (failure.reason.is_worth_retrying(), failure.reason == Reason::NoChange);
+        let rank = |failure: &Failure| match failure.reason {
+            reason if !reason.is_worth_retrying() => 0,
+            Reason::NoChange => 2,
+            _ => 1,
+        };
         let (candidate, failure) =
             refused.into_iter().min_by_key(|(_, failure)| rank(failure)).context("an attempt has no candidate")?;
         Ok(finished(candidate, None, Some(failure)))
@@ -89,7 +94,7 @@ impl<'a> Engine<'a> {
 
     /// Works and judges one candidate, and returns the tree of its change. A refusal is recorded at once.
     fn run_candidate(&self, node: &'a Node, attempt: &Attempt, candidate: u32) -> Result<Option<TreeId>, Stop> {
-        let stop = match self.judge_candidate(node, attempt, candidate) {
+        let stop = match self.work_and_judge_candidate(node, attempt, candidate) {
             Ok(tree) => return Ok(tree),
             Err(stop) => stop,
         };
@@ -98,7 +103,12 @@ impl<'a> Engine<'a> {
         Err(failure.into())
     }
 
-    fn judge_candidate(&self, node: &'a Node, attempt: &Attempt, candidate: u32) -> Result<Option<TreeId>, Stop> {
+    fn work_and_judge_candidate(
+        &self,
+        node: &'a Node,
+        attempt: &Attempt,
+        candidate: u32,
+    ) -> Result<Option<TreeId>, Stop> {
         let assignment = self.assign(node, attempt, candidate)?;
         if attempt.inherited.is_some() {
             self.take_over(&assignment)

@@ -7,7 +7,7 @@ use crate::event::{Change, Combination, Failure, Finding, Reason, RoundKind, Tre
 use crate::git::MergeOutcome;
 use crate::plan::NodeId;
 use crate::report::text::headline;
-use crate::schedule::{AppliedChange, Combined, Combiner, Judgement, Merged, combine};
+use crate::schedule::{AppliedChange, CombineOutcome, Combiner, Judgement, Merged, merge_and_judge};
 
 /// The most conflicting files that a refusal lists.
 const MOST_CONFLICTS: usize = 50;
@@ -53,11 +53,11 @@ impl Engine<'_> {
     /// Combines changes into a node's input or, with no node, into the result, which it then lands.
     pub(super) fn combine(&self, node: Option<&NodeId>, changes: &[Change], complete: bool) -> Result<Combination> {
         let start = &self.run.start.tree;
-        let combined = combine(&GitAndGates { engine: self, node }, start, changes, complete)?;
+        let combined = merge_and_judge(&GitAndGates { engine: self, node }, start, changes, complete)?;
         match (combined, node) {
-            (Combined::Fault(fault), _) => Ok(Combination::Fault(fault)),
-            (Combined::Passed { all, .. }, Some(_)) => Ok(Combination::Tree(self.last_tree(&all))),
-            (Combined::Passed { judged, .. }, None) => self.judge_and_land(&judged),
+            (CombineOutcome::Fault(fault), _) => Ok(Combination::Fault(fault)),
+            (CombineOutcome::Passed { all, .. }, Some(_)) => Ok(Combination::Tree(self.last_tree(&all))),
+            (CombineOutcome::Passed { judged, .. }, None) => self.judge_and_land(&judged),
         }
     }
 

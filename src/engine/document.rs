@@ -32,7 +32,7 @@ impl Document {
 }
 
 pub struct LoadedPolicy {
-    pub rules: Policy,
+    pub parsed: Policy,
     pub document: Option<Document>,
     pub commit: Option<CommitId>,
 }
@@ -65,9 +65,9 @@ impl LoadedPolicy {
                     with_hint(format!("{slip} is not read"), format!("rename it to {name}"))
                 );
             }
-            return Ok(Self { rules: Policy::default(), document: None, commit });
+            return Ok(Self { parsed: Policy::default(), document: None, commit });
         };
-        Ok(Self { rules: Policy::read(&name, &bytes)?, document: Some(Document { name, bytes }), commit })
+        Ok(Self { parsed: Policy::read(&name, &bytes)?, document: Some(Document { name, bytes }), commit })
     }
 
     /// Says where the policy came from. `digest` names its stored copy.

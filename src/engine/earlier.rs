@@ -114,7 +114,7 @@ impl ResumedRuns {
     }
 
     /// Lists these runs and all that they resumed in turn, each once, with what it spent.
-    pub fn with_their_own(&self) -> Vec<EarlierRun> {
+    pub fn all_earlier_runs(&self) -> Vec<EarlierRun> {
         let mut runs = BTreeMap::new();
         for EarlierEvidence { state, verified, .. } in &self.0 {
             let own = EarlierRun {

@@ -34,7 +34,8 @@ impl Engine<'_> {
             return Ok(InspectedChange { diff: None, broken_rule: in_submodule });
         }
         let files = store.changed_files(input, &tree)?;
-        let wrong_path = self.rules.check_paths(&files, &self.rules.scope(assignment.node.files.as_deref())?).err();
+        let wrong_path =
+            self.change_rules.check_paths(&files, &self.change_rules.scope(assignment.node.files.as_deref())?).err();
         let secret = match ChangeRules::check_secrets(&files, store, secrets) {
             Ok(()) => None,
             Err(Stop::Refused(failure)) => Some(failure),
@@ -60,11 +61,11 @@ impl Engine<'_> {
         }
         let Some(Diff { tree, .. }) = change.diff else {
             self.check_no_change_is_enough(assignment, work)?;
-            self.check_done_when_on(assignment, &assignment.attempt.input)?;
+            self.check_done_when_in_fresh_worktree(assignment, &assignment.attempt.input)?;
             return Ok(None);
         };
         self.check_gates(assignment, &tree)?;
-        self.check_done_when_on(assignment, &tree)?;
+        self.check_done_when_in_fresh_worktree(assignment, &tree)?;
         self.check_review(assignment, &tree)?;
         Ok(Some(tree))
     }
@@ -73,23 +74,23 @@ impl Engine<'_> {
     fn check_no_change_is_enough(&self, assignment: &Assignment, work: &Work) -> Result<(), Stop> {
         let answer = self.journal.blobs.get(&work.output)?;
         let is_brief = assignment.node.may_brief && !answer.trim_ascii().is_empty();
-        if assignment.node.agent().is_none() || (is_brief && self.why_a_brief_is_not_enough(assignment.node).is_none())
-        {
+        if assignment.node.agent().is_none() || (is_brief && !self.agent_has_edited(assignment.node)) {
             return Ok(());
         }
         let ending = String::from_utf8_lossy(&answer[answer.len().saturating_sub(QUOTED_BYTES)..]).trim().to_owned();
-        Err(Failure::new(Reason::NoChange, "the agent changed no file").with_detail(ending).into())
+        Err(no_change().with_detail(ending).into())
     }
 
-    /// Once any candidate of a node has edited files, its task is known to be a change. An answer alone is giving up.
-    pub(super) fn why_a_brief_is_not_enough(&self, node: &Node) -> Option<Failure> {
+    /// Tells whether any candidate of an agent's node has edited files. Its task is then known to be a change, and an
+    /// answer alone is giving up.
+    pub(super) fn agent_has_edited(&self, node: &Node) -> bool {
         let state = self.journal.state();
+        let Some(record) = state.node(&node.id) else { return false };
         // A change that was sent back may have become needless, if the changes before it did the same.
-        let attempts = state.node(&node.id)?.history.iter().rev().take_while(|attempt| attempt.sent_back.is_none());
+        let attempts = record.history.iter().rev().take_while(|attempt| attempt.sent_back.is_none());
         let mut all_work =
             attempts.flat_map(|attempt| attempt.candidates.values()).flat_map(|candidate| &candidate.work);
-        let has_edited = node.agent().is_some() && all_work.any(|work| work.diff.is_some());
-        has_edited.then(|| Failure::new(Reason::NoChange, "the agent changed no file"))
+        node.agent().is_some() && all_work.any(|work| work.diff.is_some())
     }
 
     /// Refuses an agent's report that has neither a word nor a file.
@@ -114,7 +115,7 @@ impl Engine<'_> {
     }
 
     /// Tests a change on its tree alone, away from the ignored files in its author's worktree.
-    fn check_done_when_on(&self, assignment: &Assignment, tree: &TreeId) -> Result<(), Stop> {
+    fn check_done_when_in_fresh_worktree(&self, assignment: &Assignment, tree: &TreeId) -> Result<(), Stop> {
         if assignment.node.done_when.is_none() {
             return Ok(());
         }
@@ -128,4 +129,8 @@ impl Engine<'_> {
         let ran = self.tools.run_step(step, script, &assignment.settings_in(worktree), assignment.timeout())?;
         Ok(ran.check("`done_when`", Reason::NotDone)?)
     }
+}
+
+pub(super) fn no_change() -> Failure {
+    Failure::new(Reason::NoChange, "the agent changed no file")
 }

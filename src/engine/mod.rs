@@ -49,7 +49,7 @@ struct Engine<'a> {
     run: &'a RunStart,
     gates: Gatekeeper<'a>,
     agents: Agents<'a>,
-    rules: ChangeRules,
+    change_rules: ChangeRules,
     exchanges: Exchanges<'a>,
     outputs: outputs::Outputs<'a>,
     worktrees: node_worktrees::NodeWorktrees<'a>,

@@ -33,7 +33,7 @@ impl Preparation {
     /// `error` says why the run could not start, if it was meant to.
     pub fn seal_planning(&self, error: Option<&anyhow::Error>) -> Result<Sealed> {
         let manifest = Manifest::read("the planning manifest", MANIFEST.as_bytes())?;
-        let plan = Plan::new(&manifest, &self.request.policy.rules, self.request.goal.as_deref());
+        let plan = Plan::new(&manifest, &self.request.policy.parsed, self.request.goal.as_deref());
         let blobs = Blobs::create(&self.evidence)?;
         let run = Arc::new(RunStart {
             gates: Vec::new(),

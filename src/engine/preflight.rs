@@ -1,4 +1,6 @@
 //! Finds everything that can be found wrong before a run starts. A request that passes here starts.
+//!
+//! Given only a goal, this also has an agent write the manifest.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -108,7 +110,7 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
     let store = Store::create(&request.checkout, &request.start, &run_id, halt)?;
     let launcher = launcher(&mut request, [evidence.clone(), Store::scratch_root(&run_id)], halt)?;
 
-    let jobs = request.policy.rules.limits.slots(request.jobs);
+    let jobs = request.policy.parsed.limits.slots(request.jobs);
     request.jobs = Some(fit_jobs_to_descriptor_limit(jobs, &mut request.warnings));
     request.goal = request.goal.take().map(|goal| launcher.secrets.mask_text(&goal)).or_else(|| resumed.goal());
     if request.manifest.is_none() {
@@ -144,15 +146,15 @@ fn make_plan(preparation: &mut Preparation, written: Option<Manifest>) -> Result
     let carried = preparation.resumed.carry_over(&plan, request, preparation.no_agents)?;
     check_approvals(&plan, &request.approvals)?;
     if !preparation.no_agents {
-        request.warnings.extend(check_agents(&plan, &request.policy.rules)?);
+        request.warnings.extend(check_agents(&plan, &request.policy.parsed)?);
     }
-    request.warnings.extend(advice::warnings(&manifest, &plan, &request.policy.rules));
+    request.warnings.extend(advice::warnings(&manifest, &plan, &request.policy.parsed));
     Ok((plan, carried))
 }
 
 /// Gathers the secrets to mask and the paths to hide, and finds a sandbox that works on this machine.
 fn launcher(request: &mut RunRequest, own_paths: [PathBuf; 2], halt: &Halt) -> Result<Launcher> {
-    let policy = &request.policy.rules;
+    let policy = &request.policy.parsed;
     let granted: BTreeSet<&str> =
         policy.secret_grants().flat_map(|(_, names)| names.iter()).map(String::as_str).collect();
     let mut secrets = Secrets::default();

@@ -42,7 +42,7 @@ pub fn publish(request: &RunRequest, halt: &Halt) -> Result<Sealed> {
         directory,
         blobs: &blobs,
         signer: &request.signer,
-        timestamp_authority: request.policy.rules.timestamp_authority.as_deref(),
+        timestamp_authority: request.policy.parsed.timestamp_authority.as_deref(),
     };
     let publication = Publication { receipt: &verified.receipt_digest, identity: &request.identity };
     sealer.seal_published(&verified.log, entries, state, publication)
@@ -87,7 +87,7 @@ fn check_origin(earlier: &EarlierEvidence, plan: &Plan, request: &RunRequest) ->
         ("repository or workflow run", workflow_run(&run.identity) == workflow_run(&request.identity)),
         ("start commit", run.start == request.start),
         ("project directory", run.directory == request.checkout.directory),
-        ("policy", run.policy == policy.origin(policy_digest) && run.gates.iter().eq(policy.rules.gates.keys())),
+        ("policy", run.policy == policy.origin(policy_digest) && run.gates.iter().eq(policy.parsed.gates.keys())),
         ("manifest or goal", as_logged(&run.plan) == as_logged(plan)),
     ];
     if let Some((what, _)) = same.iter().find(|(_, same)| !same) {
@@ -112,7 +112,7 @@ fn check_origin(earlier: &EarlierEvidence, plan: &Plan, request: &RunRequest) ->
 fn rebuild(earlier: &EarlierEvidence, landed: &Landing, plan: &Plan, request: &RunRequest, halt: &Halt) -> Result<()> {
     let run = &earlier.state.run;
     let store = Store::create(&request.checkout, &request.start, &random_hex(STORE_NAME_BYTES)?, halt)?;
-    let rules = ChangeRules::new(&request.policy.rules, &request.checkout.directory)?;
+    let rules = ChangeRules::new(&request.policy.parsed, &request.checkout.directory)?;
     let mut secrets = Secrets::default();
     for (name, value) in &request.secrets {
         secrets.add(name, value);

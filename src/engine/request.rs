@@ -83,7 +83,7 @@ impl RunRequest {
 
     /// Makes the plan that this request runs for a manifest.
     pub fn plan_for(&self, manifest: &Manifest) -> Plan {
-        let plan = Plan::new(manifest, &self.policy.rules, self.goal.as_deref());
+        let plan = Plan::new(manifest, &self.policy.parsed, self.goal.as_deref());
         if self.mode == Mode::Delivered { plan.after_delivery() } else { plan }
     }
 }

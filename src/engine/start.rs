@@ -60,15 +60,15 @@ impl CheckedRequest {
 
 impl Preparation {
     pub fn tools<'a>(&'a self, recorder: &'a dyn Recorder) -> Tools<'a> {
-        Tools { policy: &self.request.policy.rules, store: &self.store, launcher: &self.launcher, recorder }
+        Tools { policy: &self.request.policy.parsed, store: &self.store, launcher: &self.launcher, recorder }
     }
 
     /// Gives this run's part of what the policy's limits leave after the resumed runs and the planning.
     pub fn budget_left(&self) -> Budget {
-        let (earlier, planning) = (self.resumed.with_their_own(), self.early_notes.calls());
+        let (earlier, planning) = (self.resumed.all_earlier_runs(), self.early_notes.calls());
         let mut spent: Usage = earlier.iter().map(|run| run.usage).chain(planning.iter().map(|call| call.usage)).sum();
         spent.priced_usd += earlier.iter().map(|run| run.stand_in_usd).sum::<f64>() + agent::stand_in_charge(&planning);
-        Budget::left(&self.request.policy.rules, spent, self.request.shard.map_or(1, |shard| shard.of))
+        Budget::left(&self.request.policy.parsed, spent, self.request.shard.map_or(1, |shard| shard.of))
     }
 
     pub fn first_event(&self, plan: Plan, carried: Carried, blobs: &Blobs) -> Result<RunStart> {
@@ -80,15 +80,15 @@ impl Preparation {
             plan,
             manifest: request.manifest.as_ref().map(keep).transpose()?,
             policy: request.policy.origin(request.policy.document.as_ref().map(keep).transpose()?),
-            gates: request.policy.rules.gates.keys().cloned().collect(),
+            gates: request.policy.parsed.gates.keys().cloned().collect(),
             start: request.start.clone(),
             directory: request.checkout.directory.clone(),
             identity: request.identity.clone(),
             isolation: self.launcher.sandbox.isolation(),
-            slots: request.policy.rules.limits.slots(request.jobs),
+            slots: request.policy.parsed.limits.slots(request.jobs),
             shard: request.shard,
             no_agents: self.no_agents,
-            resumes: self.resumed.with_their_own(),
+            resumes: self.resumed.all_earlier_runs(),
             offers: carried.offers(),
             carried,
             advance_approvals: request.approvals.clone(),
@@ -121,7 +121,7 @@ impl Preparation {
             run: &run,
             gates: Gatekeeper::new(tools, self.request.merge_base.clone()),
             agents: Agents::new(tools.policy, tools.launcher, journal, self.budget_left()),
-            rules: ChangeRules::new(tools.policy, &run.directory)?,
+            change_rules: ChangeRules::new(tools.policy, &run.directory)?,
             exchanges: Exchanges::new(tools.store),
             outputs: Outputs::new(tools, &journal.blobs),
             worktrees: NodeWorktrees::new(tools),
@@ -136,7 +136,7 @@ impl Preparation {
             directory: &self.evidence,
             blobs: &blobs,
             signer: &self.request.signer,
-            timestamp_authority: self.request.policy.rules.timestamp_authority.as_deref(),
+            timestamp_authority: self.request.policy.parsed.timestamp_authority.as_deref(),
         };
         sealer.seal_finished(log)
     }

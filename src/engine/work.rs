@@ -57,8 +57,14 @@ impl Engine<'_> {
             if last.failure.as_ref().is_some_and(|failure| failure.reason != Reason::Exit) {
                 break;
             }
-            last.failure = self.ask_until(assignment, repeat, &settings, timeout.saturating_sub(last.ran.elapsed))?;
-            let Some(not_yet) = last.failure.take_if(|failure| failure.reason == Reason::Exit) else { break };
+            let time_left = timeout.saturating_sub(last.ran.elapsed);
+            let not_yet = match self.ask_until(assignment, repeat, &settings, time_left)? {
+                Some(failure) if failure.reason == Reason::Exit => failure,
+                passed_or_broken => {
+                    last.failure = passed_or_broken;
+                    break;
+                }
+            };
             if iterations >= repeat.max_iterations {
                 let detail = if not_yet.detail.is_empty() { last.ran.output_tail() } else { not_yet.detail };
                 let message = format!("`until` still fails after {iterations} iterations");

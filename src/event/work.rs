@@ -82,7 +82,8 @@ pub struct Change {
     /// The change has had no gate round of its own.
     pub deferred: bool,
     /// The deferred changes that it was built on.
-    pub carries: Vec<NodeId>,
+    #[serde(rename = "carries")]
+    pub deferred_ancestors: Vec<NodeId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

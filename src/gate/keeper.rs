@@ -206,6 +206,7 @@ impl<'a> Gatekeeper<'a> {
             gates.push(result);
         }
         let node = subject.node.cloned();
+        // Every round is clean. The log says so because those of earlier releases were not.
         let round = Round { round: subject.kind, node, tree: subject.tree.clone(), reused, clean: true, gates };
         let output_tail = first_red.map(|seen| seen.output_tail.clone()).unwrap_or_default();
         RoundVerdict { round, output_tail, hint: first_red.and_then(|seen| seen.hint.clone()) }

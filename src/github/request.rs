@@ -67,7 +67,7 @@ impl Job<'_> {
         let mut policy = LoadedPolicy::from_commit(&self.checkout, &remote.revision(commit)?)?;
         // On `pull_request` GitHub keeps secrets from outsiders. On events of the default branch that is left to us.
         if self.target.outsider.is_some() && !self.target.job_is_on_head {
-            withhold_secrets(&mut policy.rules)?;
+            withhold_secrets(&mut policy.parsed)?;
         }
         Ok(policy)
     }

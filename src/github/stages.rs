@@ -58,7 +58,7 @@ impl Job<'_> {
             Some(manifest) if request.mode != Mode::Delivered => manifest,
             _ => Manifest::gates_only(),
         };
-        let plan = Plan::new(&manifest, &request.policy.rules, request.goal.as_deref());
+        let plan = Plan::new(&manifest, &request.policy.parsed, request.goal.as_deref());
         let shards = schedule::shards(&plan, self.inputs.max_shards);
         runner::say("planned", &format!("{} as the shards {}", plan.name, shards.join(" ")));
         runner::set_output("matrix", json!({"shard": shards}));
@@ -82,7 +82,7 @@ impl Job<'_> {
             }
         };
         self.expect_upload(checked.run_id());
-        for gate in checked.request().policy.rules.gates.keys() {
+        for gate in checked.request().policy.parsed.gates.keys() {
             self.checks.open(&self.head, &self.gate_check_name(gate));
         }
 

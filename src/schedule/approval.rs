@@ -6,7 +6,8 @@
 use super::Scheduler;
 use crate::event::TreeId;
 
-/// The version of the scheduler's rules from which a command's approval is used up.
+/// The version of the scheduler's rules from which a command's approval is used up. Logs of version 0 let it be used
+/// again, and their replay must follow them.
 const SINGLE_USE_SINCE: u32 = 1;
 
 impl Scheduler {

@@ -36,7 +36,7 @@ pub struct AppliedChange<'a> {
     pub tree: TreeId,
 }
 
-pub enum Combined<'a> {
+pub enum CombineOutcome<'a> {
     Passed {
         /// Every change.
         all: Vec<AppliedChange<'a>>,
@@ -60,12 +60,12 @@ type Group<'a> = Vec<&'a NodeId>;
 ///
 /// `complete` says that no further change will come. Until then, a deferred change that no other builds on is merged
 /// but not judged, since a later change may still make it pass.
-pub fn combine<'a, C: Combiner>(
+pub fn merge_and_judge<'a, C: Combiner>(
     combiner: &C,
     start: &TreeId,
     changes: &'a [Change],
     complete: bool,
-) -> Result<Combined<'a>, C::Error> {
+) -> Result<CombineOutcome<'a>, C::Error> {
     let Trial { applied: all, failure: conflict } = merge_all(combiner, start, changes.iter())?;
     // A change before the conflict may fail the gates, and then it is the first at fault.
     let groups = groups(&changes[..all.len()], complete && conflict.is_none());
@@ -73,9 +73,9 @@ pub fn combine<'a, C: Combiner>(
 
     let whole = try_first(groups.len())?;
     let Some(mut failure) = whole.failure else {
-        let Some(failure) = conflict else { return Ok(Combined::Passed { all, judged: whole.applied }) };
+        let Some(failure) = conflict else { return Ok(CombineOutcome::Passed { all, judged: whole.applied }) };
         let onto = all.iter().map(|applied| applied.change.node.clone()).collect();
-        return Ok(Combined::Fault(Fault { node: changes[all.len()].node.clone(), failure, onto }));
+        return Ok(CombineOutcome::Fault(Fault { node: changes[all.len()].node.clone(), failure, onto }));
     };
 
     // This is a binary search, in which the first `good` groups are known to pass and the first `bad` to fail.
@@ -93,7 +93,7 @@ pub fn combine<'a, C: Combiner>(
     let mut onto: Vec<NodeId> = groups[..bad].iter().flatten().copied().cloned().collect();
     // A failure needs at least one change, so the list is never empty.
     let node = onto.pop().unwrap_or_else(|| changes[0].node.clone());
-    Ok(Combined::Fault(Fault { node, failure, onto }))
+    Ok(CombineOutcome::Fault(Fault { node, failure, onto }))
 }
 
 /// Merges changes one after another, and stops at the first conflict.
@@ -136,14 +136,14 @@ fn judge_groups<'a, C: Combiner>(
 
 /// Sorts changes into groups. With `with_leftovers`, the deferred changes that nothing builds on come last.
 fn groups(changes: &[Change], with_leftovers: bool) -> Vec<Group<'_>> {
-    let built_on: HashSet<&NodeId> = changes.iter().flat_map(|change| &change.carries).collect();
+    let built_on: HashSet<&NodeId> = changes.iter().flat_map(|change| &change.deferred_ancestors).collect();
     let gated = changes.iter().filter(|change| !change.deferred);
     let leftovers =
         changes.iter().filter(|change| with_leftovers && change.deferred && !built_on.contains(&change.node));
     let mut taken = HashSet::new();
     let mut groups = Vec::new();
     for change in gated.chain(leftovers) {
-        let members = change.carries.iter().chain([&change.node]);
+        let members = change.deferred_ancestors.iter().chain([&change.node]);
         groups.push(members.filter(|node| taken.insert(*node)).collect());
     }
     groups

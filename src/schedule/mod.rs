@@ -3,7 +3,7 @@
 //! The outcome does not depend on who finishes first. A node's fate follows from its own results and those of its
 //! ancestors. The one exception is a change that is sent back, so that waits until nothing else is running.
 //!
-//! This file steers the run as a whole, and [`node`] takes each node through its steps. Within this folder, a node is
+//! This file steers the run as a whole, and [`node`] takes each node from order to order. Within this folder, a node is
 //! known by its index in plan order.
 
 mod approval;
@@ -21,10 +21,10 @@ mod tests;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-pub use combine::{AppliedChange, Combined, Combiner, Judgement, Merged, combine};
+pub use combine::{AppliedChange, CombineOutcome, Combiner, Judgement, Merged, merge_and_judge};
 pub use resume::carry_over;
 pub use shard::shards;
-use state::{NodePhase, NodeState, NodeStep};
+use state::{NodePhase, NodeState, OrderKind};
 
 use crate::event::{Change, Combination, Fact, Failure, Fault, NodeStatus, Offer, Order, RunStart, RunStatus, TreeId};
 use crate::plan::{Graph, Node};
@@ -41,8 +41,8 @@ pub struct Scheduler {
     phase: RunPhase,
     /// The nodes whose dependencies have all ended, and of which it is not yet decided whether they run.
     released: Vec<usize>,
-    /// The nodes that wait for a slot, each with its next step.
-    queue: BTreeMap<usize, NodeStep>,
+    /// The nodes that wait for a slot, each with the kind of its next order.
+    queue: BTreeMap<usize, OrderKind>,
     busy_slots: u32,
     /// How many orders for nodes have not been answered yet.
     unanswered: usize,
@@ -141,8 +141,8 @@ impl Scheduler {
         while self.phase == RunPhase::Nodes {
             if let Some(index) = self.released.pop() {
                 self.consider(index);
-            } else if let Some((index, step)) = self.next_that_fits() {
-                self.take_step(index, step);
+            } else if let Some((index, kind)) = self.next_that_fits() {
+                self.give_order(index, kind);
             } else if self.unanswered > 0 {
                 break;
             } else if let Some((_, fault)) = self.stalled.first_key_value() {
@@ -156,18 +156,18 @@ impl Scheduler {
         std::mem::take(&mut self.orders)
     }
 
-    /// Takes the first node off the queue, if there are enough free slots for its step.
-    fn next_that_fits(&mut self) -> Option<(usize, NodeStep)> {
-        let (&index, &step) = self.queue.first_key_value()?;
-        let fits = self.busy_slots + self.slots_for(index, step) <= self.run.slots.max(1);
+    /// Takes the first node off the queue, if there are enough free slots for its order.
+    fn next_that_fits(&mut self) -> Option<(usize, OrderKind)> {
+        let (&index, &kind) = self.queue.first_key_value()?;
+        let fits = self.busy_slots + self.slots_for(index, kind) <= self.run.slots.max(1);
         if fits { self.queue.pop_first() } else { None }
     }
 
-    fn slots_for(&self, index: usize, step: NodeStep) -> u32 {
-        match step {
-            NodeStep::Approval => 0,
-            NodeStep::Combine | NodeStep::Condition => 1,
-            NodeStep::Attempt => self.node(index).best_of.min(self.run.slots).max(1),
+    fn slots_for(&self, index: usize, kind: OrderKind) -> u32 {
+        match kind {
+            OrderKind::Approval => 0,
+            OrderKind::Combine | OrderKind::Condition => 1,
+            OrderKind::Attempt => self.node(index).best_of.min(self.run.slots).max(1),
         }
     }
 
@@ -229,7 +229,10 @@ impl Scheduler {
                 base: base.clone(),
                 tree: tree.clone(),
                 deferred: node.defer_gates,
-                carries: built_on.filter(|earlier| earlier.defer_gates).map(|earlier| earlier.id.clone()).collect(),
+                deferred_ancestors: built_on
+                    .filter(|earlier| earlier.defer_gates)
+                    .map(|earlier| earlier.id.clone())
+                    .collect(),
             });
         }
         changes

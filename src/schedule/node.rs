@@ -2,7 +2,7 @@
 
 use super::Scheduler;
 use super::lineage::Lineage;
-use super::state::{NodePhase, NodeStep};
+use super::state::{NodePhase, OrderKind};
 use crate::event::{Attempt, Combination, Fact, Failure, NodeStatus, Order, Reason, TreeId};
 use crate::plan::{NodeId, RunIf};
 
@@ -28,45 +28,45 @@ impl Scheduler {
             self.end(index, NodeStatus::Skipped, None);
         } else {
             self.nodes[index].input = self.outputs_of(dependencies.iter().chain(&self.nodes[index].onto));
-            self.enqueue(index, NodeStep::Combine);
+            self.enqueue(index, OrderKind::Combine);
         }
     }
 
-    /// Queues a node for the first step that it needs, from `earliest` on.
-    fn enqueue(&mut self, index: usize, earliest: NodeStep) {
+    /// Queues a node for the first kind of order that it needs, from `earliest` on.
+    fn enqueue(&mut self, index: usize, earliest: OrderKind) {
         let (node, state) = (self.node(index), &self.nodes[index]);
-        let step = if earliest <= NodeStep::Combine && state.input.tree.is_none() {
-            NodeStep::Combine
-        } else if earliest <= NodeStep::Condition && node.when.is_some() && self.offer(index).is_none() {
-            NodeStep::Condition
-        } else if earliest <= NodeStep::Approval && node.interactive && state.approved != state.input.tree {
-            NodeStep::Approval
+        let kind = if earliest <= OrderKind::Combine && state.input.tree.is_none() {
+            OrderKind::Combine
+        } else if earliest <= OrderKind::Condition && node.when.is_some() && self.offer(index).is_none() {
+            OrderKind::Condition
+        } else if earliest <= OrderKind::Approval && node.interactive && state.approved != state.input.tree {
+            OrderKind::Approval
         } else {
-            NodeStep::Attempt
+            OrderKind::Attempt
         };
         self.nodes[index].phase = NodePhase::Waiting;
-        self.queue.insert(index, step);
+        self.queue.insert(index, kind);
     }
 
-    /// Gives the order for a step that has got its slots.
-    pub(super) fn take_step(&mut self, index: usize, step: NodeStep) {
+    /// Gives a node its next order, for which it has got its slots.
+    pub(super) fn give_order(&mut self, index: usize, kind: OrderKind) {
         let node = self.node(index).id.clone();
-        let order = match (step, self.nodes[index].input.tree.clone()) {
-            (NodeStep::Combine, _) | (_, None) => {
+        let order = match (kind, self.nodes[index].input.tree.clone()) {
+            (OrderKind::Combine, _) | (_, None) => {
                 let changes = self.accepted_changes(self.nodes[index].input.changes.iter().copied());
                 Order::CombineStarted { node: Some(node), changes, complete: false }
             }
-            (NodeStep::Condition, Some(input)) => Order::ConditionAsked { node, input },
-            (NodeStep::Approval, Some(tree)) => {
+            (OrderKind::Condition, Some(input)) => Order::ConditionAsked { node, input },
+            (OrderKind::Approval, Some(tree)) => {
                 Order::ApprovalAsked { given_by: self.standing_approval(index, &tree), node, tree }
             }
-            (NodeStep::Attempt, Some(input)) => match self.why_no_agent_call(index) {
+            (OrderKind::Attempt, Some(input)) => match self.why_no_agent_call(index) {
                 Some(failure) => return self.end(index, NodeStatus::Failed, Some(failure)),
                 None => Order::AttemptStarted(self.next_attempt(index, input)),
             },
         };
-        self.nodes[index].phase = NodePhase::Asked(step);
-        self.busy_slots += self.slots_for(index, step);
+        self.nodes[index].phase = NodePhase::Asked(kind);
+        self.busy_slots += self.slots_for(index, kind);
         self.unanswered += 1;
         self.orders.push(order);
     }
@@ -102,14 +102,14 @@ impl Scheduler {
     /// Takes in the answer to a node's open order.
     pub(super) fn take_answer(&mut self, node: &NodeId, answer: &Fact) {
         let Some(index) = self.graph.index_of(node) else { return };
-        let NodePhase::Asked(step) = self.nodes[index].phase else { return };
-        self.busy_slots -= self.slots_for(index, step);
+        let NodePhase::Asked(kind) = self.nodes[index].phase else { return };
+        self.busy_slots -= self.slots_for(index, kind);
         self.unanswered -= 1;
         self.nodes[index].phase = NodePhase::Waiting;
         match answer {
             Fact::Combined { outcome: Combination::Tree(tree), .. } => {
                 self.nodes[index].input.tree = Some(tree.clone());
-                self.enqueue(index, NodeStep::Condition);
+                self.enqueue(index, OrderKind::Condition);
             }
             Fact::Combined { outcome: Combination::Fault(fault), .. } => {
                 self.stalled.insert(index, fault.clone());
@@ -117,11 +117,11 @@ impl Scheduler {
             Fact::ConditionAnswered { failure: Some(failure), .. } => {
                 self.end(index, NodeStatus::Failed, Some(failure.clone()));
             }
-            Fact::ConditionAnswered { holds: true, .. } => self.enqueue(index, NodeStep::Approval),
+            Fact::ConditionAnswered { holds: true, .. } => self.enqueue(index, OrderKind::Approval),
             Fact::ConditionAnswered { holds: false, .. } => self.end(index, NodeStatus::Skipped, None),
             Fact::ApprovalAnswered { by: Some(_), tree, .. } => {
                 self.nodes[index].approved = Some(tree.clone());
-                self.enqueue(index, NodeStep::Attempt);
+                self.enqueue(index, OrderKind::Attempt);
             }
             Fact::AttemptFinished { failure: Some(failure), .. } => self.retry_or_fail(index, failure),
             Fact::AttemptFinished { failure: None, tree, .. } => {
@@ -145,7 +145,7 @@ impl Scheduler {
         if state.is_inherited {
             self.use_up_approval(index);
         }
-        self.enqueue(index, NodeStep::Approval);
+        self.enqueue(index, OrderKind::Approval);
     }
 
     /// Ends a node, and releases the dependents that waited only for it.

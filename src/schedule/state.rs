@@ -41,14 +41,14 @@ pub struct NodeState {
 pub enum NodePhase {
     /// The node waits: for its dependencies, a slot, an approval, or a change in its input to be sent back.
     Waiting,
-    /// The order for this step has been given and not yet answered.
-    Asked(NodeStep),
+    /// An order of this kind has been given and not yet answered.
+    Asked(OrderKind),
     Ended(NodeStatus),
 }
 
-/// What a node goes through, in this order. All but the last are left out when there is nothing to do.
+/// The orders that a node gets, in this sequence. All but the last are left out when there is nothing to do.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
-pub enum NodeStep {
+pub enum OrderKind {
     /// The changes of its ancestors are merged into its input tree.
     Combine,
     /// Its `when` test runs.

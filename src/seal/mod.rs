@@ -47,7 +47,7 @@ impl Sealer<'_> {
     /// Seals a run that has just ended, and exports its traces if the environment asks for them.
     pub fn seal_finished(&self, open: OpenLog) -> Result<Sealed> {
         let traces = TraceExport::if_wanted(&open.state, &open.entries);
-        let mut sealed = self.sign(open.log.lines(), open.entries, open.state, None)?;
+        let mut sealed = self.write_and_sign(open.log.lines(), open.entries, open.state, None)?;
         sealed.warnings = anchors::anchor(&sealed, self.timestamp_authority, traces);
         Ok(sealed)
     }
@@ -61,13 +61,13 @@ impl Sealer<'_> {
         publication: Publication,
     ) -> Result<Sealed> {
         write_file(&self.directory.join(LOG), log_text(lines).as_bytes())?;
-        let mut sealed = self.sign(lines, entries, state, Some(publication))?;
+        let mut sealed = self.write_and_sign(lines, entries, state, Some(publication))?;
         sealed.warnings = anchors::anchor(&sealed, self.timestamp_authority, None);
         Ok(sealed)
     }
 
     /// Writes the views, the checkpoint and the receipt for the log that the directory holds.
-    fn sign(
+    fn write_and_sign(
         &self,
         lines: &[String],
         entries: Vec<Entry>,

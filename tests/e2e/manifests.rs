@@ -118,3 +118,14 @@ fn plan_prints_the_graph() {
         .exits(0)
         .says("  a\n    $ echo one\n    b  <- a\n");
 }
+
+#[test]
+fn a_saved_manifest_is_found_by_name_with_any_of_its_endings() {
+    let project = Project::new();
+    for (name, ending) in [("one", "yaml"), ("two", "YML"), ("three", "json")] {
+        let manifest = format!(r#"{{"name": "saved-{name}", "nodes": [{{"id": "list", "command": "ls"}}]}}"#);
+        project.write(&format!(".paraph/tasks/{name}.{ending}"), manifest);
+
+        project.paraph(&["plan", name]).exits(0).says(&format!("saved-{name}"));
+    }
+}

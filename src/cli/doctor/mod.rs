@@ -74,7 +74,7 @@ pub fn execute(args: DoctorArgs) -> Result<u8> {
     let checked = preflight(&args, None, &halt)?;
     let request = checked.request();
     let checkout = &request.checkout;
-    let policy = &request.policy.rules;
+    let policy = &request.policy.parsed;
     let isolation = checked.isolation();
 
     let mut diagnosis = Diagnosis::default();
@@ -112,7 +112,7 @@ pub fn execute(args: DoctorArgs) -> Result<u8> {
 fn preflight(args: &DoctorArgs, manifest: Option<Document>, halt: &Halt) -> Result<CheckedRequest> {
     let mut request = args.repository.request(Signer::choose(args.signing_key.as_deref())?)?;
     // The evidence of this trial is thrown away, so it is not worth a timestamp.
-    request.policy.rules.timestamp_authority = None;
+    request.policy.parsed.timestamp_authority = None;
     request.manifest = manifest;
     request.hidden = args.signing_key.iter().cloned().collect();
     Ok(engine::preflight(request, halt)?)

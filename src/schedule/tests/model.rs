@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::event::*;
 use crate::plan::{Digest, Manifest, Node, NodeId, Plan, Policy};
-use crate::schedule::{self, AppliedChange, Combined, Combiner, Judgement, Merged, Scheduler, combine};
+use crate::schedule::{self, AppliedChange, CombineOutcome, Combiner, Judgement, Merged, Scheduler, merge_and_judge};
 
 /// Decides what happens in a simulated run. Every chance is drawn from the seed and from what is asked, and never
 /// from when it is asked.
@@ -209,10 +209,10 @@ impl ModelEngine<'_> {
     }
 
     fn combine(&self, is_result: bool, changes: &[Change], complete: bool) -> Combination {
-        let applied = match combine(self, &tree_of([]), changes, complete).unwrap() {
-            Combined::Fault(fault) => return Combination::Fault(fault),
-            Combined::Passed { judged, .. } if is_result => judged,
-            Combined::Passed { all, .. } => all,
+        let applied = match merge_and_judge(self, &tree_of([]), changes, complete).unwrap() {
+            CombineOutcome::Fault(fault) => return Combination::Fault(fault),
+            CombineOutcome::Passed { judged, .. } if is_result => judged,
+            CombineOutcome::Passed { all, .. } => all,
         };
         let tree = applied.last().map_or(tree_of([]), |last| last.tree.clone());
         if is_result && self.round(RoundKind::Result, &tree) && !applied.is_empty() {
