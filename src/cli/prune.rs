@@ -44,7 +44,7 @@ pub fn execute(args: PruneArgs) -> Result<u8> {
 fn prune_runs(checkout: &Checkout, args: &PruneArgs) -> HashSet<String> {
     let least_age = Duration::from_hours(24 * u64::from(args.older_than));
     let mut kept = HashSet::new();
-    for (position, (id, path)) in Runs::of(&checkout).list().into_iter().enumerate() {
+    for (position, (id, path)) in Runs::of(checkout).list().into_iter().enumerate() {
         let is_young = age(&path).is_some_and(|age| age < least_age);
         if position < args.keep || is_young || evidence::is_live(&path) {
             kept.insert(id);
