@@ -130,10 +130,11 @@ fn the_command_reference_is_what_help_prints() {
 fn the_schemas_are_current_and_the_manual_describes_every_field() {
     let project = Project::empty();
     let described_in = [("manifest", &["manifest"][..]), ("policy", &["policy", "agents"])];
+    let example = Regex::new(r"(?s)```.*?```").unwrap();
     for (name, pages) in described_in {
         // Only code within the prose or a table counts, since an example explains nothing.
         let text: String = pages.iter().map(|page| files(&format!("docs/{page}.md"), "md").remove(0).1).collect();
-        let manual = Regex::new(r"(?s)```.*?```").unwrap().replace_all(&text, "");
+        let manual = example.replace_all(&text, "");
         let schema = project.paraph(&["schema", name]).exits(0);
         assert_generated(&format!("schemas/{name}.json"), &schema.stdout);
         let schema = schema.json();
