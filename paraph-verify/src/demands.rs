@@ -24,6 +24,8 @@ pub struct Demands {
     /// The text of the `audit.key` of a Bernstein audit directory.
     #[cfg(feature = "bernstein")]
     pub bernstein_audit_key: Option<String>,
+    /// No person may have waived a refusal in the run.
+    pub no_waivers: bool,
     /// Accepts intact evidence although no key pins its signer.
     pub integrity_only: bool,
     /// Accepts authentic evidence of a run that did not pass.

@@ -62,6 +62,13 @@ fn check_receipt(
     checks.pass("story", story.summary());
     attestations::check(files, &receipt, demands, checks)?;
 
+    match (story.waivers(), demands.no_waivers) {
+        (Some(waivers), true) => return Err(FailedCheck::rejected("waivers", waivers)),
+        (Some(waivers), false) => checks.pass("waivers", waivers),
+        (None, true) => checks.pass("waivers", "nobody waived a refusal".to_owned()),
+        (None, false) => {}
+    }
+
     let claims = Claims::read(receipt.predicate);
     if let Some(wanted) = &demands.gated {
         checks.record("commit", story.check_gated(wanted))?;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::files::InstructionFile;
 use crate::base::{first_bytes, help_line};
 use crate::event::{Failure, Reason};
-use crate::plan::{AgentTask, Node, NodeId, Policy, Produces, Task};
+use crate::plan::{AgentTask, Node, NodeId, OnRewritten, Policy, Produces, ProtectedKey, Task};
 
 /// At most this many bytes of a dependency's output, or of a patch, go into a prompt. The rest is in a file.
 const MOST_QUOTED: usize = 100_000;
@@ -98,10 +98,16 @@ fn rules(policy: &Policy, node: &Node) -> Vec<String> {
         let protected: Vec<&str> =
             Policy::ALWAYS_PROTECTED.into_iter().chain(policy.protect.iter().map(String::as_str)).collect();
         rules.push(format!("Leave these as they are: {}", protected.join(", ")));
-        rules.push("Do not delete, rename or skip an existing test.".to_owned());
+        if policy.protect.iter().any(|entry| ProtectedKey::parse(entry).is_some()) {
+            rules.push("Of those, `FILE#KEY` means only that key. The rest of the file may change.".to_owned());
+        }
+        rules.extend(rules_for_tests(policy, node));
         if !node.defer_gates {
             for gate in policy.gates.values() {
                 rules.push(format!("This must pass: {}", gate.command.trim()));
+                if let Some(least) = gate.min_changed_coverage {
+                    rules.push(format!("Its tests must run at least {least}% of the lines that you change."));
+                }
             }
         }
     }
@@ -109,6 +115,29 @@ fn rules(policy: &Policy, node: &Node) -> Vec<String> {
         rules.push(format!("You are done when this passes: {}", test.trim()));
     }
     rules.push("Files that you write under $PARAPH_OUT are passed on with your message.".to_owned());
+    rules
+}
+
+fn rules_for_tests(policy: &Policy, node: &Node) -> Vec<String> {
+    let mut rules = vec![
+        "Do not delete or skip an existing test. You may rename or move one if its body stays the same.".to_owned(),
+    ];
+    let may_drop: Vec<&str> = policy.gates.values().flat_map(|gate| gate.may_drop.iter()).map(String::as_str).collect();
+    if !may_drop.is_empty() {
+        rules.push(format!("These tests are the exception, and may go: {}", may_drop.join(", ")));
+    }
+    rules.push("Make a failing test pass by changing the code, never by editing the test or its helpers.".to_owned());
+    rules.push(match policy.tests.rewritten {
+        OnRewritten::Allow => {
+            "Change what a passing test expects only if the task changes that behaviour, and say so.".to_owned()
+        }
+        OnRewritten::Refuse => "Do not change what a passing test expects.".to_owned(),
+    });
+    if node.needs_test {
+        rules.push(
+            "A test must fail without your change and pass with it. Write one, unless an earlier task has.".to_owned(),
+        );
+    }
     rules
 }
 

@@ -28,6 +28,12 @@ impl<K: Eq + Hash + Clone, V: Clone> OnceMap<K, V> {
         }
     }
 
+    /// Returns the value for `key` if there is one, after waiting for a thread that is working it out.
+    pub fn get(&self, key: &K) -> Option<V> {
+        let slot = Arc::clone(self.slots.lock().get(key)?);
+        slot.lock().clone()
+    }
+
     /// Forgets every value whose key is not wanted.
     pub fn retain(&self, is_wanted: impl Fn(&K) -> bool) {
         self.slots.lock().retain(|key, _| is_wanted(key));

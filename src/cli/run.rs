@@ -2,14 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::repository::{self, RepositoryArgs};
 use super::{BAD_INPUT, console, progress};
 use crate::base::{count, with_hint};
-use crate::engine::{self, Mode, Rejection, RunRequest};
-use crate::event::{AdvanceApproval, NodeStatus, RunState, RunStatus, Shard};
+use crate::engine::{self, Mode, Rejection, RunRequest, WaiverRequest};
+use crate::event::{AdvanceApproval, NodeStatus, RunState, RunStatus, Shard, TreeId};
 use crate::evidence::{LOG, Signer};
+use crate::git::Git;
 use crate::plan::Digest;
 use crate::process::{Halt, variable};
 use crate::report::terminal::Tone;
@@ -45,6 +46,12 @@ pub struct RunArgs {
     /// Approve an interactive node. Can be repeated
     #[arg(long, value_name = "NODE")]
     approve: Vec<String>,
+    /// Take this node's last patch from the resumed run, and excuse its edits to tests and to `protect`. Can be repeated
+    #[arg(long, value_name = "NODE", requires = "resume")]
+    waive: Vec<String>,
+    /// Also judge the commits since HEAD left this branch, as in a pull request
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
     /// Do only the Kth of N parts of the agents and changes
     #[arg(long, value_name = "K/N")]
     shard: Option<Shard>,
@@ -94,6 +101,7 @@ fn request(args: &RunArgs, halt: &Halt) -> Result<RunRequest> {
     );
     check_goal(args.goal.as_deref())?;
     let approval = |node: &String| AdvanceApproval { node: node.clone(), by: base.checkout.user_name() };
+    let waiver = |node: &String| WaiverRequest { node: node.clone(), patch: None, by: base.checkout.user_name() };
     let mut request = RunRequest {
         warnings: repository::unseen_edits(&base.checkout, manifest.as_ref(), halt).into_iter().collect(),
         manifest,
@@ -105,6 +113,9 @@ fn request(args: &RunArgs, halt: &Halt) -> Result<RunRequest> {
         shard: args.shard,
         mode: if args.no_agents { Mode::Recheck } else { Mode::Work },
         approvals: args.approve.iter().map(approval).collect(),
+        waivers: args.waive.iter().map(waiver).collect(),
+        keeps_waivers: true,
+        merge_base: args.base.as_deref().map(|name| merge_base(&base, name, halt)).transpose()?,
         hidden: args.signing_key.iter().cloned().collect(),
         ..base
     };
@@ -113,6 +124,20 @@ fn request(args: &RunArgs, halt: &Halt) -> Result<RunRequest> {
         request.ask = Some(Box::new(progress::ask_approval));
     }
     Ok(request)
+}
+
+/// Finds the tree at which HEAD left a branch.
+fn merge_base(request: &RunRequest, branch: &str, halt: &Halt) -> Result<TreeId> {
+    let checkout = &request.checkout;
+    let (base, head) = (checkout.resolve(branch)?.commit, checkout.head()?.commit);
+    let found = Git::as_user(&checkout.root, halt)?.text(&["merge-base", base.as_str(), head.as_str()]).ok();
+    let commit = found.with_context(|| {
+        with_hint(
+            format!("HEAD and `{branch}` have no commit in common"),
+            "in a shallow clone, run `git fetch --unshallow`",
+        )
+    })?;
+    Ok(checkout.resolve(&commit)?.tree)
 }
 
 /// Fails if a goal was given but is blank.
@@ -178,7 +203,17 @@ fn next_commands(state: &RunState, key: Option<&Path>) -> Vec<String> {
             {
                 show += &format!(" --log {}", node.id);
             }
-            vec![show, resume]
+            let mut commands = vec![show];
+            let waivable: Vec<_> = state.waivable().map(|(node, _)| node).collect();
+            if waivable.is_empty() {
+                commands.push(resume);
+            } else {
+                commands.extend(waivable.iter().map(|node| format!("paraph show {id} --patch {node}")));
+                let flags: String = waivable.iter().map(|node| format!(" --waive {node}")).collect();
+                commands.push(format!("{resume}   # tries again"));
+                commands.push(format!("{resume}{flags}   # takes the patch as it is, in your name"));
+            }
+            commands
         }
         RunStatus::Interrupted | RunStatus::Running => vec![resume],
     }

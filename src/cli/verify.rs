@@ -46,6 +46,9 @@ pub struct VerifyArgs {
     /// Accept authentic evidence of a run that did not pass
     #[arg(long)]
     allow_failed: bool,
+    /// Demand that nobody waived a refusal
+    #[arg(long)]
+    no_waivers: bool,
     /// Print one JSON document
     #[arg(long)]
     json: bool,
@@ -74,6 +77,7 @@ fn demands_of(args: &VerifyArgs) -> Result<Demands> {
     demands.witnesses = witnesses;
     demands.bernstein_audit_key = variable("PARAPH_AUDIT_KEY");
     demands.integrity_only = args.integrity_only;
+    demands.no_waivers = args.no_waivers;
     demands.allow_failed = args.allow_failed;
     Ok(demands)
 }

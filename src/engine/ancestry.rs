@@ -3,27 +3,34 @@
 use std::collections::{BTreeSet, HashSet};
 
 use crate::event::{RunState, TreeId};
+use crate::gate::Basis;
+use crate::plan::Node;
 
-/// Lists the trees whose tests a change by this node must keep, besides the start tree.
+/// Says what a change by this node is compared with.
 ///
-/// Its input is enough when every change in it passed the gates, since each of those kept the tests before it. A
-/// deferred change had no round, so then the tree of every earlier change counts.
-pub fn trees_to_compare_with(state: &RunState, id: &str, input: &TreeId) -> Vec<TreeId> {
-    let mut changes = Vec::new();
+/// Its input is enough when every change in it passed the gates, since each of those answered for the tests before it.
+/// A deferred change had no round, so then the start tree and the tree of every earlier change count too.
+pub fn basis(state: &RunState, node: &Node, input: &TreeId) -> Basis {
+    let start = &state.run.start.tree;
+    let mut basis = Basis { earlier: vec![start.clone()], ..Basis::after(input) };
+    let mut settled = vec![start.clone()];
     let mut any_deferred = false;
-    for position in ancestors(state, id) {
-        if let Some(tree) = &state.nodes[position].accepted {
-            changes.push(tree.clone());
-            any_deferred |= state.run.plan.nodes[position].defer_gates;
+    for position in ancestors(state, &node.id) {
+        let record = &state.nodes[position];
+        let Some(tree) = &record.accepted else { continue };
+        basis.earlier.push(tree.clone());
+        basis.waived.push(record.id.clone());
+        if state.run.plan.nodes[position].defer_gates {
+            any_deferred = true;
+        } else {
+            settled.push(tree.clone());
         }
     }
     if !any_deferred {
-        changes.clear();
+        basis = Basis::after(input);
+        settled = vec![input.clone()];
     }
-    if !changes.contains(input) {
-        changes.push(input.clone());
-    }
-    changes
+    Basis { settled: node.needs_test.then_some(settled), ..basis }
 }
 
 /// Finds the positions of the nodes whose changes may be in this node's input.

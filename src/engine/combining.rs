@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::Engine;
 use crate::event::{Change, Combination, Failure, Finding, Reason, RoundKind, TreeId};
+use crate::gate::{Basis, Objections, Subject};
 use crate::git::MergeOutcome;
 use crate::plan::NodeId;
 use crate::report::text::headline;
@@ -28,16 +29,13 @@ impl Combiner for GitAndGates<'_, '_> {
     }
 
     fn judge(&self, tree: &TreeId, changes: &[AppliedChange]) -> Result<Judgement> {
-        let verdict = self.engine.gates.round(RoundKind::Combined, self.node, tree, &own_trees(changes))?;
+        let subject = Subject { kind: RoundKind::Combined, node: self.node, tree };
+        self.engine.extend_waivers(subject, changes)?;
+        let verdict = self.engine.gates.round(subject, &self.engine.basis_of(changes))?;
         let Err(failure) = verdict.check() else { return Ok(Judgement::Passed) };
         let message = format!("together with the changes before it, {}", failure.message);
         Ok(Judgement::Refused(Failure { message, ..failure }))
     }
-}
-
-/// Lists the tree that each change made by itself. A combination must keep the tests of every one.
-fn own_trees(changes: &[AppliedChange]) -> Vec<TreeId> {
-    changes.iter().map(|applied| applied.change.tree.clone()).collect()
 }
 
 fn conflict(paths: &[String]) -> Failure {
@@ -67,12 +65,53 @@ impl Engine<'_> {
         if self.run.gates.is_empty() {
             return Ok(Combination::Tree(tree));
         }
-        let verdict = self.gates.round(RoundKind::Result, None, &tree, &own_trees(changes))?;
+        let verdict =
+            self.gates.round(Subject { kind: RoundKind::Result, node: None, tree: &tree }, &self.basis_of(changes))?;
         let Some(approved) = verdict.approved() else { return Ok(Combination::Red) };
         if !changes.is_empty() {
             self.land(&approved, changes)?;
         }
         Ok(Combination::Tree(tree))
+    }
+
+    /// Says what a tree that these changes make together is compared with.
+    fn basis_of(&self, changes: &[AppliedChange]) -> Basis {
+        let mut basis = Basis::after(&self.run.start.tree);
+        for AppliedChange { change, .. } in changes {
+            basis.parts.push(change.tree.clone());
+            // No round has compared a deferred change with its own input.
+            if change.deferred {
+                basis.earlier.push(change.base.clone());
+            }
+            if self.is_waived(&change.node) {
+                basis.waived.push(change.node.clone());
+            }
+        }
+        basis
+    }
+
+    /// Tells whether a node's accepted change is a patch that a person has waived.
+    fn is_waived(&self, node: &NodeId) -> bool {
+        let state = self.journal.state();
+        let work = state.node(node).and_then(|record| record.work.as_ref());
+        work.is_some_and(|work| self.run.waivers.iter().any(|waiver| waiver.is_for(work)))
+    }
+
+    /// Lets each waiver also excuse what its patch causes only together with the changes before it, and nothing else.
+    fn extend_waivers(&self, subject: Subject, changes: &[AppliedChange]) -> Result<()> {
+        let objections_to_first = |count: usize| match changes[..count].last() {
+            Some(last) => {
+                self.gates.objections(Subject { tree: &last.tree, ..subject }, &self.basis_of(&changes[..count]))
+            }
+            None => Ok(Objections::default()),
+        };
+        for (position, AppliedChange { change, .. }) in changes.iter().enumerate() {
+            if self.is_waived(&change.node) && !objections_to_first(changes.len())?.is_empty() {
+                let caused = objections_to_first(position + 1)?.without(&objections_to_first(position)?);
+                self.gates.waive(&change.node, &caused)?;
+            }
+        }
+        Ok(())
     }
 
     fn last_tree(&self, changes: &[AppliedChange]) -> TreeId {

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use super::Engine;
 use crate::base::describe;
 use crate::event::{Fact, Order, RoundKind, RunStart, TreeId};
+use crate::gate::{Basis, Subject};
 use crate::plan::NodeId;
 use crate::process::{Halt, Halted};
 use crate::schedule::Scheduler;
@@ -120,7 +121,8 @@ impl Engine<'_> {
     }
 
     fn take_baseline(&self) -> Result<Fact> {
-        let verdict = self.gates.round(RoundKind::Baseline, None, &self.run.start.tree, &[])?;
+        let tree = &self.run.start.tree;
+        let verdict = self.gates.round(Subject { kind: RoundKind::Baseline, node: None, tree }, &Basis::after(tree))?;
         Ok(Fact::BaselineTaken { error: verdict.error() })
     }
 

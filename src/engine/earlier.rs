@@ -6,10 +6,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use paraph_verify::{Demands, VerifiedRun};
 
-use super::{Document, RunRequest};
+use super::{Document, RunRequest, waivers};
 use crate::agent;
 use crate::base::{describe, with_hint};
-use crate::event::{Carried, EarlierRun, Entry, RunState, Shard};
+use crate::event::{Carried, EarlierRun, Entry, RunState, Shard, Waiver};
 use crate::evidence::{Blobs, Evidence, intact_run, parse_entries};
 use crate::plan::Plan;
 use crate::schedule;
@@ -76,8 +76,8 @@ impl ResumedRuns {
         Some(describe(&with_hint(message, "re-run the failed jobs").into()))
     }
 
-    /// Checks that the earlier runs were of this job, and works out what need not be done again.
-    pub fn carry_over(&self, plan: &Plan, request: &RunRequest, no_agents: bool) -> Result<Carried> {
+    /// Checks that the earlier runs were of this job, and works out what need not be done again and what is waived.
+    pub fn carry_over(&self, plan: &Plan, request: &RunRequest, no_agents: bool) -> Result<(Carried, Vec<Waiver>)> {
         let mut states = Vec::new();
         for EarlierEvidence { state, .. } in &self.0 {
             let run = &state.run;
@@ -101,7 +101,19 @@ impl ResumedRuns {
                 states.push(state);
             }
         }
-        Ok(schedule::carry_over(plan, &states, no_agents))
+        let (mut waivers, waived_work): (Vec<_>, Vec<_>) = waivers::requested(request, plan, &states)?
+            .into_iter()
+            .map(|waived| (waived.waiver, waived.carried))
+            .unzip();
+        let carried = schedule::carry_over(plan, &states, waived_work, no_agents);
+        if request.keeps_waivers && request.policy.parsed.allows_waivers() {
+            for waiver in states.iter().flat_map(|state| waivers::still_standing(state, &carried.work)) {
+                if waivers.iter().all(|known| known.node != waiver.node) {
+                    waivers.push(waiver.clone());
+                }
+            }
+        }
+        Ok((carried, waivers))
     }
 
     /// Copies the blobs of what is carried over into the new run's evidence.

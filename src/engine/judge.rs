@@ -5,9 +5,9 @@ use anyhow::Result;
 use super::Engine;
 use super::assignment::Assignment;
 use super::{ancestry, patches};
-use crate::event::{Diff, Failure, Note, Reason, Recorder, RoundKind, StepKind, TreeId, Work};
-use crate::gate::ChangeRules;
-use crate::git::{Snapshot, Worktree};
+use crate::event::{Diff, Excused, Failure, Note, Reason, Recorder, RoundKind, StepKind, TreeId, Work};
+use crate::gate::{ChangeRules, Subject};
+use crate::git::{ChangedFile, Snapshot, Worktree};
 use crate::plan::Node;
 use crate::workspace::Stop;
 
@@ -19,6 +19,8 @@ pub struct InspectedChange {
     /// This is `None` if no file changed.
     pub diff: Option<Diff>,
     broken_rule: Option<Failure>,
+    /// A person has waived exactly this patch.
+    is_waived: bool,
 }
 
 impl Engine<'_> {
@@ -31,22 +33,37 @@ impl Engine<'_> {
         let (store, secrets, input) = (self.tools.store, &self.tools.launcher.secrets, &assignment.attempt.input);
         let in_submodule = ChangeRules::check_submodules(&edited_submodules).err();
         if tree == *input {
-            return Ok(InspectedChange { diff: None, broken_rule: in_submodule });
+            return Ok(InspectedChange { diff: None, broken_rule: in_submodule, is_waived: false });
         }
         let files = store.changed_files(input, &tree)?;
-        let wrong_path =
-            self.change_rules.check_paths(&files, &self.change_rules.scope(assignment.node.files.as_deref())?).err();
-        let secret = match ChangeRules::check_secrets(&files, store, secrets) {
-            Ok(()) => None,
-            Err(Stop::Refused(failure)) => Some(failure),
-            Err(Stop::Error(error)) => return Err(error),
-        };
+        let secret = refusal_of(ChangeRules::check_secrets(&files, store, secrets))?;
         let patch = match secret {
             // This patch is only for reading. Binary files are left out, since a secret in one could not be masked.
             Some(_) => self.journal.keep(&store.patch(input, &tree, false)?)?,
             None => self.journal.blobs.put(&patches::without_secrets(store, secrets, input, &tree)?)?,
         };
-        Ok(InspectedChange { diff: Some(Diff { tree, patch }), broken_rule: in_submodule.or(wrong_path).or(secret) })
+        let is_waived =
+            self.run.waivers.iter().any(|waiver| waiver.node == assignment.node.id && waiver.patch == patch);
+        let mut wrong_path = refusal_of(self.check_paths(assignment.node, &files, is_waived))?;
+        if let Some(failure) = &mut wrong_path {
+            failure.waivable &= secret.is_none();
+        }
+        Ok(InspectedChange {
+            diff: Some(Diff { tree, patch }),
+            broken_rule: in_submodule.or(wrong_path).or(secret),
+            is_waived,
+        })
+    }
+
+    fn check_paths(&self, node: &Node, files: &[ChangedFile], is_waived: bool) -> Result<(), Stop> {
+        let scope = self.change_rules.scope(node.files.as_deref())?;
+        let excused = self.change_rules.check_paths(files, &scope, self.tools.store, is_waived)?;
+        if !excused.is_empty() {
+            let what = excused.iter().map(|change| change.name.as_str()).collect();
+            let excused = Excused { reason: Reason::ProtectedPath, what };
+            self.journal.record(Note::Waived { node: node.id.clone(), excused })?;
+        }
+        Ok(())
     }
 
     /// Judges the work of a node that may make a change, and returns the tree of that change.
@@ -64,7 +81,7 @@ impl Engine<'_> {
             self.check_done_when_in_fresh_worktree(assignment, &assignment.attempt.input)?;
             return Ok(None);
         };
-        self.check_gates(assignment, &tree)?;
+        self.check_gates(assignment, &tree, change.is_waived)?;
         self.check_done_when_in_fresh_worktree(assignment, &tree)?;
         self.check_review(assignment, &tree)?;
         Ok(Some(tree))
@@ -74,6 +91,9 @@ impl Engine<'_> {
     fn check_no_change_is_enough(&self, assignment: &Assignment, work: &Work) -> Result<(), Stop> {
         let answer = self.journal.blobs.get(&work.output)?;
         let is_brief = assignment.node.may_brief && !answer.trim_ascii().is_empty();
+        if assignment.node.agent().is_none() && assignment.node.needs_test {
+            return Err(Failure::new(Reason::Unproven, "the command changed no file, so no test needs it").into());
+        }
         if assignment.node.agent().is_none() || (is_brief && !self.agent_has_edited(assignment.node)) {
             return Ok(());
         }
@@ -102,16 +122,21 @@ impl Engine<'_> {
         Ok(())
     }
 
-    fn check_gates(&self, assignment: &Assignment, tree: &TreeId) -> Result<(), Stop> {
+    fn check_gates(&self, assignment: &Assignment, tree: &TreeId, is_waived: bool) -> Result<(), Stop> {
         if self.run.gates.is_empty() {
             return Err(Failure::new(Reason::Ungated, "the policy has no gate, so no change can land").into());
         }
         if assignment.node.defer_gates {
             return Ok(());
         }
-        let ancestors =
-            ancestry::trees_to_compare_with(&self.journal.state(), &assignment.node.id, &assignment.attempt.input);
-        Ok(self.gates.round(RoundKind::Candidate, Some(&assignment.node.id), tree, &ancestors)?.check()?)
+        let node = &assignment.node.id;
+        let subject = Subject { kind: RoundKind::Candidate, node: Some(node), tree };
+        let mut basis = ancestry::basis(&self.journal.state(), assignment.node, &assignment.attempt.input);
+        if is_waived {
+            self.gates.waive(node, &self.gates.objections(subject, &basis)?)?;
+            basis.waived.push(node.clone());
+        }
+        Ok(self.gates.round(subject, &basis)?.check()?)
     }
 
     /// Tests a change on its tree alone, away from the ignored files in its author's worktree.
@@ -119,7 +144,7 @@ impl Engine<'_> {
         if assignment.node.done_when.is_none() {
             return Ok(());
         }
-        let worktree = self.gates.worktrees.set_up(tree, &assignment.step_owner())?;
+        let worktree = self.gates.worktrees().set_up(tree, &assignment.step_owner())?;
         self.check_done_when(assignment, &worktree)
     }
 
@@ -133,4 +158,13 @@ impl Engine<'_> {
 
 pub(super) fn no_change() -> Failure {
     Failure::new(Reason::NoChange, "the agent changed no file")
+}
+
+/// Keeps a check's refusal for later, and passes on its error.
+fn refusal_of(checked: Result<(), Stop>) -> Result<Option<Failure>> {
+    match checked {
+        Ok(()) => Ok(None),
+        Err(Stop::Refused(failure)) => Ok(Some(failure)),
+        Err(Stop::Error(error)) => Err(error),
+    }
 }

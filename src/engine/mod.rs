@@ -24,6 +24,7 @@ mod request;
 mod review;
 mod start;
 mod take_over;
+mod waivers;
 mod work;
 
 use std::sync::Arc;
@@ -33,6 +34,7 @@ use anyhow::{Context, Result};
 pub use document::{Document, LoadedPolicy};
 pub use preflight::{CheckedRequest, Rejection, preflight};
 pub use request::{Mode, RunRequest};
+pub use waivers::WaiverRequest;
 
 use crate::agent::Agents;
 use crate::event::{RunStart, TreeId};

@@ -121,7 +121,18 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
     let no_agents = lost_shards.is_some() || matches!(request.mode, Mode::Recheck | Mode::Delivered);
     request.warnings.extend(lost_shards.clone());
     let early_notes = EarlyNotes::new(Arc::clone(&launcher.secrets));
-    Ok(Preparation { request, run_id, evidence, launcher, store, resumed, early_notes, no_agents, lost_shards })
+    Ok(Preparation {
+        request,
+        run_id,
+        evidence,
+        launcher,
+        store,
+        resumed,
+        early_notes,
+        no_agents,
+        lost_shards,
+        waivers: Vec::new(),
+    })
 }
 
 fn make_plan(preparation: &mut Preparation, written: Option<Manifest>) -> Result<(Plan, Carried)> {
@@ -143,7 +154,9 @@ fn make_plan(preparation: &mut Preparation, written: Option<Manifest>) -> Result
         (None, None) => Manifest::gates_only(),
     };
     let plan = request.plan_for(&manifest);
-    let carried = preparation.resumed.carry_over(&plan, request, preparation.no_agents)?;
+    let (carried, waivers) = preparation.resumed.carry_over(&plan, request, preparation.no_agents)?;
+    preparation.waivers = waivers;
+    check_tests_can_prove(&plan, &request.policy.parsed)?;
     check_approvals(&plan, &request.approvals)?;
     if !preparation.no_agents {
         request.warnings.extend(check_agents(&plan, &request.policy.parsed)?);
@@ -179,6 +192,16 @@ fn launcher(request: &mut RunRequest, own_paths: [PathBuf; 2], halt: &Halt) -> R
     let mut sandbox = Sandbox::probe(&policy.sandbox, &request.checkout.project(), &hidden, halt)?;
     request.warnings.append(&mut sandbox.warnings);
     Ok(Launcher::new(sandbox, Arc::new(secrets), &policy.env, halt.clone()))
+}
+
+fn check_tests_can_prove(plan: &Plan, policy: &Policy) -> Result<()> {
+    match plan.nodes.iter().find(|node| node.needs_test) {
+        Some(node) if !policy.gates.is_empty() && !policy.lists_tests() => bail!(with_hint(
+            format!("`{}` has `needs_test`, and no gate lists its tests", node.id),
+            "give a gate a `junit` report, or remove `needs_test`"
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn check_approvals(plan: &Plan, approvals: &[AdvanceApproval]) -> Result<()> {

@@ -130,8 +130,15 @@ fn rebuild(earlier: &EarlierEvidence, landed: &Landing, plan: &Plan, request: &R
         // Combining follows a file that an earlier change has moved, so its scope is judged by its former name.
         let moved = store.renames(&request.start.tree, &tree)?;
         let scope = rules.scope(node.files.as_deref())?.following(moved);
-        let paths_checked = rules.check_paths(&files, &scope).map_err(Stop::from);
-        match paths_checked.and_then(|()| ChangeRules::check_secrets(&files, &store, &secrets)) {
+        let is_waived = earlier
+            .state
+            .node(id)
+            .and_then(|node| node.work.as_ref())
+            .is_some_and(|work| run.waivers.iter().any(|waiver| waiver.is_for(work)));
+        match rules
+            .check_paths(&files, &scope, &store, is_waived)
+            .and_then(|_excused| ChangeRules::check_secrets(&files, &store, &secrets))
+        {
             Ok(()) => {}
             Err(Stop::Refused(refusal)) => bail!("in the change of `{id}`, {}", refusal.message),
             Err(Stop::Error(error)) => return Err(error),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Document, LoadedPolicy};
+use super::{Document, LoadedPolicy, WaiverRequest};
 use crate::event::{AdvanceApproval, Identity, Revision, Shard, TreeId};
 use crate::evidence::Signer;
 use crate::git::Checkout;
@@ -43,9 +43,12 @@ pub struct RunRequest {
     pub resume_digests: Vec<Digest>,
     pub shard: Option<Shard>,
     pub approvals: Vec<AdvanceApproval>,
+    pub waivers: Vec<WaiverRequest>,
+    /// The waivers of the resumed runs go on counting. On GitHub they do not, since only the event can give one.
+    pub keeps_waivers: bool,
     pub ask: Option<AskApproval>,
     pub identity: Identity,
-    /// The tree that `only_new_failures` compares with, if not the start tree.
+    /// The tree before the commits that no node made. The start tree is judged as a change of it.
     pub merge_base: Option<TreeId>,
     /// More files and directories that no child may read.
     pub hidden: Vec<PathBuf>,
@@ -72,6 +75,8 @@ impl RunRequest {
             resume_digests: Vec::new(),
             shard: None,
             approvals: Vec::new(),
+            waivers: Vec::new(),
+            keeps_waivers: false,
             ask: None,
             identity: Identity::default(),
             merge_base: None,

@@ -13,7 +13,7 @@ use super::outputs::Outputs;
 use super::{CheckedRequest, Document, Engine, RunRequest};
 use crate::agent::{self, Agents, Budget};
 use crate::base::with_hint;
-use crate::event::{Carried, Note, Recorder, RunStart, Usage};
+use crate::event::{Carried, Note, Recorder, RunStart, Usage, Waiver};
 use crate::evidence::{Blobs, Log, Runs};
 use crate::gate::{ChangeRules, Gatekeeper};
 use crate::git::Store;
@@ -35,6 +35,7 @@ pub struct Preparation {
     pub early_notes: EarlyNotes,
     pub no_agents: bool,
     pub lost_shards: Option<String>,
+    pub waivers: Vec<Waiver>,
 }
 
 impl CheckedRequest {
@@ -92,6 +93,7 @@ impl Preparation {
             offers: carried.offers(),
             carried,
             advance_approvals: request.approvals.clone(),
+            waivers: self.waivers.clone(),
             scheduler_version: schedule::VERSION,
             only_planned: false,
         })
@@ -119,7 +121,7 @@ impl Preparation {
             journal,
             request: &self.request,
             run: &run,
-            gates: Gatekeeper::new(tools, self.request.merge_base.clone()),
+            gates: Gatekeeper::new(tools, self.request.merge_base.clone())?,
             agents: Agents::new(tools.policy, tools.launcher, journal, self.budget_left()),
             change_rules: ChangeRules::new(tools.policy, &run.directory)?,
             exchanges: Exchanges::new(tools.store),

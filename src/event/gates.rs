@@ -35,12 +35,16 @@ impl Round {
 #[strum(serialize_all = "kebab-case")]
 pub enum RoundKind {
     Baseline,
-    /// A pull request's merge base, which `only_new_failures` compares with.
+    /// A pull request's merge base, which its tests and `only_new_failures` are compared with.
     MergeBase,
     Candidate,
     /// Several changes together: a node's input, or a step in the search for the one at fault.
     Combined,
     Result,
+    /// The test files as they were before a change, on the code after it.
+    OldTests,
+    /// The test files as they are after a change, on the code before it.
+    OldCode,
     /// A kind of round that a later release added.
     #[serde(other)]
     Other,
@@ -77,6 +81,27 @@ pub struct GateResult {
     pub lost_unchecked: bool,
     /// Tests that are gone or skipped, as `may_drop` allows.
     pub dropped: Names,
+    /// Tests that passed before, and whose old form fails on the new code.
+    #[serde(default)]
+    pub rewritten: Names,
+    /// Tests that failed before, and whose old form still fails on the new code.
+    #[serde(default)]
+    pub weakened: Names,
+    /// The new names of tests that only changed their name or their file.
+    #[serde(default)]
+    pub renamed: Names,
+    /// For `needs_test`, the added or edited tests that fail on the old code.
+    #[serde(default)]
+    pub proven: Names,
+    /// What would have refused this tree, had a person not waived it.
+    #[serde(default)]
+    pub waived: Names,
+    /// The edited files that hold both code and tests, so that their old tests could not be run.
+    #[serde(default)]
+    pub edits_unchecked: Names,
+    /// This is `None` for a gate without `coverage`, and for a tree that is no change.
+    #[serde(default)]
+    pub changed_coverage: Option<ChangedCoverage>,
     /// How many failures `only_new_failures` let pass.
     pub tolerated: usize,
     /// The gate, or one of its tests, failed and then passed.
@@ -95,6 +120,19 @@ impl GateResult {
     pub fn lets_through(&self) -> bool {
         self.status == GateStatus::Passed && self.lost.count == 0
     }
+
+    /// Lists the findings that say of each rewritten or weakened test which expectation no longer holds.
+    pub fn changed_expectations(&self) -> impl Iterator<Item = &Finding> {
+        let is_changed = |title: &String| self.rewritten.names.contains(title) || self.weakened.names.contains(title);
+        self.findings.iter().filter(move |finding| finding.title.as_ref().is_some_and(is_changed))
+    }
+}
+
+/// Of the changed lines that can run, how many there are and how many the tests ran.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChangedCoverage {
+    pub lines: usize,
+    pub run: usize,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,6 +147,17 @@ pub struct TestCounts {
 pub struct Names {
     pub count: usize,
     pub names: Vec<String>,
+}
+
+impl Names {
+    /// Writes the first names and how many more there are, such as "a, b and 3 more".
+    pub fn listed(&self, most: usize) -> String {
+        let shown = &self.names[..self.names.len().min(most)];
+        match self.count.saturating_sub(shown.len()) {
+            0 => shown.join(", "),
+            more => format!("{} and {more} more", shown.join(", ")),
+        }
+    }
 }
 
 impl<'a> FromIterator<&'a str> for Names {

@@ -12,6 +12,7 @@ mod outcome;
 mod run;
 mod state;
 mod steps;
+mod waiver;
 mod work;
 
 use serde::de::Error;
@@ -30,6 +31,7 @@ pub use outcome::*;
 pub use run::*;
 pub use state::RunState;
 pub use steps::*;
+pub use waiver::*;
 pub use work::*;
 
 /// One line of the log. The line names only the inner variant, in its member `event`.

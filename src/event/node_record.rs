@@ -90,6 +90,18 @@ impl NodeRecord {
         refused.filter_map(|(attempt, failure)| Some((attempt.number, failure.or(attempt.sent_back.as_ref())?)))
     }
 
+    /// Lists the finished work that made a patch, oldest first. Of one attempt, the chosen candidate comes last.
+    pub fn patches(&self) -> impl DoubleEndedIterator<Item = &Work> {
+        let mut patches = Vec::new();
+        for attempt in &self.history {
+            let mut all: Vec<&Work> =
+                attempt.candidates.values().filter_map(|candidate| candidate.work.as_ref()).collect();
+            all.sort_by_key(|work| Some(work.candidate) == attempt.chosen);
+            patches.extend(all.into_iter().filter(|work| work.complete && work.diff.is_some()));
+        }
+        patches.into_iter()
+    }
+
     /// Gives the time from its first attempt to its end, less what `setup` took.
     pub fn seconds(&self) -> Option<f64> {
         self.seconds_until(self.ended.filter(|_| self.has_ended())?)

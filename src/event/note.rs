@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
-use super::{AgentCall, Failure, Landing, Review, Round, RoundKind, Step, StepResult, TreeId, Work};
+use super::{AgentCall, Excused, Failure, Landing, Review, Round, RoundKind, Step, StepResult, TreeId, Work};
 use crate::plan::{Digest, NodeId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, VariantNames)]
@@ -34,6 +34,11 @@ pub enum Note {
         tree: TreeId,
     },
     RoundFinished(Round),
+    /// A node's waiver has excused something.
+    Waived {
+        node: NodeId,
+        excused: Excused,
+    },
     Landed(Landing),
     /// This closes the log of a run that was killed. The log may have lost its tail, so the run counts as interrupted.
     SealedLate,

@@ -65,6 +65,12 @@ pub enum Reason {
     Ungated,
     Gate,
     TestsLost,
+    /// A red test passes only because the tests were edited.
+    TestsWeakened,
+    /// A test's expectation was changed, and the policy refuses that.
+    TestsRewritten,
+    /// The node has `needs_test`, and no test fails without its change.
+    Unproven,
     NotDone,
     Review,
     Conflict,
@@ -95,11 +101,21 @@ pub struct Failure {
     /// What the user can do about it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// A person could overrule this refusal with a waiver.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub waivable: bool,
 }
 
 impl Failure {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), findings: Vec::new(), detail: String::new(), hint: None }
+        Self {
+            reason,
+            message: message.into(),
+            findings: Vec::new(),
+            detail: String::new(),
+            hint: None,
+            waivable: false,
+        }
     }
 
     pub fn with_detail(self, detail: String) -> Self {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AdvanceApproval, Carried, CommitId, EarlierRun, Offer, TreeId};
+use super::{AdvanceApproval, Carried, CommitId, EarlierRun, Offer, TreeId, Waiver};
 use crate::plan::{Digest, NodeId, Plan};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,8 @@ pub struct RunStart {
     pub carried: Carried,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub advance_approvals: Vec<AdvanceApproval>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waivers: Vec<Waiver>,
     /// The version of the scheduler's rules. A log is replayed by the rules that decided it.
     #[serde(default)]
     pub scheduler_version: u32,

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 
 use super::{
     AgentCall, Approval, Entry, Event, Fact, Landing, NodeRecord, NodeStatus, Note, Order, Review, Round, RoundKind,
-    RunStart, RunStatus, StepKind, StepResult, TreeId, Usage,
+    RunStart, RunStatus, StepKind, StepResult, TreeId, Usage, Waiver,
 };
-use crate::plan::{Node, NodeId};
+use crate::plan::{Digest, Node, NodeId};
 
 #[derive(Debug, Clone)]
 pub struct RunState {
@@ -26,6 +26,7 @@ pub struct RunState {
     pub calls: Vec<AgentCall>,
     pub reviews: Vec<Review>,
     pub approvals: Vec<Approval>,
+    pub waivers: Vec<Waiver>,
     pub warnings: Vec<String>,
     /// Why the run was interrupted.
     pub stopped_by: Option<String>,
@@ -47,6 +48,7 @@ impl RunState {
             calls: Vec::new(),
             reviews: Vec::new(),
             approvals: Vec::new(),
+            waivers: run.waivers.clone(),
             warnings: Vec::new(),
             stopped_by: None,
             positions: ids().zip(0..).collect(),
@@ -100,6 +102,13 @@ impl RunState {
             Event::Note(Note::AgentCalled(call)) => self.calls.push((**call).clone()),
             Event::Note(Note::Reviewed(review)) => self.reviews.push(review.clone()),
             Event::Note(Note::RoundFinished(round)) => self.rounds.push(round.clone()),
+            Event::Note(Note::Waived { node, excused }) => {
+                if let Some(waiver) = self.waivers.iter_mut().find(|waiver| waiver.node == *node)
+                    && !waiver.excused.contains(excused)
+                {
+                    waiver.excused.push(excused.clone());
+                }
+            }
             Event::Note(Note::Landed(landing)) => self.landed = Some(landing.clone()),
             Event::Note(Note::Warning { message }) => self.warnings.push(message.clone()),
             Event::Fact(Fact::Stopping { cause }) => self.stopped_by = Some(cause.clone()),
@@ -159,7 +168,15 @@ impl RunState {
 
     /// Finds what the gates last said of one tree, if they saw it.
     pub fn round_on(&self, tree: &TreeId) -> Option<&Round> {
-        self.rounds.iter().rfind(|round| round.tree == *tree)
+        self.rounds
+            .iter()
+            .rfind(|round| round.tree == *tree && !matches!(round.round, RoundKind::OldTests | RoundKind::OldCode))
+    }
+
+    /// Lists the last patch of each failed node that a person could waive.
+    pub fn waivable(&self) -> impl Iterator<Item = (&NodeId, &Digest)> {
+        let refused = self.nodes.iter().filter(|node| node.failure.as_ref().is_some_and(|failure| failure.waivable));
+        refused.filter_map(|node| Some((&node.id, &node.patches().next_back()?.diff.as_ref()?.patch)))
     }
 
     /// Whether a node that could have made a change passed with an answer alone.

@@ -1,227 +1,244 @@
-//! Runs rounds of gates. Every round starts from a worktree that equals a fresh clone, after a fresh `setup`.
-//!
-//! Nothing that an earlier round built is kept, because a stale build can pass a broken tree or fail a sound one.
+//! Holds rounds of gates: it has a tree observed and compared, rules on what was found, and records the round.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use parking_lot::Mutex;
 
-use super::assess::{EarlierObservations, assess};
-use super::locate::Locator;
-use super::observe::{Observation, try_once};
+use super::assess::{self, ChangeEffects};
+use super::comparison::{Basis, Comparison};
+use super::edits::{Remark, RemarkKey, RemarkKind, Ruling, TestFiles};
+use super::rules::ChangeRules;
+use super::runner::{GateRunner, Observations, References, Subject};
 use super::verdict::RoundVerdict;
-use crate::base::OnceMap;
-use crate::event::{GateStatus, Note, Round, RoundKind, Step, StepKind, StepOwner, TreeId};
-use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Gate, NodeId};
-use crate::workspace::{LentWorktree, Stop, Tools, Worktrees};
-
-/// What each gate found on one tree, in the policy's order.
-type Observations = Arc<Vec<Observation>>;
+use super::warnings::RoundWarnings;
+use crate::event::{Excused, GateStatus, Note, RoundKind, TreeId};
+use crate::plan::{NodeId, OnOthers, OnRewritten};
+use crate::workspace::{Tools, Worktrees};
 
 pub struct Gatekeeper<'a> {
     tools: Tools<'a>,
-    /// What `only_new_failures` compares with, if that is not the start tree.
+    /// The tree before the commits that no node made, such as those of a pull request.
     merge_base: Option<TreeId>,
-    pub worktrees: Worktrees<'a>,
-    /// The gates run only once on each tree.
-    observed: OnceMap<TreeId, Observations>,
-    /// The gates of which the user has been told that their lost tests cannot be found.
-    warned: Mutex<HashSet<String>>,
+    runner: GateRunner<'a>,
+    test_files: TestFiles<'a>,
+    /// What each gate remarked on each candidate's tree. A round on several changes repeats it, and so covers them all.
+    of_candidates: Mutex<HashMap<TreeId, Vec<Vec<Remark>>>>,
+    /// What each node's waiver excuses, by the gate's position.
+    excused: Mutex<HashMap<NodeId, HashSet<(usize, RemarkKey)>>>,
+    warnings: RoundWarnings<'a>,
 }
 
-/// A tree to run the gates on, and the reason for it.
-#[derive(Clone, Copy)]
-struct Subject<'a> {
-    kind: RoundKind,
-    node: Option<&'a NodeId>,
-    tree: &'a TreeId,
-}
-
-/// What the gates found on the trees that a subject is compared with.
+/// The remarks that would refuse a tree, each with its gate's position.
 #[derive(Default)]
-struct Comparison {
-    /// This is `None` while the start tree itself, or the merge base before it, is being judged.
-    baseline: Option<Observations>,
-    merge_base: Option<Observations>,
-    ancestors: Vec<Observations>,
-}
+pub struct Objections(Vec<(usize, Remark)>);
 
-impl Comparison {
-    /// Picks out what concerns the gate at `index`. `seen` stands in for a baseline that is not known yet.
-    fn for_gate<'a>(&'a self, index: usize, seen: &'a Observation) -> EarlierObservations<'a> {
-        let baseline = self.baseline.as_ref().map_or(seen, |baseline| &baseline[index]);
-        EarlierObservations {
-            baseline,
-            reference: self.merge_base.as_ref().map_or(baseline, |merge_base| &merge_base[index]),
-            ancestors: self.ancestors.iter().map(|ancestor| &ancestor[index]).collect(),
-        }
+impl Objections {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Leaves out what `others` object to as well.
+    pub fn without(mut self, others: &Self) -> Self {
+        let known: HashSet<_> = others.0.iter().map(|(gate, remark)| (*gate, remark.key())).collect();
+        self.0.retain(|(gate, remark)| !known.contains(&(*gate, remark.key())));
+        self
     }
 }
 
 impl<'a> Gatekeeper<'a> {
-    pub fn new(tools: Tools<'a>, merge_base: Option<TreeId>) -> Self {
-        let compares = tools.policy.gates.values().any(|gate| gate.only_new_failures);
-        Self {
-            merge_base: merge_base.filter(|tree| compares && *tree != tools.store.start.tree),
-            worktrees: Worktrees::for_gates(tools),
-            observed: OnceMap::default(),
-            warned: Mutex::default(),
+    pub fn new(tools: Tools<'a>, merge_base: Option<TreeId>) -> Result<Self> {
+        Ok(Self {
+            merge_base: merge_base.filter(|tree| *tree != tools.store.start.tree),
+            runner: GateRunner::new(tools),
+            test_files: TestFiles::new(tools.store, &tools.policy.tests)?,
+            of_candidates: Mutex::default(),
+            excused: Mutex::default(),
+            warnings: RoundWarnings::new(tools),
             tools,
-        }
+        })
+    }
+
+    /// Gives the worktrees in which trees are judged.
+    pub fn worktrees(&self) -> &Worktrees<'a> {
+        &self.runner.worktrees
     }
 
     /// Judges a tree by every gate, and records the round.
-    ///
-    /// Every test that ran on the start tree, or on one of `ancestors`, must still run on it.
-    pub fn round(
-        &self,
-        kind: RoundKind,
-        node: Option<&NodeId>,
-        tree: &TreeId,
-        ancestors: &[TreeId],
-    ) -> Result<RoundVerdict> {
-        let start = &self.tools.store.start.tree;
-        let mut comparison = Comparison::default();
-        if let Some(tree) = &self.merge_base {
-            let subject = Subject { kind: RoundKind::MergeBase, node: None, tree };
-            comparison.merge_base = Some(self.observe_for_comparison(subject, &comparison)?);
-        }
-        if tree != start {
-            let subject = Subject { kind: RoundKind::Baseline, node: None, tree: start };
-            let baseline = self.observe_for_comparison(subject, &comparison)?;
-            comparison.baseline = Some(Arc::clone(&baseline));
-            comparison.ancestors.push(baseline);
-        }
-        let lists_tests = self.tools.policy.gates.values().any(|gate| !gate.junit.is_empty());
-        for ancestor in ancestors {
-            if lists_tests && ancestor != tree && ancestor != start {
-                let subject = Subject { kind: RoundKind::Combined, node, tree: ancestor };
-                let seen = self.observe_for_comparison(subject, &comparison)?;
-                comparison.ancestors.push(seen);
-            }
-        }
+    pub fn round(&self, subject: Subject, basis: &Basis) -> Result<RoundVerdict> {
+        let references = self.references(subject.tree)?;
+        let (seen, reused) = self.runner.observe(subject, &references)?;
+        let effects = self.effects(subject, basis, &seen, &references)?;
 
-        let subject = Subject { kind, node, tree };
-        let (seen, reused) = self.observe(subject, &comparison)?;
-        let verdict = self.conclude(subject, &seen, reused, &comparison);
+        let mut verdict = RoundVerdict::new(subject.empty_round(reused), self.tools.policy.allows_waivers());
+        for (index, ((name, gate), effects)) in self.tools.policy.gates.iter().zip(&effects).enumerate() {
+            let seen = &seen[index];
+            verdict.add(
+                assess::with_effects(name, gate, seen, references.for_gate(index, seen), effects),
+                seen,
+                &effects.remarks,
+            );
+        }
         // Combining asks again and again about trees that are known, which would bury the rounds that ran.
-        if !(reused && kind == RoundKind::Combined && verdict.round.passed()) {
+        if !(reused && subject.kind == RoundKind::Combined && verdict.round.passed()) {
             self.tools.recorder.record(Note::RoundFinished(verdict.round.clone()))?;
         }
-        self.warn_of_unchecked_tests(&verdict.round)?;
+        self.warnings.of_round(&verdict.round, &effects)?;
+        if *subject.tree == self.tools.store.start.tree {
+            self.warnings.of_idle_patterns(&seen, &effects)?;
+        }
+        if subject.kind == RoundKind::Candidate {
+            let remarks = effects.into_iter().map(|effects| effects.remarks).collect();
+            self.of_candidates.lock().insert(subject.tree.clone(), remarks);
+        }
         Ok(verdict)
     }
 
-    /// Observes a tree that another is compared with. If the gates had to run for that, their round is recorded.
-    fn observe_for_comparison(&self, subject: Subject, comparison: &Comparison) -> Result<Observations> {
-        let (seen, reused) = self.observe(subject, comparison)?;
-        if !reused {
-            let round = self.conclude(subject, &seen, reused, comparison).round;
-            self.tools.recorder.record(Note::RoundFinished(round))?;
+    /// Finds what a round would refuse a tree for, of the things that a person can waive. It gives no verdict.
+    pub fn objections(&self, subject: Subject, basis: &Basis) -> Result<Objections> {
+        let references = self.references(subject.tree)?;
+        let seen = self.runner.observe_for_comparison(Subject { kind: RoundKind::Combined, ..subject }, &references)?;
+        let mut objections = Objections::default();
+        for (index, effects) in self.effects(subject, basis, &seen, &references)?.into_iter().enumerate() {
+            let refused = effects.remarks.into_iter().filter(|remark| remark.ruling == Ruling::Refused);
+            objections.0.extend(refused.map(|remark| (index, remark)));
         }
-        Ok(seen)
+        Ok(objections)
     }
 
-    /// Returns what the gates find on a tree, and whether that was already known.
-    fn observe(&self, subject: Subject, comparison: &Comparison) -> Result<(Observations, bool)> {
-        let mut reused = true;
-        let seen = self.observed.get_or_make(subject.tree, || {
-            reused = false;
-            match self.run_gates(subject, comparison) {
-                Ok(seen) => Ok(Arc::new(seen)),
-                Err(Stop::Refused(failed_setup)) => {
-                    let not_run = Observation::not_run(&failed_setup, self.tools.recorder)?;
-                    Ok(Arc::new(vec![not_run; self.tools.policy.gates.len()]))
+    /// Lets a node's waiver excuse these objections, in every round whose basis names that node.
+    pub fn waive(&self, node: &NodeId, objections: &Objections) -> Result<()> {
+        let mut by_kind: BTreeMap<RemarkKind, Vec<&str>> = BTreeMap::new();
+        for (gate, remark) in &objections.0 {
+            self.excused.lock().entry(node.clone()).or_default().insert((*gate, remark.key()));
+            by_kind.entry(remark.kind).or_default().push(&remark.name);
+        }
+        for (kind, names) in by_kind {
+            if let Some(reason) = kind.reason() {
+                let excused = Excused { reason, what: names.into_iter().collect() };
+                self.tools.recorder.record(Note::Waived { node: node.clone(), excused })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Observes the trees from which this one's failures are counted.
+    fn references(&self, tree: &TreeId) -> Result<References> {
+        let start = &self.tools.store.start.tree;
+        let mut references = References::default();
+        if let Some(tree) = &self.merge_base
+            && self.tools.policy.gates.values().any(|gate| gate.only_new_failures)
+        {
+            let subject = Subject { kind: RoundKind::MergeBase, node: None, tree };
+            references.merge_base = Some(self.runner.observe_for_comparison(subject, &references)?);
+        }
+        if tree != start {
+            let subject = Subject { kind: RoundKind::Baseline, node: None, tree: start };
+            references.baseline = Some(self.runner.observe_for_comparison(subject, &references)?);
+        }
+        Ok(references)
+    }
+
+    /// Works out, for each gate, what the tree did to the tests and to their coverage, and rules on it.
+    fn effects(
+        &self,
+        subject: Subject,
+        basis: &Basis,
+        seen: &Observations,
+        references: &References,
+    ) -> Result<Vec<ChangeEffects>> {
+        let comparison = Comparison {
+            tools: self.tools,
+            runner: &self.runner,
+            test_files: &self.test_files,
+            references,
+            subject,
+            seen,
+        };
+        let gates = &self.tools.policy.gates;
+        let predecessors = comparison.predecessors(basis)?;
+        let mut effects: Vec<ChangeEffects> = gates
+            .values()
+            .enumerate()
+            .map(|(index, gate)| comparison.test_effects(index, gate, &predecessors))
+            .collect();
+
+        let passes = |(index, gate)| {
+            assess::status(gate, &seen[index], references.for_gate(index, &seen[index])) == GateStatus::Passed
+        };
+        if let Some(settled) = &basis.settled
+            && gates.values().enumerate().all(passes)
+        {
+            comparison.add_proof(&basis.before, settled, &mut effects)?;
+        }
+        self.add_remarks_of_parts(basis, &mut effects);
+        self.rule(basis, &mut effects);
+
+        // No node answers for other people's commits, so they count only where a whole branch is judged.
+        let merge_base =
+            self.merge_base.as_ref().filter(|_| matches!(subject.kind, RoundKind::Baseline | RoundKind::Result));
+        if let Some(merge_base) = merge_base {
+            self.add_effects_of_others(&comparison, merge_base, &mut effects)?;
+        }
+        comparison.add_code_effects(merge_base.unwrap_or(&basis.before), &mut effects)?;
+        Ok(effects)
+    }
+
+    fn add_remarks_of_parts(&self, basis: &Basis, effects: &mut [ChangeEffects]) {
+        let of_candidates = self.of_candidates.lock();
+        for of_part in basis.parts.iter().filter_map(|part| of_candidates.get(part)) {
+            for (effects, remarks) in effects.iter_mut().zip(of_part) {
+                let mut remarks = remarks.clone();
+                // Whether a test is still lost has been worked out afresh.
+                remarks.retain(|remark| !matches!(remark.kind, RemarkKind::Lost | RemarkKind::Dropped));
+                Remark::add_new(&mut effects.remarks, remarks);
+            }
+        }
+    }
+
+    /// Decides what follows from each remark on the run's own changes.
+    fn rule(&self, basis: &Basis, effects: &mut [ChangeEffects]) {
+        let excused = self.excused.lock();
+        for (index, effects) in effects.iter_mut().enumerate() {
+            for remark in effects.remarks.iter_mut().filter(|remark| self.refuses(remark.kind)) {
+                let excuses = |node| excused.get(node).is_some_and(|keys| keys.contains(&(index, remark.key())));
+                remark.ruling = if basis.waived.iter().any(excuses) { Ruling::Waived } else { Ruling::Refused };
+            }
+        }
+    }
+
+    fn refuses(&self, kind: RemarkKind) -> bool {
+        match kind {
+            RemarkKind::Rewritten => self.tools.policy.tests.rewritten == OnRewritten::Refuse,
+            _ => kind.reason().is_some(),
+        }
+    }
+
+    /// Adds what has been done since the merge base and not by this run, as `tests.by_others` rules on it.
+    fn add_effects_of_others(
+        &self,
+        comparison: &Comparison,
+        merge_base: &TreeId,
+        effects: &mut [ChangeEffects],
+    ) -> Result<()> {
+        let Tools { policy, store, .. } = self.tools;
+        let base = comparison.base(merge_base)?;
+        for (index, (gate, effects)) in policy.gates.values().zip(effects).enumerate() {
+            let ChangeEffects { mut remarks, unchecked, .. } = comparison.test_effects(index, gate, &base);
+            // Only a gate can fail a run without nodes, so the first one speaks for `protect`.
+            if index == 0 {
+                let files = store.changed_files(merge_base, &store.start.tree)?;
+                for change in ChangeRules::new(policy, &store.checkout.directory)?.protected_by_policy(&files, store)? {
+                    let remark = Remark::of_name(RemarkKind::Protected, &change.name, change.why);
+                    remarks.push(Remark { path: Some(change.path), ..remark });
                 }
-                Err(Stop::Error(error)) => Err(error),
             }
-        })?;
-        Ok((seen, reused))
-    }
-
-    fn run_gates(&self, subject: Subject, comparison: &Comparison) -> Result<Vec<Observation>, Stop> {
-        let mut worktree = self.worktree_for_gate(subject, 0)?;
-        let mut all = Vec::new();
-        for (index, (name, gate)) in self.tools.policy.gates.iter().enumerate() {
-            // An earlier gate, such as a formatter, may have edited files. Each gate vouches for the tree itself.
-            if index > 0 {
-                worktree.restore()?;
+            for remark in remarks.iter_mut().filter(|remark| remark.kind.reason().is_some()) {
+                let is_refused = policy.tests.by_others == OnOthers::Refuse && self.refuses(remark.kind);
+                remark.ruling = if is_refused { Ruling::Refused } else { Ruling::Warned };
             }
-            self.tools.recorder.record(Note::GateStarted {
-                gate: name.clone(),
-                round: subject.kind,
-                node: subject.node.cloned(),
-                tree: subject.tree.clone(),
-            })?;
-            let mut seen = self.try_gate(gate, &worktree)?;
-            for _ in 0..gate.retries.unwrap_or(0) {
-                if assess(name, gate, &seen, &comparison.for_gate(index, &seen)).status != GateStatus::Failed {
-                    break;
-                }
-                // A gate that passes only on what its first try left behind is not flaky: it fails on a fresh clone.
-                drop(worktree);
-                worktree = self.worktree_for_gate(subject, index)?;
-                seen = self.try_gate(gate, &worktree)?.after(seen);
-            }
-            all.push(seen);
-        }
-        Ok(all)
-    }
-
-    /// Lends a worktree as the gate at `index` finds it on a fresh clone: set up, and after the gates before it.
-    fn worktree_for_gate(&self, subject: Subject, index: usize) -> Result<LentWorktree<'a>, Stop> {
-        let owner = StepOwner { node: subject.node.cloned(), round: Some(subject.kind), ..StepOwner::default() };
-        let worktree = self.worktrees.set_up(subject.tree, &owner)?;
-        for earlier in self.tools.policy.gates.values().take(index) {
-            let step = Step { kind: StepKind::EarlierGate, owner: owner.clone(), tree: subject.tree.clone() };
-            let timeout = Duration::from_secs(earlier.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).into());
-            self.tools.run_step(
-                step,
-                &earlier.command,
-                &worktree.child_settings().granted(&earlier.secrets),
-                timeout,
-            )?;
-            worktree.restore()?;
-        }
-        Ok(worktree)
-    }
-
-    fn try_gate(&self, gate: &Gate, worktree: &LentWorktree) -> Result<Observation> {
-        let store = self.tools.store;
-        let locator = Locator::new(store.files(&worktree.tree)?, &worktree.root, &store.checkout.directory);
-        try_once(self.tools, gate, worktree, &locator)
-    }
-
-    fn conclude(&self, subject: Subject, seen: &[Observation], reused: bool, comparison: &Comparison) -> RoundVerdict {
-        let mut gates = Vec::new();
-        let mut first_red = None;
-        for (index, ((name, gate), seen)) in self.tools.policy.gates.iter().zip(seen).enumerate() {
-            let result = assess(name, gate, seen, &comparison.for_gate(index, seen));
-            if result.status != GateStatus::Passed && first_red.is_none() {
-                first_red = Some(seen);
-            }
-            gates.push(result);
-        }
-        let node = subject.node.cloned();
-        // Every round is clean. The log says so because those of earlier releases were not.
-        let round = Round { round: subject.kind, node, tree: subject.tree.clone(), reused, clean: true, gates };
-        let output_tail = first_red.map(|seen| seen.output_tail.clone()).unwrap_or_default();
-        RoundVerdict { round, output_tail, hint: first_red.and_then(|seen| seen.hint.clone()) }
-    }
-
-    fn warn_of_unchecked_tests(&self, round: &Round) -> Result<()> {
-        for gate in &round.gates {
-            if gate.lost_unchecked && gate.status == GateStatus::Passed && self.warned.lock().insert(gate.gate.clone())
-            {
-                let message = format!(
-                    "gate `{}` gave no complete list of its tests before the change, so a lost test may go unnoticed",
-                    gate.gate
-                );
-                self.tools.recorder.record(Note::Warning { message })?;
-            }
+            Remark::add_new(&mut effects.remarks, remarks);
+            effects.unchecked = effects.unchecked.take().or(unchecked);
         }
         Ok(())
     }

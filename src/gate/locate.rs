@@ -147,6 +147,17 @@ impl Locator {
         only.cloned().or_else(|| exactly(format!("{}{mention}", self.project)))
     }
 
+    /// Finds the file that a coverage report means. Go starts its paths with the module's own.
+    pub fn measured_file(&self, mention: &str) -> Option<String> {
+        let in_go_module = || {
+            let (package, name) = mention.rsplit_once('/').filter(|(_, name)| name.ends_with(".go"))?;
+            self.go_package(package).into_iter().find(|path| file_name(path) == name)
+        };
+        let from_project = normalise(&format!("{}{}", self.project, mention.trim().replace('\\', "/")));
+        let exact = from_project.filter(|path| !mention.starts_with('/') && self.has(path));
+        exact.or_else(|| self.resolve(mention, "")).or_else(in_go_module)
+    }
+
     /// Finds the one file of this name that has the most of its last directories, in a row, in the package's name.
     fn only_in_package(&self, name: &str, package: &str) -> Option<&String> {
         let parts: Vec<&str> = package.split(['.', '/']).collect();

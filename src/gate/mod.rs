@@ -1,14 +1,21 @@
 //! Judges one tree. Only this module can make an [`Approved`], which is what landing needs.
 
 mod assess;
+mod changed_lines;
+mod comparison;
+mod edits;
 mod keeper;
 mod locate;
 mod observe;
 mod reports;
 mod rules;
+mod runner;
 mod verdict;
+mod warnings;
 
-pub use keeper::Gatekeeper;
+pub use comparison::Basis;
+pub use keeper::{Gatekeeper, Objections};
 pub use locate::Locator;
 pub use rules::ChangeRules;
+pub use runner::Subject;
 pub use verdict::Approved;

@@ -5,16 +5,29 @@ use anyhow::Result;
 use super::verdict::MOST_FINDINGS_IN_A_REFUSAL;
 use crate::event::{Failure, FileId, Finding, Reason};
 use crate::git::{ChangedFile, RenamedFile, Store};
-use crate::plan::{PathGlobs, Policy};
+use crate::plan::{PathGlobs, Policy, ProtectedKey};
 use crate::process::Secrets;
 use crate::workspace::Stop;
 
+const PROTECTED: &str = "is protected by the policy";
+
 /// The rules on paths and secrets that hold for every change of a run.
 pub struct ChangeRules {
-    /// The policy's `protect`.
+    /// The whole files in the policy's `protect`.
     protected: PathGlobs,
+    /// The single keys in it, each with the files that hold it.
+    protected_keys: Vec<(PathGlobs, ProtectedKey)>,
+    may_be_waived: bool,
     /// The project's directory with a closing `/`, which is empty at the repository's root.
     prefix: String,
+}
+
+/// A change to a file, or to a key in one, that a rule forbids.
+pub struct ForbiddenChange {
+    pub path: String,
+    /// The path, with the key if only that is protected.
+    pub name: String,
+    pub why: String,
 }
 
 /// The paths that one node may change.
@@ -31,7 +44,15 @@ pub struct ChangeScope<'a> {
 impl ChangeRules {
     pub fn new(policy: &Policy, directory: &str) -> Result<Self> {
         let prefix = if directory.is_empty() { String::new() } else { format!("{directory}/") };
-        Ok(Self { protected: PathGlobs::ignoring_case(policy.protect.iter())?, prefix })
+        let (mut whole_files, mut protected_keys) = (Vec::new(), Vec::new());
+        for entry in policy.protect.iter() {
+            match ProtectedKey::parse(entry) {
+                Some(key) => protected_keys.push((PathGlobs::ignoring_case([&key.files])?, key)),
+                None => whole_files.push(entry),
+            }
+        }
+        let protected = PathGlobs::ignoring_case(whole_files)?;
+        Ok(Self { protected, protected_keys, may_be_waived: policy.allows_waivers(), prefix })
     }
 
     /// Makes the scope of a node from its `files`.
@@ -44,13 +65,48 @@ impl ChangeRules {
         })
     }
 
-    /// Refuses a change to a protected file, or else to one outside the node's scope.
-    pub fn check_paths(&self, files: &[ChangedFile], scope: &ChangeScope) -> Result<(), Failure> {
+    /// Refuses a change to a protected file or key, or else to a file outside the node's scope.
+    ///
+    /// `is_waived` excuses what only the policy's `protect` forbids, and that is returned.
+    pub fn check_paths(
+        &self,
+        files: &[ChangedFile],
+        scope: &ChangeScope,
+        store: &Store,
+        is_waived: bool,
+    ) -> Result<Vec<ForbiddenChange>, Stop> {
         let paths = files.iter().map(|file| file.path.as_str());
-        let protected: Vec<&str> = paths.clone().filter(|path| self.is_protected(path)).collect();
-        refuse_any(&protected, Reason::ProtectedPath, "is protected by the policy")?;
+        let always: Vec<&str> = paths.clone().filter(|path| is_always_protected(path)).collect();
+        refuse_any(&always, Reason::ProtectedPath, PROTECTED)?;
         let outside: Vec<&str> = paths.filter(|path| !scope.allows(path)).collect();
-        refuse_any(&outside, Reason::OutOfScope, &format!("is outside {}", scope.description))
+        let protected = self.protected_by_policy(files, store)?;
+        if !is_waived && let Err(failure) = refuse(&protected, Reason::ProtectedPath) {
+            return Err(Failure { waivable: self.may_be_waived && outside.is_empty(), ..failure }.into());
+        }
+        refuse_any(&outside, Reason::OutOfScope, &format!("is outside {}", scope.description))?;
+        Ok(protected)
+    }
+
+    /// Lists what these changes touch of the policy's `protect`.
+    pub fn protected_by_policy(&self, files: &[ChangedFile], store: &Store) -> Result<Vec<ForbiddenChange>> {
+        let mut found = Vec::new();
+        for file in files {
+            let Some(in_project) = file.path.strip_prefix(&self.prefix) else { continue };
+            if self.protected.matches(in_project) {
+                found.push(ForbiddenChange::of_file(&file.path, PROTECTED));
+                continue;
+            }
+            for (_, key) in self.protected_keys.iter().filter(|(files, _)| files.matches(in_project)) {
+                if let Some(why) = change_to_key(key, file, store)? {
+                    found.push(ForbiddenChange {
+                        path: file.path.clone(),
+                        name: format!("{}#{}", file.path, key.key),
+                        why,
+                    });
+                }
+            }
+        }
+        Ok(found)
     }
 
     /// Refuses a change if any submodule's files were edited.
@@ -61,7 +117,7 @@ impl ChangeRules {
 
     /// Refuses a change that adds a secret to a file, or that touches a file with a secret in its name.
     pub fn check_secrets(files: &[ChangedFile], store: &Store, secrets: &Secrets) -> Result<(), Stop> {
-        for ChangedFile { path, old, new } in files {
+        for ChangedFile { path, old, new, .. } in files {
             // A patch cannot name a file without spelling out its path.
             if !secrets.value_ranges(path.as_bytes()).is_empty() {
                 return Err(Failure::new(Reason::Secret, format!("the name of {path} holds a secret")).into());
@@ -79,13 +135,42 @@ impl ChangeRules {
         }
         Ok(())
     }
+}
 
-    fn is_protected(&self, path: &str) -> bool {
-        let is_protected_folder =
-            |part: &str| Policy::ALWAYS_PROTECTED.iter().any(|name| part.eq_ignore_ascii_case(name));
-        path.split('/').any(is_protected_folder)
-            || path.strip_prefix(&self.prefix).is_some_and(|in_project| self.protected.matches(in_project))
+impl ForbiddenChange {
+    fn of_file(path: &str, why: &str) -> Self {
+        Self { path: path.to_owned(), name: path.to_owned(), why: why.to_owned() }
     }
+}
+
+fn is_always_protected(path: &str) -> bool {
+    path.split('/').any(|part| Policy::ALWAYS_PROTECTED.iter().any(|name| part.eq_ignore_ascii_case(name)))
+}
+
+/// Says why a key counts as changed, if it does. It does in a file that cannot be parsed, before or after the change.
+fn change_to_key(key: &ProtectedKey, file: &ChangedFile, store: &Store) -> Result<Option<String>> {
+    // The content of a link is a path, which can be valid YAML, and what it leads to is not compared.
+    if file.is_link {
+        return Ok(Some(format!("{PROTECTED}, and its file is a link")));
+    }
+    let mut values = Vec::new();
+    for (content, fault) in [(&file.old, "did not parse"), (&file.new, "no longer parses")] {
+        let Some(content) = content else {
+            values.push(Vec::new());
+            continue;
+        };
+        match key.values_in(&store.blob(content)?) {
+            Ok(found) => values.push(found),
+            Err(error) => {
+                let error = error.to_string();
+                return Ok(Some(format!(
+                    "{PROTECTED}, and its file {fault} ({})",
+                    error.lines().next().unwrap_or_default()
+                )));
+            }
+        }
+    }
+    Ok((values[0] != values[1]).then(|| PROTECTED.to_owned()))
 }
 
 impl ChangeScope<'_> {
@@ -114,11 +199,16 @@ fn content_and_path(store: &Store, blob: &FileId, path: &str) -> Result<Vec<u8>>
 
 /// Refuses a change if there is any path in `paths`. `why` is what the message says of the first.
 fn refuse_any(paths: &[&str], reason: Reason, why: &str) -> Result<(), Failure> {
-    let [first, others @ ..] = paths else { return Ok(()) };
+    refuse(&paths.iter().map(|path| ForbiddenChange::of_file(path, why)).collect::<Vec<_>>(), reason)
+}
+
+fn refuse(changes: &[ForbiddenChange], reason: Reason) -> Result<(), Failure> {
+    let [first, others @ ..] = changes else { return Ok(()) };
     let more = if others.is_empty() { String::new() } else { format!(" (and {} more)", others.len()) };
-    let mut failure = Failure::new(reason, format!("{first} {why}{more}"));
-    for path in paths.iter().take(MOST_FINDINGS_IN_A_REFUSAL) {
-        failure.findings.push(Finding::in_file(path, format!("{why}; leave it as it was")));
+    let mut failure = Failure::new(reason, format!("{} {}{more}", first.name, first.why));
+    for ForbiddenChange { path, name, why } in changes.iter().take(MOST_FINDINGS_IN_A_REFUSAL) {
+        let title = (name != path).then(|| name.clone());
+        failure.findings.push(Finding { title, ..Finding::in_file(path, format!("{why}; leave it as it was")) });
     }
     Err(failure)
 }

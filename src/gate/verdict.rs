@@ -1,6 +1,9 @@
 //! Says what a round of gates means for the tree that it judged.
 
-use crate::event::{Failure, Finding, GateResult, GateStatus, Level, Reason, Round, TreeId};
+use super::assess::{Assessment, of_objection};
+use super::edits::{Remark, RemarkKind, Ruling};
+use super::observe::Observation;
+use crate::event::{Failure, Finding, GateStatus, Level, Reason, Round, TreeId};
 
 /// The most findings that a refusal passes on to the next attempt.
 pub(super) const MOST_FINDINGS_IN_A_REFUSAL: usize = 50;
@@ -19,13 +22,45 @@ impl Approved {
 /// A finished round, with what a refusal needs to explain it.
 pub struct RoundVerdict {
     pub(super) round: Round,
-    /// The end of the output of the first gate that did not pass.
-    pub(super) output_tail: String,
+    /// The positions of the gates that did not pass for a reason of their own.
+    red_gates: Vec<usize>,
+    /// The end of the output of the first of those.
+    output_tail: String,
     /// What may mend that gate.
-    pub(super) hint: Option<String>,
+    hint: Option<String>,
+    /// The remarks that refuse the tree, with the name of each gate that has any.
+    objections: Vec<(String, Vec<Remark>)>,
+    may_be_waived: bool,
 }
 
 impl RoundVerdict {
+    pub(super) fn new(round: Round, may_be_waived: bool) -> Self {
+        Self {
+            round,
+            red_gates: Vec::new(),
+            output_tail: String::new(),
+            hint: None,
+            objections: Vec::new(),
+            may_be_waived,
+        }
+    }
+
+    /// Takes in the next gate of the round.
+    pub(super) fn add(&mut self, Assessment { result, is_red }: Assessment, seen: &Observation, remarks: &[Remark]) {
+        if is_red {
+            if self.red_gates.is_empty() {
+                self.output_tail.clone_from(&seen.output_tail);
+                self.hint.clone_from(&seen.hint);
+            }
+            self.red_gates.push(self.round.gates.len());
+        }
+        let refused: Vec<Remark> = remarks.iter().filter(|remark| remark.ruling == Ruling::Refused).cloned().collect();
+        if !refused.is_empty() {
+            self.objections.push((result.gate.clone(), refused));
+        }
+        self.round.gates.push(result);
+    }
+
     /// Gives the proof that landing needs, if the round passed and had a gate.
     pub fn approved(&self) -> Option<Approved> {
         if self.round.gates.is_empty() || !self.round.passed() {
@@ -45,16 +80,16 @@ impl RoundVerdict {
         )
     }
 
-    /// Refuses the tree if a gate did not pass, or if a test was lost.
+    /// Refuses the tree if a gate did not pass, or for what it did to the tests.
     pub fn check(&self) -> Result<(), Failure> {
         self.check_statuses()?;
-        self.round.gates.iter().try_for_each(check_lost_tests)
+        self.check_objections()
     }
 
     fn check_statuses(&self) -> Result<(), Failure> {
         let mut messages = Vec::new();
         let mut findings: Vec<&Finding> = Vec::new();
-        for gate in self.round.gates.iter().filter(|gate| gate.status != GateStatus::Passed) {
+        for gate in self.red_gates.iter().map(|position| &self.round.gates[*position]) {
             messages.push(format!("gate `{}`: {}", gate.gate, gate.proof));
             findings.extend(gate.findings.iter().filter(|finding| finding.level != Level::Notice));
         }
@@ -69,13 +104,32 @@ impl RoundVerdict {
                 .with_hint(self.hint.clone())
         })
     }
+
+    fn check_objections(&self) -> Result<(), Failure> {
+        let all = || {
+            self.objections.iter().flat_map(|(gate, remarks)| remarks.iter().map(move |remark| (gate, remarks, remark)))
+        };
+        let Some((gate, remarks, first)) = all().min_by_key(|(.., remark)| remark.kind) else { return Ok(()) };
+        let colon = if first.kind == RemarkKind::Lost { "" } else { ":" };
+        let message = format!("gate `{gate}`{colon} {}", of_objection(first.kind, remarks));
+        Err(Failure {
+            findings: all().filter_map(|(.., remark)| remark.finding()).take(MOST_FINDINGS_IN_A_REFUSAL).collect(),
+            waivable: self.may_be_waived,
+            ..Failure::new(first.kind.reason().unwrap_or(Reason::Gate), message)
+                .with_hint(Some(remedy(first.kind).to_owned()))
+        })
+    }
 }
 
-fn check_lost_tests(gate: &GateResult) -> Result<(), Failure> {
-    let Some(first) = gate.lost.names.first() else { return Ok(()) };
-    let more = if gate.lost.count > 1 { format!(" and {} more", gate.lost.count - 1) } else { String::new() };
-    let message = format!("gate `{}` no longer runs {first}{more}", gate.gate);
-    let detail =
-        format!("These tests ran before the change and are now gone or skipped:\n{}", gate.lost.names.join("\n"));
-    Err(Failure::new(Reason::TestsLost, message).with_detail(detail))
+/// Says what an author can do about a refusal of this kind.
+fn remedy(kind: RemarkKind) -> &'static str {
+    match kind {
+        RemarkKind::Lost => {
+            "keep each test, or rename it with its body unchanged; only those in the gate's `may_drop` may go"
+        }
+        RemarkKind::Weakened => "mend the code so that the test passes as it was written",
+        RemarkKind::Rewritten => "keep the behaviour that the tests expect",
+        RemarkKind::Unproven => "add a test that fails without the change, in a file that `tests.files` covers",
+        _ => "leave it as it was",
+    }
 }

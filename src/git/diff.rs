@@ -5,6 +5,10 @@ use anyhow::{Result, bail};
 use super::Store;
 use crate::event::{FileId, TreeId};
 
+/// How the octal mode of a file, and that of a link, starts.
+const FILE: &str = "10";
+const LINK: &str = "12";
+
 /// A path at which two trees differ.
 pub struct ChangedFile {
     pub path: String,
@@ -12,6 +16,8 @@ pub struct ChangedFile {
     pub old: Option<FileId>,
     /// The content after the change. This is `None` if the path is gone or is a submodule.
     pub new: Option<FileId>,
+    /// The path is a symbolic link, before the change or after it.
+    pub is_link: bool,
 }
 
 /// A file that has moved between two trees.
@@ -33,7 +39,12 @@ impl Store {
             };
             let old = content_id(old_mode, old_object);
             let new = content_id(new_mode, new_object);
-            files.push(ChangedFile { path: path.clone(), old, new });
+            files.push(ChangedFile {
+                path: path.clone(),
+                old,
+                new,
+                is_link: old_mode.starts_with(LINK) || new_mode.starts_with(LINK),
+            });
         }
         Ok(files)
     }
@@ -50,6 +61,30 @@ impl Store {
             renames.push(RenamedFile { old_path: old_path.clone(), new_path: new_path.clone() });
         }
         Ok(renames)
+    }
+
+    /// Gives the numbers of the lines of `new` that are not blank and that `old` does not have.
+    pub fn added_lines(&self, old: Option<&FileId>, new: &FileId) -> Result<Vec<u32>> {
+        let old = old.map(|old| self.blob(old)).transpose()?.unwrap_or_default();
+        let new = self.blob(new)?;
+        let mut options = git2::DiffOptions::new();
+        let patch = git2::Patch::from_buffers(
+            &old,
+            None,
+            &new,
+            None,
+            Some(options.context_lines(0).ignore_whitespace_eol(true)),
+        )?;
+        let mut numbers = Vec::new();
+        for hunk in 0..patch.num_hunks() {
+            for position in 0..patch.num_lines_in_hunk(hunk)? {
+                let line = patch.line_in_hunk(hunk, position)?;
+                if line.origin() == '+' && !line.content().trim_ascii().is_empty() {
+                    numbers.extend(line.new_lineno());
+                }
+            }
+        }
+        Ok(numbers)
     }
 
     /// Writes a patch that `git apply` takes. Without `binary` it only names the binary files that differ.
@@ -72,7 +107,5 @@ impl Store {
 
 /// Gives the id of one side of a change, if its octal mode is that of a file or of a link.
 fn content_id(mode: &str, object: &str) -> Option<FileId> {
-    const FILE: &str = "10";
-    const LINK: &str = "12";
     if mode.starts_with(FILE) || mode.starts_with(LINK) { Some(FileId::from(object.to_owned())) } else { None }
 }

@@ -10,6 +10,7 @@ mod file_patch;
 mod git_dir;
 mod inventory;
 mod merge;
+mod mixing;
 mod program;
 mod removal;
 mod scratch;

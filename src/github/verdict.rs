@@ -98,7 +98,14 @@ fn of_head_after_pass(state: &RunState, delivery: &Delivery) -> CheckHeading {
 
 /// Gives the heading of the run's check on a commit that has the tree of a passed run's result.
 pub fn of_result(state: &RunState) -> CheckHeading {
-    let title = format!("Passed {}: {}", count(state.run.gates.len(), "gate"), text::tally(state));
+    let mut title = format!("Passed {}", count(state.run.gates.len(), "gate"));
+    if !text::changed_expectations(state).is_empty() {
+        title += &format!(", with {}", text::changed_expectations_title(state));
+    }
+    if !state.waivers.is_empty() {
+        title += &format!(", by {}", count(state.waivers.len(), "waiver"));
+    }
+    title += &format!(": {}", text::tally(state));
     CheckHeading { conclusion: Conclusion::Success, title }
 }
 

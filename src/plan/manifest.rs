@@ -69,6 +69,9 @@ pub struct WrittenNode {
     /// Skip its own gate round. It lands only inside a tree that passes.
     #[serde(default, deserialize_with = "values::switch", skip_serializing_if = "is_default")]
     pub defer_gates: bool,
+    /// Refuse its change unless an added or edited test fails without it.
+    #[serde(default, deserialize_with = "values::switch", skip_serializing_if = "is_default")]
+    pub needs_test: bool,
     /// By default 2 for an agent and 1 for a command.
     #[serde(default, deserialize_with = "values::count", skip_serializing_if = "Option::is_none")]
     pub max_attempts: Option<u32>,

@@ -90,14 +90,22 @@ impl NodeCheck<'_> {
                     .help("remove it, or name a role")
             });
         }
-        let for_changes =
-            [("files", node.files.is_some()), ("defer_gates", node.defer_gates), ("best_of", node.best_of > Some(1))];
+        let for_changes = [
+            ("files", node.files.is_some()),
+            ("defer_gates", node.defer_gates),
+            ("needs_test", node.needs_test),
+            ("best_of", node.best_of > Some(1)),
+        ];
         for (field, is_written) in for_changes {
             found.require(node.product() == Produces::Change || !is_written, || {
                 self.at(field, format!("`{field}` is for changes, and `{id}` produces a report"))
                     .help("remove it, or add `produces: change`")
             });
         }
+        found.require(!(node.needs_test && node.defer_gates), || {
+            self.at("needs_test", "`needs_test` takes a round of gates, which `defer_gates` skips")
+                .help("put it on the node that makes the tests pass")
+        });
     }
 
     fn values(&self, found: &mut Collector) {

@@ -12,7 +12,9 @@ mod outline;
 mod policy;
 mod policy_checks;
 mod problem;
+mod protected_key;
 mod saved;
+mod test_rules;
 mod values;
 mod yaml;
 
@@ -29,7 +31,9 @@ pub use node_id::NodeId;
 pub use paraph_verify::Digest;
 pub use policy::{Api, Backend, Gate, POLICY_PATH, Policy, Role, SandboxSettings};
 pub use problem::{Problems, suggest};
+pub use protected_key::ProtectedKey;
 pub use saved::{TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
+pub use test_rules::{OnOthers, OnRewritten, TestRules};
 pub use yaml::MAX_BYTES;
 
 /// How long a node, a gate or `setup` may run unless told otherwise.

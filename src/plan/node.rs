@@ -24,6 +24,8 @@ pub struct Node {
     pub files: Option<Vec<String>>,
     pub done_when: Option<String>,
     pub defer_gates: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_test: bool,
     pub max_attempts: u32,
     #[serde(rename = "loop")]
     pub repeat: Option<Loop>,
@@ -102,10 +104,15 @@ impl Node {
             when: written.when.clone(),
             allow_failure: written.allow_failure,
             produces: written.product(),
-            may_brief: is_agent && agent_follows && written.produces.is_none() && written.files.is_none(),
+            may_brief: is_agent
+                && agent_follows
+                && written.produces.is_none()
+                && written.files.is_none()
+                && !written.needs_test,
             files: written.files.as_ref().map(|files| files.to_vec()),
             done_when: written.done_when.clone(),
             defer_gates: written.defer_gates,
+            needs_test: written.needs_test,
             max_attempts: written.max_attempts.unwrap_or(default_attempts).min(policy.limits.max_attempts),
             repeat: written.repeat.as_ref().map(|repeat| Loop {
                 until: repeat.until.clone(),
@@ -131,6 +138,7 @@ impl Node {
             when: None,
             done_when: None,
             repeat: None,
+            needs_test: false,
             max_attempts: 1,
             best_of: 1,
             interactive: false,

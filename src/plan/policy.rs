@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::problem::Problems;
+use super::test_rules::TestRules;
 use super::values::{self, Strings};
 use super::yaml::YamlFile;
 
@@ -20,8 +21,14 @@ pub struct Policy {
     /// What every change must pass, in the order written.
     #[serde(deserialize_with = "values::section")]
     pub gates: IndexMap<String, Gate>,
-    /// Paths that no change may touch, besides `.paraph` and `.github`.
+    /// Paths that no change may touch, besides `.paraph` and `.github`. `FILE#KEY` means one key of a TOML, JSON or YAML file.
     pub protect: Strings,
+    /// What holds for changes that edit tests.
+    #[serde(deserialize_with = "values::section")]
+    pub tests: TestRules,
+    /// Whether a person may waive a refusal. By default they may.
+    #[serde(deserialize_with = "values::optional_switch")]
+    waivers: Option<bool>,
     /// The agent program for roles that name none.
     pub default_cli: Option<String>,
     /// Agent programs of your own, and settings for the built-in ones.
@@ -56,6 +63,12 @@ pub struct Gate {
     /// Globs of the SARIF reports that the command writes.
     #[serde(default)]
     pub sarif: Strings,
+    /// Globs of the LCOV or Cobertura reports that the command writes.
+    #[serde(default)]
+    pub coverage: Strings,
+    /// The percentage of the changed lines that the tests must run.
+    #[serde(default, deserialize_with = "values::percentage")]
+    pub min_changed_coverage: Option<f64>,
     /// Tolerate what already failed on the baseline.
     #[serde(default, deserialize_with = "values::switch")]
     pub only_new_failures: bool,
@@ -69,6 +82,12 @@ pub struct Gate {
     pub may_drop: Strings,
     #[serde(default)]
     pub secrets: Strings,
+}
+
+impl Gate {
+    pub fn report_globs(&self) -> impl Iterator<Item = &String> {
+        self.junit.iter().chain(self.sarif.iter()).chain(self.coverage.iter())
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -201,6 +220,15 @@ impl Policy {
         let policy: Self = source.parse()?.unwrap_or_default();
         policy.check(&source)?;
         Ok(policy)
+    }
+
+    pub fn allows_waivers(&self) -> bool {
+        self.waivers.unwrap_or(true)
+    }
+
+    /// Tells whether any gate has a JUnit report.
+    pub fn lists_tests(&self) -> bool {
+        self.gates.values().any(|gate| !gate.junit.is_empty())
     }
 
     pub fn default_cli(&self) -> &str {

@@ -3,6 +3,7 @@
 use super::globs::PathGlobs;
 use super::policy::{BUILT_IN_CLIS, Backend, Policy};
 use super::problem::{Collector, Problems, suggest};
+use super::protected_key::ProtectedKey;
 use super::yaml::YamlFile;
 
 /// Variables that start like this hold paraph's own keys, or steer the job around it.
@@ -26,8 +27,27 @@ impl Policy {
         self.check_variables(source, &mut found);
         self.check_limits(source, &mut found);
         self.check_sandbox(source, &mut found);
-        PathGlobs::check(&self.protect, &mut found, |at, message| source.problem(&format!("protect/{at}"), message));
+        self.check_protect(source, &mut found);
+        PathGlobs::check(&self.tests.files, &mut found, |at, message| {
+            source.problem(&format!("tests/files/{at}"), message)
+        });
         found.finish()
+    }
+
+    fn check_protect(&self, source: &YamlFile, found: &mut Collector) {
+        for (position, entry) in self.protect.iter().enumerate() {
+            let at = |message: String| source.problem(&format!("protect/{position}"), message);
+            let key = ProtectedKey::parse(entry);
+            PathGlobs::check(
+                std::slice::from_ref(key.as_ref().map_or(entry, |key| &key.files)),
+                found,
+                |_, message| at(message),
+            );
+            found.require(key.is_none_or(|key| key.key.split('.').all(|part| !part.is_empty())), || {
+                at(format!("`{entry}` names no key"))
+                    .help("write the key with dots, such as `package.json#scripts.test`")
+            });
+        }
     }
 
     fn check_gates(&self, source: &YamlFile, found: &mut Collector) {
@@ -44,7 +64,14 @@ impl Policy {
                 at("timeout_seconds", "the timeout is 0".into()).help("use 1 or more")
             });
             found.require(gate.retries <= Some(10), || at("retries", "too many retries".into()).help("use 0 to 10"));
-            for (field, globs) in [("junit", &gate.junit), ("sarif", &gate.sarif)] {
+            found.require(gate.min_changed_coverage.is_none() || !gate.coverage.is_empty(), || {
+                at("min_changed_coverage", "there is no report to measure this by".into())
+                    .help("name one with `coverage`")
+            });
+            found.require(gate.min_changed_coverage.is_none_or(|least| least == 0.0 || least >= 1.0), || {
+                at("min_changed_coverage", "this is less than one percent".into()).help("write 80 for 80%")
+            });
+            for (field, globs) in [("junit", &gate.junit), ("sarif", &gate.sarif), ("coverage", &gate.coverage)] {
                 PathGlobs::check(globs, found, |position, message| at(&format!("{field}/{position}"), message));
             }
         }

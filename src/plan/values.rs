@@ -67,12 +67,25 @@ pub fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deseria
 
 /// Reads a switch as YAML 1.1 and Bernstein do: `yes`, `off`, `"true"` and `1` all count.
 pub fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
-    let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(false) };
+    Ok(optional_switch(deserializer)?.unwrap_or(false))
+}
+
+pub fn optional_switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
+    let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(None) };
     match text.to_lowercase().as_str() {
-        "true" | "yes" | "on" | "y" | "t" | "1" => Ok(true),
-        "false" | "no" | "off" | "n" | "f" | "0" => Ok(false),
+        "true" | "yes" | "on" | "y" | "t" | "1" => Ok(Some(true)),
+        "false" | "no" | "off" | "n" | "f" | "0" => Ok(Some(false)),
         _ => Err(de::Error::custom(format!("expected true or false, found `{text}`"))),
     }
+}
+
+/// Reads a number from 0 to 100, with or without `%`.
+pub fn percentage<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<f64>, D::Error> {
+    let parse = |text: String| {
+        let number = text.trim_end_matches('%').trim().parse().ok().filter(|number| (0.0..=100.0).contains(number));
+        number.ok_or_else(|| de::Error::custom(format!("expected a percentage from 0 to 100, found `{text}`")))
+    };
+    Option::<String>::deserialize(deserializer)?.map(parse).transpose()
 }
 
 /// Reads a whole number, quoted or not.

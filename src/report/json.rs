@@ -78,6 +78,7 @@ pub fn document(state: &RunState, evidence: &Path) -> Value {
         "nodes": state.nodes.iter().map(ListedNode::of).collect::<Vec<_>>(),
         "agents": state.calls,
         "approvals": state.approvals,
+        "waivers": state.waivers,
         "cost_usd": state.usage().cost_usd(),
         "tokens": state.usage().tokens(),
         "start": state.run.start.commit,

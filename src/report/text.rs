@@ -6,8 +6,10 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 
 use crate::base::count;
-use crate::event::{GateResult, GateStatus, RoundKind, RunStart, RunState, Step, StepKind, StepResult, Usage};
-use crate::plan::NodeId;
+use crate::event::{
+    Finding, GateResult, GateStatus, RoundKind, RunStart, RunState, Step, StepKind, StepResult, Usage, Waiver,
+};
+use crate::plan::{Digest, NodeId};
 
 pub const NOTHING_CHECKED: &str = "nothing was checked: the policy has no gate";
 /// This marks a node that could have made a change, and passed with an answer alone.
@@ -15,6 +17,7 @@ pub const BRIEF: &str = "no change (brief)";
 
 /// A cost below this many dollars gets four decimals, so that it does not look like nothing.
 const SMALL_COST_USD: f64 = 0.1;
+const NAMES_IN_A_WAIVER: usize = 5;
 
 /// Says why a run that lists no gate checked nothing.
 pub fn why_unchecked(run: &RunStart) -> &'static str {
@@ -58,6 +61,34 @@ pub fn gate_word(gate: &GateResult) -> String {
     } else {
         gate.status.to_string()
     }
+}
+
+/// Lists what the result's tests no longer expect. A reviewer is to see this before anything else.
+pub fn changed_expectations(state: &RunState) -> Vec<&Finding> {
+    state.result_round().iter().flat_map(|round| &round.gates).flat_map(GateResult::changed_expectations).collect()
+}
+
+/// Counts the tests that pass only as edited. There can be more of them than findings.
+pub fn changed_expectations_title(state: &RunState) -> String {
+    let gates = state.result_round().into_iter().flat_map(|round| &round.gates);
+    let number =
+        gates.map(|gate| gate.rewritten.count.saturating_add(gate.weakened.count)).fold(0, usize::saturating_add);
+    format!("{} rewritten", count(number, "test"))
+}
+
+/// Says who waived which patch, and what that excused.
+pub fn waiver(waiver: &Waiver) -> String {
+    let excused: Vec<String> = waiver
+        .excused
+        .iter()
+        .map(|excused| format!("{} ({})", excused.reason, excused.what.listed(NAMES_IN_A_WAIVER)))
+        .collect();
+    let what = if excused.is_empty() { "nothing".to_owned() } else { excused.join(", ") };
+    format!("{} waived {what} for the patch {} of {}", waiver.by, short_digest(&waiver.patch), waiver.node)
+}
+
+pub fn short_digest(digest: &Digest) -> String {
+    format!("{digest:.12}")
 }
 
 /// Counts a run's nodes by status, such as "2 succeeded, 1 failed".

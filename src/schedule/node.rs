@@ -79,6 +79,10 @@ impl Scheduler {
             let missing =
                 Failure::new(Reason::MissingWork, "agents may not run here, and no resumed run did this work");
             Some(self.nodes[index].last_failure.clone().unwrap_or(missing))
+        } else if self.run.waivers.iter().any(|waiver| waiver.node == self.node(index).id) {
+            let missing =
+                Failure::new(Reason::MissingWork, "the waived patch was made on another input than it has now");
+            Some(self.nodes[index].last_failure.clone().unwrap_or(missing))
         } else if self.budget_spent {
             Some(Failure::new(Reason::Budget, "the run's budget is spent"))
         } else {

@@ -9,7 +9,9 @@ use crate::plan::{Node, NodeId, Plan, RunIf};
 type BestWork = BTreeMap<(NodeId, TreeId), CarriedWork>;
 
 /// Works out what a run of `plan` takes from the `earlier` runs, which are of the same manifest and start commit.
-pub fn carry_over(plan: &Plan, earlier: &[&RunState], no_agents: bool) -> Carried {
+///
+/// The `waived` work is taken whatever became of it.
+pub fn carry_over(plan: &Plan, earlier: &[&RunState], waived: Vec<CarriedWork>, no_agents: bool) -> Carried {
     let mut carried = Carried::default();
     let mut best = BestWork::new();
     for run in earlier {
@@ -23,6 +25,7 @@ pub fn carry_over(plan: &Plan, earlier: &[&RunState], no_agents: bool) -> Carrie
 
     let nodes: BTreeMap<&str, &Node> = plan.nodes.iter().map(|node| (node.id.as_str(), node)).collect();
     best.retain(|(id, _), work| nodes.get(id.as_str()).is_some_and(|node| is_worth_carrying(node, work, no_agents)));
+    best.extend(waived.into_iter().map(|work| (key(&work), work)));
     let again = plain_commands_to_run_again(plan, earlier, &best);
     carried.work = best.into_values().filter(|carried| !again.contains(carried.work.node.as_str())).collect();
     carried

@@ -7,8 +7,8 @@ use paraph_verify::envelope::{PREDICATE_TYPE, STATEMENT_TYPE};
 use serde::Serialize;
 
 use crate::event::{
-    AgentCall, Approval, CommitId, EarlierRun, GateResult, GateStatus, Identity, Isolation, Landing, PolicyOrigin,
-    Revision, RunState, RunStatus, TestCounts, TreeId,
+    AgentCall, Approval, ChangedCoverage, CommitId, EarlierRun, GateResult, GateStatus, Identity, Isolation, Landing,
+    PolicyOrigin, Revision, RunState, RunStatus, TestCounts, TreeId, Waiver,
 };
 use crate::evidence::{KeyOrigin, PATCH, Signer};
 use crate::plan::Digest;
@@ -63,6 +63,7 @@ struct Predicate<'a> {
     nodes: Vec<ListedNode<'a>>,
     agents: &'a [AgentCall],
     approvals: &'a [Approval],
+    waivers: &'a [Waiver],
     cost_usd: Option<f64>,
     tokens: u64,
     signer: StatedSigner,
@@ -112,6 +113,13 @@ struct StatedGate<'a> {
     tolerated: usize,
     clean: bool,
     lost_unchecked: bool,
+    rewritten: usize,
+    weakened: usize,
+    renamed: usize,
+    proven: usize,
+    waived: usize,
+    edits_unchecked: usize,
+    changed_coverage: Option<ChangedCoverage>,
 }
 
 #[derive(Serialize)]
@@ -158,6 +166,7 @@ impl<'a> Statement<'a> {
             nodes: state.nodes.iter().map(ListedNode::of).collect(),
             agents: &state.calls,
             approvals: &state.approvals,
+            waivers: &state.waivers,
             cost_usd: usage.cost_usd(),
             tokens: usage.tokens(),
             signer: StatedSigner { public_key: signer.public_key().to_pem(), origin: signer.origin },
@@ -189,6 +198,13 @@ impl<'a> StatedGate<'a> {
             tolerated: result.tolerated,
             clean,
             lost_unchecked: result.lost_unchecked,
+            rewritten: result.rewritten.count,
+            weakened: result.weakened.count,
+            renamed: result.renamed.count,
+            proven: result.proven.count,
+            waived: result.waived.count,
+            edits_unchecked: result.edits_unchecked.count,
+            changed_coverage: result.changed_coverage,
         }
     }
 }

@@ -30,7 +30,7 @@ pub fn set_up(tools: Tools, worktree: &mut Worktree, owner: &StepOwner) -> Resul
 pub fn ignore_reports(tools: Tools, worktree: &mut Worktree) -> Result<()> {
     let mut patterns = Vec::new();
     for gate in tools.policy.gates.values() {
-        for glob in gate.junit.iter().chain(gate.sarif.iter()) {
+        for glob in gate.report_globs() {
             // A pattern that names nothing in particular, such as `*.xml`, would also hide real work.
             if glob.split('/').any(|part| !part.starts_with('*') && part != ".") {
                 patterns.push(tools.store.checkout.path_of(glob.trim_start_matches("./").trim_start_matches('/')));

@@ -23,6 +23,7 @@ fn refuse_demands(demands: &Demands) -> Result<(), FailedCheck> {
         ("commit", demands.gated.is_some()),
         ("repository", demands.repository.is_some()),
         ("policy", demands.policy_digest.is_some()),
+        ("waivers", demands.no_waivers),
         ("timestamp", demands.wants_timestamp()),
         ("witness", !demands.witnesses.is_empty()),
     ];

@@ -95,6 +95,8 @@ pub(super) struct Opening {
     pub commit: Id,
     pub tree: Id,
     pub is_shard: bool,
+    /// The node of each waiver, and who gave it.
+    pub waivers: Vec<(Id, Id)>,
     pub time: Option<jiff::Timestamp>,
     pub name: Value,
     pub spec_digest: Value,
@@ -111,6 +113,10 @@ impl Opening {
             commit: Id::read(&event["start"]["commit"]),
             tree: Id::read(&event["start"]["tree"]),
             is_shard: !event["shard"].is_null(),
+            waivers: list(&event["waivers"])
+                .iter()
+                .map(|waiver| (Id::read(&waiver["node"]), Id::read(&waiver["by"])))
+                .collect(),
             time: text(&event["time"]).parse().ok(),
             name: plan["name"].clone(),
             spec_digest: plan["spec_digest"].clone(),

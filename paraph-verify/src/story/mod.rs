@@ -314,6 +314,13 @@ impl Story {
         format!("no node began early, each ended, {landing}, and the verdict follows")
     }
 
+    /// Says who waived a refusal of which node, if anybody did.
+    pub fn waivers(&self) -> Option<String> {
+        let waivers: Vec<String> =
+            self.opening.waivers.iter().map(|(node, by)| format!("{by} waived a refusal of {node}")).collect();
+        (!waivers.is_empty()).then(|| waivers.join(", "))
+    }
+
     /// Checks that the run vouches for the tree or commit with this id.
     pub fn check_gated(&self, wanted: &str) -> Result<String, Refusal> {
         let tree = self.final_tree();

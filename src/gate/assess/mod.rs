@@ -1,32 +1,48 @@
 //! Turns what a gate left on a tree into a status and a proof, by comparing it with earlier trees.
 
-mod lost;
-mod may_drop;
+mod proof;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use super::changed_lines::CoverageOutcome;
+use super::edits::{Remark, RemarkKind, Ruling, why_incomplete};
 use super::observe::Observation;
-use super::reports::{Selection, Test, TestList, TestOutcome};
-use crate::base::count;
+use super::reports::{Selection, Test, TestOutcome};
 use crate::event::{Exit, Finding, GateResult, GateStatus, Level, Names, TestCounts};
 use crate::plan::Gate;
 
+pub use proof::of_objection;
+
 const MOST_FINDINGS: usize = 1000;
-const MOST_FLAKY_NAMES_IN_A_PROOF: usize = 5;
 /// From this exit code on, a shell says that it could not run its command, or that a signal ended it.
 const FIRST_SHELL_CODE: i32 = 126;
 
-/// What the same gate found on the trees that came before the one being judged.
-pub struct EarlierObservations<'a> {
+/// What the same gate found on the trees from which failures and new tests are counted.
+#[derive(Clone, Copy)]
+pub struct Baselines<'a> {
     /// The start tree, from which added and fixed tests are counted.
     pub baseline: &'a Observation,
     /// What `only_new_failures` compares with: the baseline, or a pull request's merge base.
     pub reference: &'a Observation,
-    /// Every tree whose tests must still run: the start tree, and the trees of the changes that this one builds on.
-    /// The list is empty when the tree being judged is no change at all.
-    pub ancestors: Vec<&'a Observation>,
+}
+
+/// What a change did to the tests of one gate, and how they cover it.
+#[derive(Default)]
+pub struct ChangeEffects {
+    pub remarks: Vec<Remark>,
+    /// Why more tests may be lost than the remarks name.
+    pub unchecked: Option<String>,
+    /// The edited files that hold both code and tests.
+    pub shared_files: Vec<String>,
+    pub coverage: Option<CoverageOutcome>,
+}
+
+pub struct Assessment {
+    pub result: GateResult,
+    /// The gate did not pass for a reason of its own, which no waiver can excuse.
+    pub is_red: bool,
 }
 
 /// The failures in a gate's reports.
@@ -43,53 +59,78 @@ struct GateFault {
     proof: String,
 }
 
-/// Judges what the gate of this name left on one tree.
-pub fn assess(name: &str, gate: &Gate, seen: &Observation, earlier: &EarlierObservations) -> GateResult {
-    let failures = failures(gate, seen, earlier.reference);
-    let (findings, more_findings) = findings(&failures, seen);
-    let tests = &seen.contents.tests;
-    let baseline_tests = &earlier.baseline.contents.tests;
-    let counts = count_tests(tests.all());
-    let losses = lost::since(&earlier.ancestors, gate, seen);
-    let unchecked = why_unchecked(gate, earlier);
+/// Gives the status that a gate has whatever the change was.
+pub fn status(gate: &Gate, seen: &Observation, baselines: Baselines) -> GateStatus {
+    let failures = failures(gate, seen, baselines.reference);
+    fault(gate, seen, baselines.reference, &failures).map_or(GateStatus::Passed, |fault| fault.status)
+}
+
+/// Judges what the gate of this name left on a tree that is only there to be compared with.
+pub fn by_itself(name: &str, gate: &Gate, seen: &Observation, baselines: Baselines) -> GateResult {
+    with_effects(name, gate, seen, baselines, &ChangeEffects::default()).result
+}
+
+/// Judges what the gate of this name left on a changed tree.
+pub fn with_effects(
+    name: &str,
+    gate: &Gate,
+    seen: &Observation,
+    baselines: Baselines,
+    effects: &ChangeEffects,
+) -> Assessment {
+    let failures = failures(gate, seen, baselines.reference);
+    let own_fault = fault(gate, seen, baselines.reference, &failures);
+    let flaky = (seen.was_retried && own_fault.is_none()) || !seen.flaky_tests.is_empty();
+    let low_coverage = coverage_fault(gate, effects);
+    let (findings, more_findings) = findings(&failures, seen, effects, low_coverage.is_some());
+    let own_fault = own_fault.or(low_coverage);
+    let is_red = own_fault.is_some();
+
+    let (tests, baseline_tests) = (&seen.contents.tests, &baselines.baseline.contents.tests);
     // A test that the baseline did not list may have been there all the same.
-    let added = match lost::why_incomplete(earlier.baseline, gate) {
+    let added = match why_incomplete(baselines.baseline, gate) {
         Some(_) => Vec::new(),
         None => tests.missing_from(baseline_tests, Selection::Ran),
     };
-    let fault = fault(gate, seen, earlier.reference, &failures, counts);
-
+    let named = |is_wanted: &dyn Fn(&Remark) -> bool| -> Names {
+        effects.remarks.iter().filter(|remark| is_wanted(remark)).map(|remark| remark.name.as_str()).collect()
+    };
     let mut result = GateResult {
         gate: name.to_owned(),
         status: GateStatus::Passed,
         proof: String::new(),
         exit: seen.exit,
         millis: seen.elapsed.as_millis() as u64,
-        tests: (!gate.junit.is_empty()).then_some(counts),
-        added: names(&added),
-        fixed: names(&tests.recovered_since(baseline_tests)),
-        lost: names_of_gone(&losses.lost.tests, tests),
-        lost_unchecked: unchecked.is_some(),
-        dropped: names_of_gone(&losses.dropped.tests, tests),
+        tests: (!gate.junit.is_empty()).then(|| count_tests(tests.all())),
+        added: names_except(added, RemarkKind::Renamed, effects),
+        fixed: names_except(tests.recovered_since(baseline_tests), RemarkKind::Weakened, effects),
+        lost: named(&|remark| remark.kind == RemarkKind::Lost && remark.ruling == Ruling::Refused),
+        lost_unchecked: effects.unchecked.is_some(),
+        dropped: named(&|remark| remark.kind == RemarkKind::Dropped),
+        rewritten: named(&|remark| remark.kind == RemarkKind::Rewritten),
+        weakened: named(&|remark| remark.kind == RemarkKind::Weakened),
+        renamed: named(&|remark| remark.kind == RemarkKind::Renamed),
+        proven: named(&|remark| remark.kind == RemarkKind::Proven),
+        waived: named(&|remark| remark.ruling == Ruling::Waived),
+        edits_unchecked: effects.shared_files.iter().map(String::as_str).collect(),
+        changed_coverage: effects.coverage.as_ref().map(|coverage| coverage.counts),
         tolerated: failures.tolerated,
-        flaky: (seen.was_retried && fault.is_none()) || !seen.flaky_tests.is_empty(),
+        flaky,
         flaky_tests: seen.flaky_tests.iter().copied().collect(),
         findings,
         more_findings,
         logs: seen.logs.clone(),
         reports: seen.reports.clone(),
     };
-    match fault {
+    match own_fault.or_else(|| fault_of_edits(&effects.remarks)) {
         Some(fault) => {
             result.status = fault.status;
             result.proof = fault.proof;
         }
-        None => result.proof = describe_pass(gate, &result),
+        None => result.proof = proof::of_pass(gate, &result, effects),
     }
-    if let Some(why) = unchecked {
-        result.proof += &format!(", lost tests could not be checked ({why})");
-    }
-    result
+    result.proof += &proof::of_gaps(effects);
+    Assessment { result, is_red }
 }
 
 /// Sorts the failures in a gate's reports into those that count and those that `reference` had too.
@@ -117,11 +158,22 @@ fn failures<'a>(gate: &Gate, seen: &'a Observation, reference: &Observation) -> 
     ReportedFailures { tolerated: all.len() - new.len(), new }
 }
 
-/// Gives the findings to record, with the failures first, and the number of those that are left out.
-fn findings(failures: &ReportedFailures, seen: &Observation) -> (Vec<Finding>, usize) {
+/// Gives the findings to record, with the gravest first, and the number of those that are left out.
+fn findings(
+    failures: &ReportedFailures,
+    seen: &Observation,
+    effects: &ChangeEffects,
+    is_coverage_low: bool,
+) -> (Vec<Finding>, usize) {
+    let mut of_change: Vec<Finding> = effects.remarks.iter().filter_map(Remark::finding).collect();
+    if let Some(coverage) = &effects.coverage {
+        let level = if is_coverage_low { Level::Failure } else { Level::Warning };
+        of_change.extend(coverage.findings.iter().map(|finding| Finding { level, ..finding.clone() }));
+    }
+    of_change.sort_by_key(|finding| finding.level);
     let reported = seen.contents.results.iter().map(|result| &result.finding);
     let lesser = reported.filter(|finding| finding.level != Level::Failure);
-    let mut all = failures.new.iter().copied().chain(&seen.printed).chain(lesser);
+    let mut all = failures.new.iter().copied().chain(&seen.printed).chain(&of_change).chain(lesser);
     let recorded = all.by_ref().take(MOST_FINDINGS).cloned().collect();
     (recorded, all.count())
 }
@@ -135,89 +187,53 @@ fn count_tests(tests: &[Test]) -> TestCounts {
     }
 }
 
-fn names(tests: &[&Test]) -> Names {
-    tests.iter().map(|test| test.masked_id.text()).collect()
-}
-
-/// Names tests that are gone. Where another file still has a test of that name, the file tells which one is meant.
-fn names_of_gone(gone: &[&Test], remaining: &TestList) -> Names {
-    let name = |test: &&Test| match test.file {
-        Some(file) if remaining.has_namesake_of(test) => format!("{} in {}", test.masked_id.text(), file.text()),
-        _ => test.masked_id.text().to_owned(),
-    };
-    let names: Vec<String> = gone.iter().map(name).collect();
-    names.iter().map(String::as_str).collect()
-}
-
-/// Says why more tests may be lost than can be named, if that is so.
-fn why_unchecked(gate: &Gate, earlier: &EarlierObservations) -> Option<String> {
-    if gate.junit.is_empty() {
-        return None;
-    }
-    earlier.ancestors.iter().find_map(|ancestor| {
-        let tree = if std::ptr::eq(*ancestor, earlier.baseline) { "on the start tree" } else { "before this change" };
-        Some(format!("{tree}, {}", lost::why_incomplete(ancestor, gate)?))
-    })
+/// Names tests, but not those for which a remark of this kind has a truer word.
+fn names_except(tests: Vec<&Test>, kind: RemarkKind, effects: &ChangeEffects) -> Names {
+    let remarked: HashSet<_> = effects.remarks.iter().map(Remark::key).collect();
+    tests
+        .iter()
+        .filter(|test| !remarked.contains(&(kind, test.normalised_key())))
+        .map(|test| test.masked_id.text())
+        .collect()
 }
 
 /// Finds the first reason for which a gate did not pass, if there is one.
-fn fault(
-    gate: &Gate,
-    seen: &Observation,
-    reference: &Observation,
-    failures: &ReportedFailures,
-    counts: TestCounts,
-) -> Option<GateFault> {
+fn fault(gate: &Gate, seen: &Observation, reference: &Observation, failures: &ReportedFailures) -> Option<GateFault> {
     let exit_is_explained = failures.tolerated > 0 && is_no_worse(seen.exit, reference.exit);
     if let Some(error) = &seen.error {
         Some(GateFault { status: GateStatus::Error, proof: error.clone() })
     } else if !failures.new.is_empty() {
-        Some(GateFault { status: GateStatus::Failed, proof: describe_failures(gate, failures.new.len(), counts) })
+        let proof = proof::of_failures(gate, failures.new.len(), count_tests(seen.contents.tests.all()));
+        Some(GateFault { status: GateStatus::Failed, proof })
     } else if !seen.exit.is_success() && !exit_is_explained {
         Some(GateFault { status: GateStatus::Failed, proof: format!("the command {}", seen.exit) })
+    } else if let Some(proof) = seen.contents.why_empty(gate) {
+        Some(GateFault { status: GateStatus::Empty, proof })
+    } else if let Some(Err(why)) = &seen.contents.coverage {
+        // This comes last, since many tools write no coverage when a test fails.
+        Some(GateFault { status: GateStatus::Error, proof: why.clone() })
     } else {
-        seen.contents.why_empty(gate).map(|proof| GateFault { status: GateStatus::Empty, proof })
+        None
     }
+}
+
+fn coverage_fault(gate: &Gate, effects: &ChangeEffects) -> Option<GateFault> {
+    let (counts, least) = (effects.coverage.as_ref()?.counts, gate.min_changed_coverage?);
+    let is_enough = counts.run as f64 * 100.0 >= counts.lines as f64 * least;
+    let proof = format!("{}, and `min_changed_coverage` is {least}%", proof::of_coverage(counts));
+    (!is_enough).then_some(GateFault { status: GateStatus::Failed, proof })
+}
+
+/// Fails a gate whose tests were edited in a way that is refused. Lost tests leave the status alone, since a round with
+/// any in `lost` does not pass.
+fn fault_of_edits(remarks: &[Remark]) -> Option<GateFault> {
+    let refused = remarks.iter().filter(|remark| remark.ruling == Ruling::Refused && remark.kind != RemarkKind::Lost);
+    let kind = refused.map(|remark| remark.kind).min()?;
+    Some(GateFault { status: GateStatus::Failed, proof: proof::of_objection(kind, remarks) })
 }
 
 /// Tells whether old failures can explain an exit code, as they do one that they caused before. A lower code counts
 /// too, since some runners exit with the number of failures.
 fn is_no_worse(exit: Exit, before: Exit) -> bool {
     matches!((exit, before), (Exit::Code(now), Exit::Code(before)) if now <= before && now < FIRST_SHELL_CODE)
-}
-
-fn describe_failures(gate: &Gate, failures: usize, counts: TestCounts) -> String {
-    if gate.sarif.is_empty() && !gate.only_new_failures {
-        return format!("{failures} of {} failed", count(counts.total - counts.skipped, "test"));
-    }
-    let new = if gate.only_new_failures { "new " } else { "" };
-    let kind = if counts.total == 0 { "error" } else { "failure" };
-    count(failures, &format!("{new}{kind}"))
-}
-
-fn describe_pass(gate: &Gate, result: &GateResult) -> String {
-    let mut parts = vec![match result.tests {
-        Some(tests) => format!("{} run", count(tests.total - tests.skipped, "test")),
-        None if gate.sarif.is_empty() => "exit code only".to_owned(),
-        None if gate.only_new_failures => "no new error in its report".to_owned(),
-        None => "no error in its report".to_owned(),
-    }];
-    let counted = [
-        (result.tests.map_or(0, |tests| tests.skipped), "skipped"),
-        (result.added.count, "added"),
-        (result.fixed.count, "turned from red to green"),
-        (result.lost.count, "lost"),
-        (result.dropped.count, "dropped by permission"),
-        (result.tolerated, "failing as before"),
-    ];
-    for (count, what) in counted {
-        if count > 0 {
-            parts.push(format!("{count} {what}"));
-        }
-    }
-    if result.flaky {
-        let names = &result.flaky_tests.names[..result.flaky_tests.names.len().min(MOST_FLAKY_NAMES_IN_A_PROOF)];
-        parts.push(if names.is_empty() { "flaky".to_owned() } else { format!("flaky: {}", names.join(", ")) });
-    }
-    parts.join(", ")
 }

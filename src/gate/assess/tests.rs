@@ -3,8 +3,9 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{EarlierObservations, assess};
+use super::{Baselines, ChangeEffects, with_effects};
 use crate::event::{Exit, Finding, GateResult, GateStatus, Level};
+use crate::gate::edits::{self, EarlierTree, RemarkKind, Ruling};
 use crate::gate::observe::Observation;
 use crate::gate::reports::TestOutcome::{Failed, Passed, Skipped};
 use crate::gate::reports::{Name, ReportContents, Test, TestList, TestOutcome};
@@ -37,9 +38,15 @@ fn observed(cases: &[(impl AsRef<str>, TestOutcome)]) -> Observation {
 
 /// Assesses `seen` against its ancestors, of which the first is the start tree.
 fn judge(gate: &Gate, seen: &Observation, ancestors: &[&Observation]) -> GateResult {
-    let earlier =
-        EarlierObservations { baseline: ancestors[0], reference: ancestors[0], ancestors: ancestors.to_vec() };
-    assess("tests", gate, seen, &earlier)
+    let earlier: Vec<_> =
+        ancestors.iter().map(|seen| EarlierTree { place: "before this change", seen, old_tests: None }).collect();
+    let mut remarks = edits::remarks(gate, seen, &earlier);
+    for remark in remarks.iter_mut().filter(|remark| remark.kind == RemarkKind::Lost) {
+        remark.ruling = Ruling::Refused;
+    }
+    let effects =
+        ChangeEffects { remarks, unchecked: edits::why_unchecked(gate, &earlier), ..ChangeEffects::default() };
+    with_effects("tests", gate, seen, Baselines { baseline: ancestors[0], reference: ancestors[0] }, &effects).result
 }
 
 #[test]
@@ -118,7 +125,7 @@ proptest! {
     fn names_that_look_alike_hide_no_loss_and_no_failure(before in cases(), now in cases()) {
         let result = judge(&gate("only_new_failures: true"), &observed(&now), &[&observed(&before)]);
         prop_assert!(result.lost.count >= surplus(&before, &now, &[Passed, Failed]));
-        prop_assert!(result.findings.len() >= surplus(&now, &before, &[Failed]));
+        prop_assert!(result.findings.len() - result.lost.count >= surplus(&now, &before, &[Failed]));
     }
 
     #[test]

@@ -15,7 +15,7 @@ pub const MAX_BYTES: u64 = 100 << 20;
 
 /// Removes whatever the gate's report globs match, so that an old report is not taken for a new one.
 pub fn remove_old(gate: &Gate, directory: &Path) -> Result<()> {
-    for glob in gate.junit.iter().chain(gate.sarif.iter()) {
+    for glob in gate.report_globs() {
         for path in matching(glob, directory)? {
             remove_tree(&directory.join(path));
         }

@@ -45,6 +45,10 @@ pub enum TestOutcome {
 }
 
 impl TestOutcome {
+    pub fn passed(self) -> bool {
+        matches!(self, Self::Passed | Self::Flaky)
+    }
+
     pub fn ran(self) -> bool {
         !matches!(self, Self::Skipped | Self::Broken)
     }
@@ -78,6 +82,13 @@ pub struct TestKey {
     file: u32,
 }
 
+impl TestKey {
+    /// Makes a key for something that no report lists, such as a whole file.
+    pub fn of_name(name: &str) -> Self {
+        Self { id: Name::new(name).number(), file: NO_FILE }
+    }
+}
+
 /// What a comparison needs to know about one test.
 #[derive(Debug, Clone, Copy)]
 struct IndexEntry {
@@ -94,7 +105,7 @@ impl IndexEntry {
             Selection::Red => matches!(self.outcome, TestOutcome::Failed | TestOutcome::Broken),
             _ if self.is_repeat => false,
             Selection::Ran => self.outcome.ran(),
-            Selection::Passed => matches!(self.outcome, TestOutcome::Passed | TestOutcome::Flaky),
+            Selection::Passed => self.outcome.passed(),
             Selection::Failed => self.outcome == TestOutcome::Failed,
         }
     }

@@ -3,6 +3,7 @@
 //! A report is parsed as it was written, since masking a secret that is a common word could change what it says. What
 //! is shown of it is masked afterwards: findings, errors, and each test's `masked_id`.
 
+mod coverage;
 mod files;
 mod junit;
 mod list;
@@ -13,9 +14,11 @@ mod stand_in;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 
+pub use coverage::Coverage;
 pub use files::remove_old;
 pub use list::{Selection, Test, TestKey, TestList, TestOutcome};
 pub use name::Name;
@@ -38,6 +41,8 @@ pub struct ReportContents {
     pub analyses: usize,
     /// The declared globs that matched no file.
     pub missing: Vec<String>,
+    /// For a gate with `coverage`, the lines that the tests ran, or why they are not known.
+    pub coverage: Option<Result<Arc<Coverage>, String>>,
 }
 
 /// A finding that belongs to no test.
@@ -90,51 +95,79 @@ pub struct Reports {
     pub unreadable: Option<String>,
 }
 
-#[derive(Clone, Copy)]
-enum ReportFormat {
-    Junit,
-    Sarif,
+/// Loads and stores the reports of one try.
+struct ReportLoader<'a> {
+    context: &'a ReportContext<'a>,
+    recorder: &'a dyn Recorder,
+    stored: BTreeMap<String, Digest>,
+    /// How many more bytes may be read.
+    room: u64,
+}
+
+/// What stood in the way of reading the reports of one format.
+#[derive(Default)]
+struct ReportFaults {
+    /// The globs that matched no file.
+    missing: Vec<String>,
+    unreadable: Option<String>,
 }
 
 /// Reads and stores every report that the gate declares.
 pub fn read(gate: &Gate, context: &ReportContext, recorder: &dyn Recorder) -> Result<Reports> {
-    let directory = &context.settings.directory;
+    let mut loader = ReportLoader { context, recorder, stored: BTreeMap::new(), room: files::MAX_BYTES };
     let mut contents = ReportContents::default();
     let mut tests = Vec::new();
-    let mut stored = BTreeMap::new();
-    let mut room = files::MAX_BYTES;
-    for (globs, format) in [(&gate.junit, ReportFormat::Junit), (&gate.sarif, ReportFormat::Sarif)] {
+    let of_junit = loader.read_all(&gate.junit, |text| junit::read(text, context, &mut tests, &mut contents))?;
+    let of_sarif = loader.read_all(&gate.sarif, |text| sarif::read(text, context, &mut contents))?;
+    if let Some(why) = of_junit.unreadable.or(of_sarif.unreadable) {
+        return Ok(Reports { stored: loader.stored, unreadable: Some(why), ..Reports::default() });
+    }
+    contents.missing = [of_junit.missing, of_sarif.missing].concat();
+    contents.tests = TestList::new(tests);
+
+    if !gate.coverage.is_empty() {
+        let mut coverage = Coverage::default();
+        let faults = loader.read_all(&gate.coverage, |text| coverage.add(text, context.locator))?;
+        let missing = faults.missing.first().map(|glob| format!("the command wrote no coverage report at {glob}"));
+        contents.coverage = Some(missing.or(faults.unreadable).map_or(Ok(Arc::new(coverage)), Err));
+    }
+    Ok(Reports { contents, stored: loader.stored, unreadable: None })
+}
+
+impl ReportLoader<'_> {
+    /// Hands the text of each file that the globs match to `parse`, up to the first that cannot be read.
+    fn read_all(
+        &mut self,
+        globs: &[String],
+        mut parse: impl FnMut(&str) -> Result<(), String>,
+    ) -> Result<ReportFaults> {
+        let (directory, secrets) = (&self.context.settings.directory, self.context.secrets);
+        let mut faults = ReportFaults::default();
         let mut paths = BTreeSet::new();
-        for glob in globs.iter() {
+        for glob in globs {
             let found = files::matching(glob, directory)?;
             if found.is_empty() {
-                contents.missing.push(glob.clone());
+                faults.missing.push(glob.clone());
             }
             paths.extend(found);
         }
         for path in paths {
-            let shown_path = context.secrets.mask_text(&files::printable(&path));
-            let parsed = match files::load(&directory.join(&path), &mut room) {
+            let shown_path = secrets.mask_text(&files::printable(&path));
+            let parsed = match files::load(&directory.join(&path), &mut self.room) {
                 Ok(bytes) => {
                     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-                    stored.insert(unused_key(&stored, &shown_path), recorder.keep(text.as_bytes())?);
-                    let text = text::cleaned(&text, context.secrets);
-                    match format {
-                        ReportFormat::Junit => junit::read(&text, context, &mut tests, &mut contents),
-                        ReportFormat::Sarif => sarif::read(&text, context, &mut contents),
-                    }
+                    self.stored.insert(unused_key(&self.stored, &shown_path), self.recorder.keep(text.as_bytes())?);
+                    parse(&text::cleaned(&text, secrets))
                 }
                 Err(why) => Err(why),
             };
             if let Err(why) = parsed {
-                let unreadable =
-                    Some(format!("cannot read the report {shown_path}: {}", context.secrets.mask_text(&why)));
-                return Ok(Reports { stored, unreadable, ..Reports::default() });
+                faults.unreadable = Some(format!("cannot read the report {shown_path}: {}", secrets.mask_text(&why)));
+                break;
             }
         }
+        Ok(faults)
     }
-    contents.tests = TestList::new(tests);
-    Ok(Reports { contents, stored, unreadable: None })
 }
 
 /// Gives the key under which a report is stored. Masking can make two paths equal, and each report must still have its

@@ -39,6 +39,11 @@ fn result_row(gate: &GateResult) -> Markup {
         td { (gate_badge(gate)) }
         td {
             (headline(&gate.proof, MESSAGE_CHARACTERS))
+            (test_names("rewritten", &gate.rewritten))
+            (test_names("weakened", &gate.weakened))
+            (test_names("waived", &gate.waived))
+            (test_names("renamed", &gate.renamed))
+            (test_names("proven", &gate.proven))
             (test_names("lost", &gate.lost))
             (test_names("dropped", &gate.dropped))
             (test_names("flaky", &gate.flaky_tests))

@@ -2,9 +2,9 @@
 
 use maud::{Markup, html};
 
-use super::parts::{MESSAGE_CHARACTERS, notice};
+use super::parts::{MESSAGE_CHARACTERS, findings, notice};
 use crate::base::count;
-use crate::event::{RunState, RunStatus};
+use crate::event::{Finding, RunState, RunStatus};
 use crate::report::text::{self, headline};
 use crate::report::tone::Tone;
 
@@ -17,12 +17,17 @@ pub fn render(state: &RunState) -> Markup {
     let passed_unchecked = state.status == RunStatus::Passed && state.run.gates.is_empty();
     let tone = if passed_unchecked { Tone::Careful } else { Tone::of_run(state.status) };
     let failures = state.nodes.iter().filter_map(|node| Some((&node.id, node.failure.as_ref()?)));
+    let changed: Vec<Finding> = text::changed_expectations(state).into_iter().cloned().collect();
     html! {
         header {
             h1 { (plan.name) " " span.verdict.(tone) { (state.status) } }
             @if let Some(description) = &plan.description { p { (headline(description, MESSAGE_CHARACTERS)) } }
             @if let Some(goal) = &plan.goal { p { (headline(goal, MESSAGE_CHARACTERS)) } }
         }
+        @if !changed.is_empty() {
+            div.notice.careful { b { (text::changed_expectations_title(state)) } (findings(&changed)) }
+        }
+        @for waiver in &state.waivers { (notice(&text::waiver(waiver))) }
         div.tiles {
             (tile("Nodes", &state.nodes.len().to_string(), &text::tally(state)))
             (gates_tile(state))

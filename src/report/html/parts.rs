@@ -11,7 +11,7 @@ use crate::report::tone::Tone;
 /// A one-line message, such as a warning or a gate's proof, is cut to this length.
 pub const MESSAGE_CHARACTERS: usize = 400;
 const FINDINGS_SHOWN: usize = 10;
-const FINDING_CHARACTERS: usize = 240;
+const FINDING_CHARACTERS: usize = 400;
 
 /// Gives markup as the file will hold it, with every character that could hide or reorder text made visible.
 ///

@@ -18,17 +18,25 @@ const MOST_ROWS: usize = 50;
 /// The most warnings, the most failures that are explained, and the most findings of each of those.
 const MOST_DETAILS: usize = 10;
 /// A goal, a gate's proof and a finding are each cut to this length.
-const LINE_CHARACTERS: usize = 300;
+const LINE_CHARACTERS: usize = 400;
 
 /// Writes a whole run. `notes` are Markdown already.
 ///
 /// The blocks that can grow come last, so that [`cut`] never takes the receipt away.
 pub fn report(heading: &str, notes: &[String], state: &RunState, provenance: &Provenance) -> String {
-    let mut blocks = vec![format!("### {}", plain(heading)), summary(state, provenance)];
+    let mut blocks = vec![format!("### {}", plain(heading))];
+    let changed = text::changed_expectations(state);
+    if !changed.is_empty() {
+        blocks.push(format!("⚠️ **{}.** Check that each is meant to change.", text::changed_expectations_title(state)));
+        blocks.push(bullets(&changed, MOST_DETAILS, |changed| finding(changed)));
+    }
+    blocks.extend(state.waivers.iter().map(|waiver| format!("⚠️ {}.", plain(&text::waiver(waiver)))));
+    blocks.push(summary(state, provenance));
     if let Some(goal) = &state.run.plan.goal {
         blocks.push(format!("Goal: {}", plain(&headline(goal, LINE_CHARACTERS))));
     }
     blocks.extend_from_slice(notes);
+    blocks.extend(how_to_waive(state));
     blocks.push(gates(state));
     blocks.push(receipt::render(state, provenance));
     if !state.nodes.is_empty() {
@@ -85,6 +93,15 @@ fn summary(state: &RunState, provenance: &Provenance) -> String {
         text::tally(state),
         text::cost(whole_usage(state)),
     )
+}
+
+/// Gives the comments with which a person could take the refused patches, if there are any.
+fn how_to_waive(state: &RunState) -> Option<String> {
+    let waive = |(node, patch)| format!("/paraph waive {node} {}", text::short_digest(patch));
+    let comments: Vec<String> = state.waivable().take(MOST_DETAILS).map(waive).collect();
+    let advice = "To take a refused patch as it is, without calling its agent again, someone with write permission can \
+        comment this. The patch is in the evidence, as the file in `blobs` whose name starts with those digits.";
+    (!comments.is_empty()).then(|| format!("{advice}\n\n{}", fenced(&comments.join("\n"))))
 }
 
 /// Makes a table of what each gate said of the start and, if anything landed, of the result.

@@ -9,7 +9,7 @@ use crate::event::{
 use crate::report::text::{self, BRIEF, headline, last_lines};
 
 const FINDINGS_SHOWN: usize = 8;
-const FINDING_CHARACTERS: usize = 240;
+const FINDING_CHARACTERS: usize = 400;
 const OUTPUT_LINES_SHOWN: usize = 12;
 
 /// Writes the lines for an event, which are often none. `state` has already taken the event in.
@@ -65,7 +65,9 @@ fn note_lines(note: &Note, state: &RunState, style: Style) -> String {
         }
         Note::StepFinished(result) => step_line(result, style),
         // The other rounds need no lines, because the line about their node says how they went.
-        Note::RoundFinished(round) if !matches!(round.round, RoundKind::Candidate | RoundKind::Combined) => {
+        Note::RoundFinished(round)
+            if matches!(round.round, RoundKind::Baseline | RoundKind::MergeBase | RoundKind::Result) =>
+        {
             round_lines(round, style)
         }
         Note::Reviewed(Review { node, approved: true, .. }) => {
@@ -132,6 +134,8 @@ fn round_lines(round: &Round, style: Style) -> String {
         lines += &style.line(tone, &round.round.to_string(), &verdict);
         if !gate.lets_through() {
             lines += &finding_lines(&gate.findings, style);
+        } else if round.round == RoundKind::Result && gate.changed_coverage.is_some() {
+            lines += &finding_lines(gate.findings.iter().filter(|finding| finding.title.is_none()), style);
         }
     }
     lines
@@ -157,8 +161,8 @@ fn explanation(failure: &Failure, style: Style) -> String {
     lines
 }
 
-fn finding_lines(findings: &[Finding], style: Style) -> String {
-    let serious: Vec<&Finding> = findings.iter().filter(|finding| finding.level != Level::Notice).collect();
+pub(super) fn finding_lines<'a>(findings: impl IntoIterator<Item = &'a Finding>, style: Style) -> String {
+    let serious: Vec<&Finding> = findings.into_iter().filter(|finding| finding.level != Level::Notice).collect();
     let mut lines = Vec::new();
     for finding in serious.iter().take(FINDINGS_SHOWN) {
         lines.push(headline(&finding.to_string(), FINDING_CHARACTERS));

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::progress::finding_lines;
 use super::{Style, Tone};
 use crate::base::count;
 use crate::event::{RunState, StepKind};
@@ -16,6 +17,14 @@ pub fn recap(state: &RunState, evidence: &Path, style: Style) -> String {
     let time = text::duration(state.seconds());
     let title = format!("{} ({}) in {time}: {}", run.plan.name, run.run_id, text::tally(state));
     let mut lines = style.line(Tone::of_run(state.status), &state.status.to_string().to_uppercase(), &title);
+    let changed = text::changed_expectations(state);
+    if !changed.is_empty() {
+        lines += &style.line(Tone::Careful, "review", &text::changed_expectations_title(state));
+        lines += &finding_lines(changed, style);
+    }
+    for waiver in &state.waivers {
+        lines += &style.line(Tone::Careful, "waiver", &text::waiver(waiver));
+    }
     let mut add = |word: &str, text: &str| lines += &style.line(Tone::Plain, word, text);
 
     if let Some(cause) = &state.stopped_by {

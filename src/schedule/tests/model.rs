@@ -63,7 +63,7 @@ pub fn first_event(nodes: &[Value], slots: u32) -> RunStart {
 
 /// Makes the first event of a run that resumes `earlier`.
 pub fn resuming(earlier: &RunState, no_agents: bool) -> RunStart {
-    let carried = schedule::carry_over(&earlier.run.plan, &[earlier], no_agents);
+    let carried = schedule::carry_over(&earlier.run.plan, &[earlier], Vec::new(), no_agents);
     let run_id = format!("{}0", earlier.run.run_id);
     RunStart {
         run_id,

@@ -13,6 +13,7 @@ nodes:
     depends_on: [reproduce]
     agent: backend
     max_attempts: 3
+    needs_test: true # a test must fail before the mend, and pass after it
     prompt: |
       Mend the cause of this bug with the smallest change that makes its new test pass. Tidy nothing else.
       {goal}

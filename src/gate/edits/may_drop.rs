@@ -29,10 +29,16 @@ impl MayDrop {
     }
 
     pub fn allows(&self, test: &Test, locator: Option<&Locator>) -> bool {
-        let matches = |alias: &String| {
-            self.plain.iter().any(|plain| plain.is_match(alias)) || self.globs.iter().any(|glob| glob.is_match(alias))
-        };
-        !self.plain.is_empty() && aliases(test, locator).iter().any(matches)
+        !self.plain.is_empty() && aliases(test, locator).iter().any(|alias| self.matches(alias))
+    }
+
+    /// Tells whether a whole file may go.
+    pub fn allows_file(&self, path: &str, locator: Option<&Locator>) -> bool {
+        self.matches(path) || locator.is_some_and(|locator| self.matches(locator.within_project(path)))
+    }
+
+    fn matches(&self, alias: &str) -> bool {
+        self.plain.iter().any(|plain| plain.is_match(alias)) || self.globs.iter().any(|glob| glob.is_match(alias))
     }
 }
 
