@@ -30,7 +30,7 @@ inputs:
     description: Whether to keep one comment on the pull request up to date
     default: "true"
   stage:
-    description: This job's part; one of all, plan, run, recheck, publish
+    description: This job's part; one of all, plan, fetch, run, recheck, publish
     default: all
   max-shards:
     description: For the stage `plan`, the most jobs in the matrix

@@ -56,11 +56,29 @@ on:
       receipt-digest:
         value: ${{ jobs.publish.outputs.digest }}
 
-permissions: {}
-
 jobs:
+  # Only for `/paraph waive`, which needs `actions: read`. This job has the caller's own permissions, since asking for
+  # one that the caller does not grant would stop the whole workflow. It runs none of the repository's code.
+  fetch: # zizmor: ignore[excessive-permissions]
+    if: startsWith(github.event.comment.body, '/paraph waive')
+    runs-on: ${{ inputs.runs-on }}
+    outputs:
+      artifact: ${{ steps.paraph.outputs.artifact-name }}
+      digest: ${{ steps.paraph.outputs.receipt-digest }}
+    steps:
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
+        with:
+          persist-credentials: false
+      - id: paraph
+        uses: OWNER/paraph@v0.1.0 # zizmor: ignore[unpinned-uses]
+        with:
+          stage: fetch
+          working-directory: ${{ inputs.working-directory }}
+
   # Holds the model's key only.
   run:
+    needs: fetch
+    if: ${{ !cancelled() && needs.fetch.result != 'failure' }}
     runs-on: ${{ inputs.runs-on }}
     permissions:
       contents: read
@@ -84,6 +102,8 @@ jobs:
         uses: OWNER/paraph@v0.1.0 # zizmor: ignore[unpinned-uses]
         with:
           stage: run
+          resume: ${{ needs.fetch.outputs.artifact }}
+          resume-digest: ${{ needs.fetch.outputs.digest }}
           manifest: ${{ inputs.manifest }}
           goal: ${{ inputs.goal }}
           working-directory: ${{ inputs.working-directory }}

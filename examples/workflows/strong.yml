@@ -15,6 +15,7 @@ jobs:
   strong:
     if: github.event.workflow_run.event == 'pull_request' || startsWith(github.event.comment.body, '/paraph')
     permissions:
+      actions: read # for `/paraph waive`
       contents: write
       checks: write
       pull-requests: write

@@ -9,7 +9,7 @@ use paraph_verify::{Demands, VerifiedRun};
 use super::{Document, RunRequest, waivers};
 use crate::agent;
 use crate::base::{describe, with_hint};
-use crate::event::{Carried, EarlierRun, Entry, RunState, Shard, Waiver};
+use crate::event::{Carried, EarlierRun, Entry, RunState, Shard, TreeId, Waiver};
 use crate::evidence::{Blobs, Evidence, intact_run, parse_entries};
 use crate::plan::Plan;
 use crate::schedule;
@@ -47,6 +47,10 @@ impl ResumedRuns {
 
     pub fn goal(&self) -> Option<String> {
         self.0.first()?.state.run.plan.goal.clone()
+    }
+
+    pub fn merge_base(&self) -> Option<TreeId> {
+        self.0.first()?.state.run.merge_base.clone()
     }
 
     pub fn manifest(&self) -> Result<Option<Document>> {
@@ -105,7 +109,10 @@ impl ResumedRuns {
             .into_iter()
             .map(|waived| (waived.waiver, waived.carried))
             .unzip();
-        let carried = schedule::carry_over(plan, &states, waived_work, no_agents);
+        let mut carried = schedule::carry_over(plan, &states, waived_work, no_agents);
+        if request.doubts_other_signers && self.0.iter().any(|earlier| !earlier.verified.pinned) {
+            carried = Carried { work: carried.work, ..Carried::default() };
+        }
         if request.keeps_waivers && request.policy.parsed.allows_waivers() {
             for waiver in states.iter().flat_map(|state| waivers::still_standing(state, &carried.work)) {
                 if waivers.iter().all(|known| known.node != waiver.node) {

@@ -113,6 +113,7 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
     let jobs = request.policy.parsed.limits.slots(request.jobs);
     request.jobs = Some(fit_jobs_to_descriptor_limit(jobs, &mut request.warnings));
     request.goal = request.goal.take().map(|goal| launcher.secrets.mask_text(&goal)).or_else(|| resumed.goal());
+    request.merge_base = request.merge_base.take().or_else(|| resumed.merge_base());
     if request.manifest.is_none() {
         request.manifest = resumed.manifest()?;
     }

@@ -97,6 +97,10 @@ fn check_origin(earlier: &EarlierEvidence, plan: &Plan, request: &RunRequest) ->
         ));
     }
     ensure!(
+        run.waivers.iter().all(|waiver| request.waivers.iter().any(|asked| asked.gave(waiver))),
+        "it has a waiver that this job's event did not give"
+    );
+    ensure!(
         run.shard.is_none() && (run.no_agents || earlier.verified.pinned),
         with_hint("no clean job has checked it", "hand over the evidence of the stage `recheck`")
     );

@@ -46,6 +46,8 @@ pub struct RunRequest {
     pub waivers: Vec<WaiverRequest>,
     /// The waivers of the resumed runs go on counting. On GitHub they do not, since only the event can give one.
     pub keeps_waivers: bool,
+    /// Reviews and approvals are not carried over if another key signed any resumed run, although its receipt is named.
+    pub doubts_other_signers: bool,
     pub ask: Option<AskApproval>,
     pub identity: Identity,
     /// The tree before the commits that no node made. The start tree is judged as a change of it.
@@ -77,6 +79,7 @@ impl RunRequest {
             approvals: Vec::new(),
             waivers: Vec::new(),
             keeps_waivers: false,
+            doubts_other_signers: false,
             ask: None,
             identity: Identity::default(),
             merge_base: None,

@@ -83,6 +83,7 @@ impl Preparation {
             policy: request.policy.origin(request.policy.document.as_ref().map(keep).transpose()?),
             gates: request.policy.parsed.gates.keys().cloned().collect(),
             start: request.start.clone(),
+            merge_base: request.merge_base.clone(),
             directory: request.checkout.directory.clone(),
             identity: request.identity.clone(),
             isolation: self.launcher.sandbox.isolation(),

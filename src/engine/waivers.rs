@@ -4,8 +4,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::RunRequest;
 use crate::base::with_hint;
-use crate::event::{CarriedWork, RunState, Waiver, Work};
-use crate::plan::{Plan, suggest};
+use crate::event::{CarriedWork, RunState, Waiver};
+use crate::plan::{Digest, Plan, suggest};
 
 /// A waiver as a person gave it.
 #[derive(Debug, Clone)]
@@ -17,10 +17,13 @@ pub struct WaiverRequest {
 }
 
 impl WaiverRequest {
-    pub fn is_for(&self, work: &Work) -> bool {
-        let has_digits =
-            |digits: &String| work.diff.as_ref().is_some_and(|diff| diff.patch.as_str().starts_with(digits));
-        work.node.as_str() == self.node && self.patch.as_ref().is_none_or(has_digits)
+    /// Tells whether this is the request from which a waiver came.
+    pub fn gave(&self, waiver: &Waiver) -> bool {
+        self.means(&waiver.node, &waiver.patch) && self.by == waiver.by
+    }
+
+    fn means(&self, node: &str, patch: &Digest) -> bool {
+        self.node == node && self.patch.as_ref().is_none_or(|digits| patch.as_str().starts_with(digits))
     }
 }
 
@@ -66,11 +69,8 @@ fn find(asked: &WaiverRequest, request: &RunRequest, plan: &Plan, resumed: &[&Ru
             run.node(&asked.node).into_iter().flat_map(|node| node.patches()).map(|work| (&run.run.run_id, work)),
         );
     }
-    let last = patches
-        .into_iter()
-        .filter(|(_, work)| asked.is_for(work))
-        .filter_map(|(run_id, work)| Some((run_id, work, work.diff.as_ref()?)))
-        .next_back();
+    let with_diffs = patches.into_iter().filter_map(|(run_id, work)| Some((run_id, work, work.diff.as_ref()?)));
+    let last = with_diffs.rev().find(|(_, work, diff)| asked.means(&work.node, &diff.patch));
     let Some((run_id, work, diff)) = last else {
         let which = asked.patch.as_ref().map_or(String::new(), |digits| format!(" whose digest starts with {digits}"));
         bail!(with_hint(format!("it left no patch{which}"), "copy the command that the refusal gave"));

@@ -24,6 +24,9 @@ pub struct RunStart {
     /// Every gate that a tree must pass, in order.
     pub gates: Vec<String>,
     pub start: Revision,
+    /// The tree before the commits that no node made, if those were judged too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merge_base: Option<TreeId>,
     /// The project's directory within the repository, which is empty at the root.
     pub directory: String,
     pub identity: Identity,

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use reqwest::header::{LOCATION, USER_AGENT};
 use reqwest::{RequestBuilder, Response, StatusCode, Url};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -17,6 +18,7 @@ use walkdir::WalkDir;
 use zip::write::SimpleFileOptions;
 
 use super::api::GitHubApi;
+use super::context::JobContext;
 use super::retry::{ApiError, Retry};
 use crate::process::variable;
 
@@ -71,6 +73,10 @@ impl<'a> Artifacts<'a> {
     /// Uploads a directory as a zip file. The artifact's name gets a number at its end if `name` is taken.
     pub fn upload(&self, directory: &Path, name: &str) -> Result<Artifact> {
         let archive = zip(directory).with_context(|| format!("cannot zip {}", directory.display()))?;
+        self.upload_zip(archive, name)
+    }
+
+    pub fn upload_zip(&self, archive: File, name: &str) -> Result<Artifact> {
         let (name, url) = self.create(name)?;
         let uploaded = self.put_blocks(archive, &url)?;
         let id = self.finalize(&name, &uploaded)?;
@@ -149,18 +155,7 @@ impl<'a> Artifacts<'a> {
         let reply = self.retry.repeat(|| self.call("GetSignedArtifactURL", request.clone()))?;
         let url: Url =
             field(&reply, "signed_url", "signedUrl").parse().context("the service gave no address for it")?;
-        Ok(self.retry.repeat(|| {
-            let reply = self.send(self.api.http.get(url.clone()).timeout(DOWNLOAD_TIMEOUT))?;
-            self.save(reply, to).map_err(|error| ApiError::no_reply(error.as_ref()))
-        })?)
-    }
-
-    fn save(&self, mut reply: Response, to: &Path) -> Result<()> {
-        let mut file = File::create(to)?;
-        while let Some(chunk) = self.api.runtime.block_on(reply.chunk())? {
-            file.write_all(&chunk)?;
-        }
-        Ok(())
+        Ok(self.retry.repeat(|| download(self.api, &url, to))?)
     }
 
     /// Calls a method of the service once. The call is about this run and this job, unless `body` names others.
@@ -171,28 +166,53 @@ impl<'a> Artifacts<'a> {
             }
         }
         let request = self.api.http.post(format!("{}{method}", self.service)).bearer_auth(&self.token).json(&body);
-        self.api.runtime.block_on(self.send(request)?.json()).map_err(|error| ApiError::no_reply(&error))
+        self.api.runtime.block_on(send(self.api, request)?.json()).map_err(|error| ApiError::no_reply(&error))
     }
 
     fn put(&self, url: &Url, query: &[(&str, &str)], bytes: &[u8]) -> Result<(), ApiError> {
         let mut url = url.clone();
         url.query_pairs_mut().extend_pairs(query);
         let request = || self.api.http.put(url.clone()).timeout(BLOCK_TIMEOUT).body(bytes.to_vec());
-        self.retry.repeat(|| self.send(request()))?;
+        self.retry.repeat(|| send(self.api, request()))?;
         Ok(())
     }
+}
 
-    fn send(&self, request: RequestBuilder) -> Result<Response, ApiError> {
-        self.api.runtime.block_on(async {
-            let reply = request.send().await.map_err(|error| ApiError::no_reply(&error.without_url()))?;
-            if reply.status().is_success() {
-                return Ok(reply);
-            }
-            let status = reply.status();
-            let headers = reply.headers().clone();
-            Err(ApiError::of_reply(status, &headers, &reply.text().await.unwrap_or_default()))
-        })
-    }
+/// Downloads an artifact of another workflow run. That goes through the REST API, and needs `actions: read`.
+pub fn download_of_another_run(api: &GitHubApi, context: &JobContext, id: u64, to: &Path) -> Result<()> {
+    // The redirect is followed by hand, because the signed address must not be sent the token.
+    let client =
+        reqwest::Client::builder().timeout(BLOCK_TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?;
+    let address = format!("{}/repos/{}/actions/artifacts/{id}/zip", context.api_url, context.repository);
+    let token = context.token.as_ref().context("there is no token")?;
+    let reply = api.retry.repeat(|| send(api, client.get(&address).header(USER_AGENT, "paraph").bearer_auth(token)))?;
+    let location = reply.headers().get(LOCATION).and_then(|location| location.to_str().ok()?.parse().ok());
+    let url: Url = location.context("GitHub gave no address for it")?;
+    Ok(api.retry.repeat(|| download(api, &url, to))?)
+}
+
+fn download(api: &GitHubApi, url: &Url, to: &Path) -> Result<(), ApiError> {
+    let mut reply = send(api, api.http.get(url.clone()).timeout(DOWNLOAD_TIMEOUT))?;
+    let mut save = || -> Result<()> {
+        let mut file = File::create(to)?;
+        while let Some(chunk) = api.runtime.block_on(reply.chunk())? {
+            file.write_all(&chunk)?;
+        }
+        Ok(())
+    };
+    save().map_err(|error| ApiError::no_reply(error.as_ref()))
+}
+
+fn send(api: &GitHubApi, request: RequestBuilder) -> Result<Response, ApiError> {
+    api.runtime.block_on(async {
+        let reply = request.send().await.map_err(|error| ApiError::no_reply(&error.without_url()))?;
+        if reply.status().is_success() || reply.status() == StatusCode::FOUND {
+            return Ok(reply);
+        }
+        let status = reply.status();
+        let headers = reply.headers().clone();
+        Err(ApiError::of_reply(status, &headers, &reply.text().await.unwrap_or_default()))
+    })
 }
 
 /// Reads the ids from the token's `Actions.Results:<run>:<job>` scope.

@@ -47,6 +47,8 @@ pub enum Stage {
     #[default]
     All,
     Plan,
+    /// Brings the evidence that a waiver is for into this workflow run.
+    Fetch,
     Run,
     Recheck,
     Publish,

@@ -21,6 +21,7 @@ mod stages;
 mod task;
 mod trigger;
 mod verdict;
+mod waiver;
 
 pub use job::main;
 pub use post::post;

@@ -9,10 +9,12 @@ use super::job::Job;
 use super::job_record::DIRECTORY_PREFIX;
 use super::remote::Remote;
 use super::task::{JobTask, TaskFinder};
+use super::trigger::RunTarget;
 use super::{handover, runner};
 use crate::base::with_hint;
 use crate::engine::{LoadedPolicy, Mode, RunRequest};
-use crate::event::{AdvanceApproval, Revision};
+use crate::event::{AdvanceApproval, Revision, RunState};
+use crate::evidence::Recorded;
 use crate::plan::{Backend, Policy};
 use crate::process::variable;
 
@@ -35,10 +37,10 @@ impl Job<'_> {
             head: &head,
             merge_base: merge_base.as_ref(),
         };
-        let task = finder.find(self.inputs, self.target)?;
+        let mut task = finder.find(self.inputs, self.target)?;
         self.check_evidence_is_named()?;
 
-        let mut request = RunRequest::new(self.checkout.clone(), head, policy, signer);
+        let mut request = RunRequest::new(self.checkout.clone(), head.clone(), policy, signer);
         // With no work to take over there is nothing to approve or resume, though there is still something to publish.
         if task.may_have_work() {
             request.approvals = self.approvals();
@@ -46,6 +48,13 @@ impl Job<'_> {
         if task.may_have_work() || self.inputs.stage == Stage::Publish {
             request.resume = handover::gather(&self.inputs.resume, self.context, self.api, self.job_record)?;
             request.resume_digests = self.inputs.resume_digests.clone();
+        }
+        if task.may_have_work() && !self.target.waivers.is_empty() {
+            self.add_waivers(&mut request)?;
+            // The refused run may have had its goal from an earlier comment.
+            if let Some(goal) = resumed_goal(&request).filter(|goal| task.goal.as_ref() != Some(goal)) {
+                task = finder.find(self.inputs, &RunTarget { goal: Some(goal), ..self.target.clone() })?;
+            }
         }
         Ok(RunRequest {
             mode: self.mode(&task),
@@ -60,6 +69,19 @@ impl Job<'_> {
             warnings,
             ..request
         })
+    }
+
+    /// Adds the event's waivers and, unless the workflow names it, the evidence that holds their patches.
+    fn add_waivers(&self, request: &mut RunRequest) -> Result<()> {
+        request.waivers = self.target.waivers.clone();
+        let is_first_job = matches!(self.inputs.stage, Stage::All | Stage::Run) && self.inputs.approve.is_empty();
+        request.doubts_other_signers = is_first_job;
+        if let Some(waiver) = request.waivers.first().filter(|_| is_first_job && request.resume.is_empty()) {
+            let refused = self.refused_run(waiver)?;
+            request.resume.push(refused.zip);
+            request.resume_digests.push(refused.receipt);
+        }
+        Ok(())
     }
 
     fn policy(&self, remote: &Remote) -> Result<LoadedPolicy> {
@@ -129,6 +151,12 @@ impl Job<'_> {
         }
         hidden
     }
+}
+
+/// Reads the goal of the run that a request resumes. The engine verifies that evidence before it is used.
+fn resumed_goal(request: &RunRequest) -> Option<String> {
+    let recorded = Recorded::open(request.resume.first()?).ok()?;
+    RunState::of(&recorded.entries)?.run.plan.goal.clone()
 }
 
 /// Takes every secret out of the policy under which an outsider's code runs, and demands a sandbox for that code.

@@ -5,7 +5,7 @@ use super::context::JobContext;
 use super::delivery::{Deliverer, Delivery};
 use super::job::{EXIT_FAILED, EXIT_PASSED, Job};
 use super::verdict::{self, CheckHeading, CheckVerdict};
-use super::{comment, handover, runner};
+use super::{comment, handover, runner, waiver};
 use crate::event::{Landing, Level, Revision, RunState, RunStatus};
 use crate::evidence::{KeyOrigin, RECEIPT, Signer};
 use crate::report::markdown::{self, Provenance};
@@ -25,7 +25,8 @@ impl RunReport<'_> {
     fn verdict(&self, heading: CheckHeading) -> CheckVerdict {
         let CheckHeading { conclusion, title } = heading;
         let first_line = format!("{}: {title}", self.check_name);
-        let summary = markdown::report(&first_line, &self.notes, self.state, &self.provenance);
+        let summary = waiver::marker(self.state, &self.provenance)
+            + &markdown::report(&first_line, &self.notes, self.state, &self.provenance);
         CheckVerdict { conclusion, title, summary, findings: Vec::new() }
     }
 

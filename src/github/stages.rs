@@ -1,8 +1,11 @@
-//! Carries out a job's stage: it plans a matrix, makes a run, or publishes another job's run.
+//! Carries out a job's stage: it plans a matrix, fetches a refused run, makes a run, or publishes another job's run.
+
+use std::fs::File;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
+use super::artifact::Artifacts;
 use super::delivery::Deliverer;
 use super::inputs::Stage;
 use super::job::{EXIT_PASSED, Job};
@@ -18,6 +21,9 @@ use crate::schedule;
 impl Job<'_> {
     /// Does the work of the job's stage, and returns the job's exit code.
     pub fn carry_out(&self) -> Result<u8> {
+        if self.inputs.stage == Stage::Fetch {
+            return self.fetch();
+        }
         let remote = Remote::of(&self.checkout, self.context, self.halt)?;
         let request = self.request(&remote)?;
         let deliverer = Deliverer {
@@ -34,9 +40,25 @@ impl Job<'_> {
         self.check_matrix_has_manifest(&request)?;
         match self.inputs.stage {
             Stage::Plan => self.plan_matrix(&request),
-            Stage::All | Stage::Run | Stage::Recheck => self.run(request, &deliverer),
             Stage::Publish => self.publish(&request, &deliverer),
+            _ => self.run(request, &deliverer),
         }
+    }
+
+    /// Makes the evidence that a waiver is for an artifact of this workflow run, for jobs that may not read other runs'.
+    fn fetch(&self) -> Result<u8> {
+        let Some(waiver) = self.target.waivers.first() else {
+            runner::set_output("status", "skipped");
+            return Ok(EXIT_PASSED);
+        };
+        let refused = self.refused_run(waiver)?;
+        let name = format!("paraph-fetch-{:.12}-attempt-{}", refused.receipt, self.context.attempt);
+        let artifact = Artifacts::connect(self.api)?.upload_zip(File::open(&refused.zip)?, &name)?;
+        runner::say("artifact", &artifact.name);
+        runner::set_output("status", "fetched");
+        runner::set_output("artifact-name", artifact.name);
+        runner::set_output("receipt-digest", refused.receipt);
+        Ok(EXIT_PASSED)
     }
 
     fn check_matrix_has_manifest(&self, request: &RunRequest) -> Result<()> {

@@ -6,7 +6,9 @@ use serde_json::Value;
 
 use super::api::{GitHubApi, encode};
 use super::context::JobContext;
+use super::waiver;
 use crate::base::with_hint;
+use crate::engine::WaiverRequest;
 use crate::event::CommitId;
 use crate::process::variable;
 
@@ -21,7 +23,7 @@ pub enum Trigger {
 }
 
 /// What an event says about the run that it starts.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RunTarget {
     /// The commit to start from. With `None`, that is the checkout's HEAD.
     pub head: Option<CommitId>,
@@ -35,6 +37,8 @@ pub struct RunTarget {
     /// The pull request or issue to comment on.
     pub thread: Option<u64>,
     pub goal: Option<String>,
+    /// The waivers that a comment gives. Each job reads them for itself.
+    pub waivers: Vec<WaiverRequest>,
     /// Whose code this is, if it is not that of someone who may write here.
     pub outsider: Option<&'static str>,
     /// This is true if a push set the job off, so that a delivery could set it off again.
@@ -177,8 +181,9 @@ fn comment(payload: &Value, context: &JobContext, api: &GitHubApi) -> Result<Tri
             ..ruled_by_default_branch(pull_request(&pull, context)?, &pull, payload)?
         }
     };
-    let goal = text(&goal.replace("\r\n", "\n").into());
-    Ok(Trigger::Run(Box::new(RunTarget { thread: Some(number), goal, ..target })))
+    let waivers = waiver::read(body, login)?;
+    let goal = text(&goal.replace("\r\n", "\n").into()).filter(|_| waivers.is_empty());
+    Ok(Trigger::Run(Box::new(RunTarget { thread: Some(number), goal, waivers, ..target })))
 }
 
 fn may_write(login: &str, api: &GitHubApi) -> Result<bool> {

@@ -18,6 +18,7 @@ pub const BRIEF: &str = "no change (brief)";
 /// A cost below this many dollars gets four decimals, so that it does not look like nothing.
 const SMALL_COST_USD: f64 = 0.1;
 const NAMES_IN_A_WAIVER: usize = 5;
+pub const SHORT_DIGEST_DIGITS: usize = 12;
 
 /// Says why a run that lists no gate checked nothing.
 pub fn why_unchecked(run: &RunStart) -> &'static str {
@@ -88,7 +89,7 @@ pub fn waiver(waiver: &Waiver) -> String {
 }
 
 pub fn short_digest(digest: &Digest) -> String {
-    format!("{digest:.12}")
+    format!("{digest:.SHORT_DIGEST_DIGITS$}")
 }
 
 /// Counts a run's nodes by status, such as "2 succeeded, 1 failed".

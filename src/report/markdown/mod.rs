@@ -100,7 +100,7 @@ fn how_to_waive(state: &RunState) -> Option<String> {
     let waive = |(node, patch)| format!("/paraph waive {node} {}", text::short_digest(patch));
     let comments: Vec<String> = state.waivable().take(MOST_DETAILS).map(waive).collect();
     let advice = "To take a refused patch as it is, without calling its agent again, someone with write permission can \
-        comment this. The patch is in the evidence, as the file in `blobs` whose name starts with those digits.";
+        comment this, if a workflow runs paraph on `issue_comment`. The patch is in the evidence, as the file in `blobs` whose name starts with those digits.";
     (!comments.is_empty()).then(|| format!("{advice}\n\n{}", fenced(&comments.join("\n"))))
 }
 

@@ -8,13 +8,6 @@ use super::*;
 const PLANNER: &str = r#"if [ "$PARAPH_NODE" = code ]; then echo "$PARAPH_GOAL" > greet.txt; else
   printf 'name: planned\nnodes:\n  - {id: code, agent: backend, prompt: Greet., done_when: test -f greet.txt}\n'; fi"#;
 
-fn comment(login: &str, body: &str) -> Value {
-    json!({
-        "action": "created", "issue": {"number": 7, "pull_request": {}}, "repository": {"default_branch": "main"},
-        "comment": {"body": body, "user": {"login": login, "type": "User"}},
-    })
-}
-
 #[test]
 fn a_fork_gets_the_gates_alone_and_its_findings_as_commands() {
     let site = site(GREETER);

@@ -6,6 +6,7 @@ mod faults;
 mod merge_base;
 mod pull_request;
 mod stages;
+mod waivers;
 
 use serde_json::Value;
 
@@ -31,6 +32,13 @@ fn site_with(policy: &str, agent: &str) -> Site {
     let site = Site::new(project);
     site.push_main();
     site
+}
+
+fn comment(login: &str, body: &str) -> Value {
+    serde_json::json!({
+        "action": "created", "issue": {"number": 7, "pull_request": {}}, "repository": {"default_branch": "main"},
+        "comment": {"body": body, "user": {"login": login, "type": "User"}},
+    })
 }
 
 fn head(event: &Value) -> &str {

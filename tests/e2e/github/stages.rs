@@ -11,7 +11,7 @@ use crate::support::github::{Ended, Job};
 use crate::support::{BINARY, Output};
 
 /// The next job of the workflow, given the evidence of the one before.
-fn after<'a>(earlier: &Ended, job: Job<'a>) -> Job<'a> {
+pub fn after<'a>(earlier: &Ended, job: Job<'a>) -> Job<'a> {
     job.with("resume", &earlier.outputs["artifact-name"]).with("resume-digest", &earlier.outputs["receipt-digest"])
 }
 

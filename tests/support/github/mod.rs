@@ -44,6 +44,8 @@ pub struct State {
     /// Scopes that the token may only read, such as `checks`.
     pub read_only: Vec<&'static str>,
     pub forbids_pull_requests: bool,
+    /// The token lacks `actions: read`.
+    pub hides_artifacts: bool,
     pub artifacts: Vec<Artifact>,
     /// By `tag/name`.
     pub releases: BTreeMap<String, Vec<u8>>,

@@ -68,6 +68,13 @@ pub fn serve(state: &mut State, request: &Request, path: &str) -> Response {
         ("GET", ["collaborators", login, "permission"]) => {
             Some(json!({"permission": if state.writers.contains(login) { "write" } else { "read" }}))
         }
+        ("GET", ["actions", "artifacts", _, "zip"]) if state.hides_artifacts => {
+            return refuse(403, "Resource not accessible by integration");
+        }
+        ("GET", ["actions", "artifacts", id, "zip"]) => {
+            let address = format!("{}/blobs/{}?sig=dummy-signature", state.url, id.parse::<usize>().unwrap() - 900);
+            return (axum::http::StatusCode::FOUND, [("location", address)]).into_response();
+        }
         ("GET", ["actions", "runs", _, "approvals"]) => Some(state.reviews.clone().into()),
         _ => None,
     };
