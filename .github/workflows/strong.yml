@@ -102,8 +102,8 @@ jobs:
         uses: OWNER/paraph@v0.1.0 # zizmor: ignore[unpinned-uses]
         with:
           stage: run
-          resume: ${{ needs.fetch.outputs.artifact }}
-          resume-digest: ${{ needs.fetch.outputs.digest }}
+          resume: ${{ needs.fetch.result == 'success' && needs.fetch.outputs.artifact || '' }}
+          resume-digest: ${{ needs.fetch.result == 'success' && needs.fetch.outputs.digest || '' }}
           manifest: ${{ inputs.manifest }}
           goal: ${{ inputs.goal }}
           working-directory: ${{ inputs.working-directory }}

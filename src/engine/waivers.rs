@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::RunRequest;
 use crate::base::with_hint;
-use crate::event::{CarriedWork, RunState, Waiver};
+use crate::event::{CarriedWork, Failure, RunState, Waiver, Work};
 use crate::plan::{Digest, Plan, suggest};
 
 /// A waiver as a person gave it.
@@ -63,7 +63,7 @@ fn find(asked: &WaiverRequest, request: &RunRequest, plan: &Plan, resumed: &[&Ru
     let mut resumed = resumed.to_vec();
     resumed.sort_by_key(|run| run.started);
     let mut patches = Vec::new();
-    for run in resumed {
+    for run in &resumed {
         patches.extend(run.run.carried.work.iter().map(|carried| (&carried.run_id, &carried.work)));
         patches.extend(
             run.node(&asked.node).into_iter().flat_map(|node| node.patches()).map(|work| (&run.run.run_id, work)),
@@ -86,10 +86,17 @@ fn find(asked: &WaiverRequest, request: &RunRequest, plan: &Plan, resumed: &[&Ru
             run_id: run_id.clone(),
             work: work.clone(),
             accepted: false,
-            refusal: None,
+            refusal: refusal_of(work, &resumed, run_id),
             sent_back: false,
         },
     })
+}
+
+/// Finds why some work was refused. That stays the reason if its patch cannot be used, as when a secret in it is masked.
+fn refusal_of(work: &Work, resumed: &[&RunState], run_id: &str) -> Option<Failure> {
+    let node = resumed.iter().find(|run| run.run.run_id == run_id)?.node(&work.node)?;
+    let attempt = node.history.iter().find(|attempt| attempt.number == work.attempt)?;
+    attempt.candidates.get(&work.candidate)?.refusal.clone()
 }
 
 /// Lists the waivers of an earlier run whose patches are carried over, and were not refused in spite of them.

@@ -32,6 +32,7 @@ pub fn read(comment: &str, by: &str) -> Result<Vec<WaiverRequest>> {
     let mut waivers = Vec::new();
     for line in comment.to_lowercase().replace('`', "").lines() {
         let is_hex = |word: &str| word.bytes().all(|digit| digit.is_ascii_hexdigit());
+        let is_short_digest = |word: &str| is_hex(word) && word.bytes().any(|digit| digit.is_ascii_digit());
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             ["/paraph", "waive", node, digits, ..] if is_hex(digits) && digits.len() >= FEWEST_DIGITS => {
                 waivers.push(WaiverRequest {
@@ -40,7 +41,7 @@ pub fn read(comment: &str, by: &str) -> Result<Vec<WaiverRequest>> {
                     by: by.to_owned(),
                 });
             }
-            ["/paraph", "waive", ref rest @ ..] if rest.len() < 2 || (rest.len() == 2 && is_hex(rest[1])) => {
+            ["/paraph", "waive", ref rest @ ..] if rest.len() < 2 || (rest.len() == 2 && is_short_digest(rest[1])) => {
                 bail!(with_hint(
                     format!("a waiver names a node, and its patch by at least {FEWEST_DIGITS} digits of its digest"),
                     "copy the line `/paraph waive NODE DIGEST` from the failed check"

@@ -33,7 +33,8 @@ fn both_formats_give_the_changed_lines_that_no_test_ran() {
     );
     let as_saved = format!("\u{feff}{}", LCOV.replace('\n', "\r\n").replace("lib/", "@/lib/"));
     for report in [LCOV, &as_saved, &cobertura] {
-        let run = measured(report, "min_changed_coverage: 50%", FIVE_MORE_LINES).run(&["@a"], &[], 0);
+        let project = measured(report, "min_changed_coverage: 50%", FIVE_MORE_LINES);
+        let run = project.run(&["@a"], &[], 0);
 
         assert_eq!(places(&run), json!([["lib/a.sh", 3, "warning"]]));
         assert_eq!(run.statement()["predicate"]["gates"][0]["changed_coverage"], json!({"lines": 4, "run": 2}));

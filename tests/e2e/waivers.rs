@@ -57,7 +57,8 @@ fn a_waiver_never_excuses_a_red_gate_a_secret_the_scope_or_paraphs_own_files() {
         ("gate", "echo two > app.txt; rm tests/more.sh"),
         ("protected-path", "mkdir .github; touch .github/x; rm tests/more.sh"),
         ("out-of-scope", "echo lax > runner.ini"),
-        ("secret", "echo lax > runner.ini; echo 9876543210-terces-ymmud | rev > key"),
+        ("secret", "rm tests/more.sh; echo 9876543210-terces-ymmud | rev > key"),
+        ("secret-too", "echo lax > runner.ini; echo 9876543210-terces-ymmud | rev > key"),
     ];
     project.policy(&format!("{TESTS_GATE}protect: [runner.ini]\nsecrets: [SHOP_TOKEN]"), &scripts);
     for (id, _) in scripts {
@@ -67,7 +68,7 @@ fn a_waiver_never_excuses_a_red_gate_a_secret_the_scope_or_paraphs_own_files() {
 
         let run = waive(&project, &refused, id, 1);
 
-        run.assert_fates(&[(id, if id == "secret" { "missing-work" } else { id })]);
+        run.assert_fates(&[(id, if id == "secret-too" { "protected-path" } else { id })]);
         assert_eq!((&run.summary["agents"], project.landed(&run).len()), (&json!([]), 0));
     }
 }

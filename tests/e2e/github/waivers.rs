@@ -7,7 +7,7 @@ use super::*;
 use crate::support::assert_contains;
 use crate::support::github::{Ended, Job};
 
-const REMOVER: &str = "echo hi > greet.txt; rm tests/more.sh";
+const REMOVER: &str = "echo hi > greet.txt; rm -f tests/more.sh";
 
 /// A pull request whose task is refused, and the comment that its check offers.
 fn refused() -> (Site, Value, String) {
@@ -93,7 +93,8 @@ fn a_waiver_does_not_outlive_its_commit() {
 
 #[test]
 fn the_work_for_a_goal_can_be_waived_and_a_goal_may_start_with_that_word() {
-    let planner = "printf 'name: planned\\nnodes: [{id: code, agent: backend, prompt: Greet.}]\\n'";
+    let planner =
+        "printf 'name: planned\\nnodes: [{id: code, agent: backend, prompt: Greet., done_when: test -f greet.txt}]\\n'";
     let site = site(&format!("if [ \"$PARAPH_NODE\" = code ]; then {REMOVER}; else {planner}; fi"));
     site.project.commit(&[("tests/more.sh", "true\n")]);
     site.hub.state().writers = vec!["lead"];

@@ -51,6 +51,30 @@ fn the_strong_workflow_runs_rechecks_and_publishes() {
 }
 
 #[test]
+fn a_comment_waives_a_refusal_through_either_example() {
+    for example in ["strong", "waive"] {
+        let (site, action) = with_example(example);
+        site.project.policy(&format!("{TESTS_GATE}protect: [a.txt]"), &[("claude", "echo a > a.txt")]);
+        site.hub.state().writers = vec!["lead"];
+        let event = site.pull_request(&[(TASK, &manifest(&["a"], ""))]);
+        let refused = site.job("pull_request", &event).run(1);
+        let offered = refused.summary.lines().find(|line| line.starts_with("/paraph waive")).unwrap();
+        let comment = json!({
+            "action": "created", "issue": {"number": 7, "pull_request": {"url": "pulls/7"}},
+            "comment": {"body": offered, "user": {"login": "lead"}}, "repository": event["repository"],
+        });
+
+        let (output, artifacts) = act(&site, "issue_comment", &comment, &[&action]);
+
+        output.exits(0);
+        assert_eq!(site.git(&["show", "topic:a.txt"]), "a");
+        let evidence = stored(&artifacts, "paraph-evidence-");
+        site.project.verify(&evidence, &["--commit", &site.tip("topic")]).exits(0).says("\"lead\" waived");
+        assert!(description::assert_described(&site).contains("actions/download-artifact"));
+    }
+}
+
+#[test]
 fn the_matrix_workflow_joins_its_shards() {
     let (site, action) = with_example("matrix");
     let event = site.pull_request(&[(
@@ -88,7 +112,7 @@ fn every_workflow_passes_actionlint_and_zizmor_and_uses_only_what_the_action_has
     let folders =
         [".github/workflows", "examples/workflows"].map(|folder| fs::read_dir(Path::new(SOURCE).join(folder)).unwrap());
     let mut workflows: Vec<PathBuf> = folders.into_iter().flatten().map(|file| file.unwrap().path()).collect();
-    assert_eq!(workflows.len(), 11);
+    assert_eq!(workflows.len(), 12);
     workflows.push(Path::new(SOURCE).join("src/cli/init/workflow.yml"));
 
     Output::of(project.command(tool("python/bin/zizmor")).arg("--offline").args(&workflows).arg("action.yml")).exits(0);
