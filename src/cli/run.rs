@@ -210,8 +210,9 @@ fn next_commands(state: &RunState, key: Option<&Path>) -> Vec<String> {
             } else {
                 commands.extend(waivable.iter().map(|node| format!("paraph show {id} --patch {node}")));
                 let flags: String = waivable.iter().map(|node| format!(" --waive {node}")).collect();
-                commands.push(format!("{resume}   # tries again"));
-                commands.push(format!("{resume}{flags}   # takes the patch as it is, in your name"));
+                commands.push(resume.clone());
+                commands.push("or, to take what was refused as it is, in your name:".to_owned());
+                commands.push(resume + &flags);
             }
             commands
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use parking_lot::Mutex;
 
 use super::assess::{self, ChangeEffects};
@@ -12,9 +12,10 @@ use super::rules::ChangeRules;
 use super::runner::{GateRunner, Observations, References, Subject};
 use super::verdict::RoundVerdict;
 use super::warnings::RoundWarnings;
+use crate::base::with_hint;
 use crate::event::{Excused, GateStatus, Note, RoundKind, TreeId};
 use crate::plan::{NodeId, OnOthers, OnRewritten};
-use crate::workspace::{Tools, Worktrees};
+use crate::workspace::{Stop, Tools, Worktrees};
 
 pub struct Gatekeeper<'a> {
     tools: Tools<'a>,
@@ -178,10 +179,29 @@ impl<'a> Gatekeeper<'a> {
         let merge_base =
             self.merge_base.as_ref().filter(|_| matches!(subject.kind, RoundKind::Baseline | RoundKind::Result));
         if let Some(merge_base) = merge_base {
-            self.add_effects_of_others(&comparison, merge_base, &mut effects)?;
+            let Err(error) = self.add_effects_of_others(&comparison, merge_base, &mut effects) else {
+                return Ok(effects);
+            };
+            self.do_without_base(error, &mut effects)?;
         }
-        comparison.add_code_effects(merge_base.unwrap_or(&basis.before), &mut effects)?;
+        comparison.add_code_effects(&basis.before, &mut effects)?;
         Ok(effects)
+    }
+
+    /// Goes on although the merge base cannot be checked out, as in a partial clone, if the policy only warns of it.
+    fn do_without_base(&self, error: anyhow::Error, effects: &mut [ChangeEffects]) -> Result<()> {
+        let policy = self.tools.policy;
+        let failure = Stop::Error(error).into_failure()?;
+        let message = format!("the changes since the base cannot be checked: {}", failure.message);
+        if policy.tests.by_others == OnOthers::Refuse
+            || policy.gates.values().any(|gate| gate.min_changed_coverage.is_some())
+        {
+            bail!(with_hint(message, "fetch all the files of the merge base, in a clone without `--filter`"));
+        }
+        for (_, effects) in policy.gates.values().zip(effects).filter(|(gate, _)| !gate.junit.is_empty()) {
+            effects.unchecked.get_or_insert_with(|| "the base cannot be checked out".to_owned());
+        }
+        self.warnings.give(message)
     }
 
     fn add_remarks_of_parts(&self, basis: &Basis, effects: &mut [ChangeEffects]) {
@@ -223,7 +243,7 @@ impl<'a> Gatekeeper<'a> {
     ) -> Result<()> {
         let Tools { policy, store, .. } = self.tools;
         let base = comparison.base(merge_base)?;
-        for (index, (gate, effects)) in policy.gates.values().zip(effects).enumerate() {
+        for (index, (gate, effects)) in policy.gates.values().zip(effects.iter_mut()).enumerate() {
             let ChangeEffects { mut remarks, unchecked, .. } = comparison.test_effects(index, gate, &base);
             // Only a gate can fail a run without nodes, so the first one speaks for `protect`.
             if index == 0 {
@@ -240,6 +260,6 @@ impl<'a> Gatekeeper<'a> {
             Remark::add_new(&mut effects.remarks, remarks);
             effects.unchecked = effects.unchecked.take().or(unchecked);
         }
-        Ok(())
+        comparison.add_code_effects(merge_base, effects)
     }
 }

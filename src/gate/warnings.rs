@@ -75,7 +75,7 @@ impl<'a> RoundWarnings<'a> {
         Ok(())
     }
 
-    fn give(&self, message: String) -> Result<()> {
+    pub fn give(&self, message: String) -> Result<()> {
         if self.given.lock().insert(message.clone()) {
             self.tools.recorder.record(Note::Warning { message })?;
         }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Project, Run, TESTS_GATE, assert_contains};
+use crate::support::{Output, Project, Run, TESTS_GATE, assert_contains};
 
 const NEW_BEHAVIOUR: &str = "echo two > app.txt; echo 'grep -q two app.txt' > tests/app.sh";
 const RED_TEST: (&str, &str) = ("tests/bug.sh", "grep -q fixed app.txt\n");
@@ -247,6 +247,22 @@ fn commits_that_no_node_made_are_compared_with_where_they_left_the_base() {
     assert_eq!((&with_a_task.summary["result"], &with_a_task.node("a")["attempts"]), (&Value::Null, &json!(1)));
     project.run(&[], &["--resume", with_a_task.path()], 1);
     project.refuses(&[], &["--base", "nowhere"], "nowhere");
+}
+
+#[test]
+fn a_base_whose_files_are_missing_is_said_to_be_unchecked() {
+    let mut project = Project::new();
+    project.policy(TESTS_GATE, &[]);
+    project.commit(&[("tests/app.sh", "true\n")]);
+    project.git(&["config", "uploadpack.allowFilter", "true"]);
+    project.git(&["clone", "-q", "--filter=blob:none", &format!("file://{}", project.repo.display()), "../partial"]);
+    project.repo = project.root.join("partial");
+
+    let (mut command, _) = project.run_command(&[], &["--base", "HEAD^"]);
+    Output::of(&mut command).exits(0).says("lost tests could not be checked (the base cannot be checked out)");
+
+    project.write(".paraph/policy.yaml", format!("{TESTS_GATE}tests: {{by_others: refuse}}"));
+    assert_contains(&project.run(&[], &["--base", "HEAD^"], 1).stderr, "in a clone without `--filter`");
 }
 
 #[test]
