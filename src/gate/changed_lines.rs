@@ -41,7 +41,16 @@ impl ChangedLines {
         for file in changed.iter().filter(|file| !tests.contains(&file.path)) {
             let Some(new) = &file.new else { continue };
             let old = old_content.get(moved_from.get(&file.path).unwrap_or(&file.path).as_str());
-            files.push((file.path.clone(), store.added_lines(old.copied(), new)?));
+            let mut lines = store.added_lines(old.copied(), new)?;
+            // coverage.py measures only the first line of a statement, which therefore stands for the others.
+            if file.path.ends_with(".py") {
+                let starts = python_statement_starts(&store.blob(new)?);
+                for line in &mut lines {
+                    *line = starts[..starts.partition_point(|start| start <= line)].last().copied().unwrap_or(*line);
+                }
+                lines.dedup();
+            }
+            files.push((file.path.clone(), lines));
         }
         Ok(Self(files))
     }
@@ -94,4 +103,57 @@ impl CoverageOutcome {
 
 fn top_directory(path: &str) -> &str {
     path.split_once('/').map_or("", |(directory, _)| directory)
+}
+
+/// Lists the lines of Python code that do not continue an earlier line, by its brackets, its string or its backslash.
+fn python_statement_starts(source: &[u8]) -> Vec<u32> {
+    const QUOTES: [&[u8]; 4] = [b"\"\"\"", b"'''", b"\"", b"'"];
+    let mut starts = Vec::new();
+    let mut depth = 0_usize;
+    let mut open_quote: Option<&[u8]> = None;
+    let mut is_continued = false;
+    for (number, line) in (1..).zip(source.split(|byte| *byte == b'\n')) {
+        if depth == 0 && open_quote.is_none() && !is_continued {
+            starts.push(number);
+        }
+        is_continued = false;
+        let mut rest = line.trim_ascii_end();
+        while let [byte, after @ ..] = rest {
+            let quote = match open_quote {
+                Some(quote) => rest.starts_with(quote).then_some(quote),
+                None => QUOTES.into_iter().find(|quote| rest.starts_with(quote)),
+            };
+            rest = after;
+            match (quote, byte) {
+                (Some(quote), _) => {
+                    open_quote = open_quote.xor(Some(quote));
+                    rest = &after[quote.len() - 1..];
+                }
+                (None, b'\\') => {
+                    is_continued = after.is_empty();
+                    rest = after.get(1..).unwrap_or_default();
+                }
+                _ if open_quote.is_some() => {}
+                (None, b'#') => break,
+                (None, b'(' | b'[' | b'{') => depth += 1,
+                (None, b')' | b']' | b'}') => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+        // A short string ends with its line, so that a quote that was misread cannot swallow the file.
+        open_quote = open_quote.filter(|quote| quote.len() == 3 || is_continued);
+    }
+    starts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::python_statement_starts;
+
+    #[test]
+    fn a_python_statement_goes_on_through_brackets_long_strings_and_backslashes() {
+        let source =
+            "a = f(  # )\r\n  ')', '\\'(',\r\n)\r\nb = '''(\n'\n'''\nc = 1 + \\\r\n  2\n# don't (\nd = ''\ne = '\nf";
+        assert_eq!(python_statement_starts(source.as_bytes()), [1, 4, 7, 9, 10, 11, 12]);
+    }
 }

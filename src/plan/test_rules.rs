@@ -6,8 +6,10 @@ use serde::Deserialize;
 use super::values::Strings;
 
 /// The usual names of tests, with their helpers, fixtures and snapshots.
-const USUAL_FILES: [&str; 17] = [
+const USUAL_FILES: [&str; 19] = [
     "**/{test,tests,Tests,testdata,test-data,test_data}",
+    "**/{unit,integration,functional}{_,-}tests",
+    "**/src/{*Test,testFixtures}",
     "**/{__tests__,__snapshots__,__mocks__,__fixtures__}",
     "{spec,specs,testing,e2e}",
     "**/*.{Test,Tests}",
@@ -18,7 +20,7 @@ const USUAL_FILES: [&str; 17] = [
     "**/*.spec.{js,jsx,mjs,cjs,ts,tsx,mts,cts}",
     "**/*_spec.{rb,lua}",
     "**/test_*.{py,rb,sh,c,cc,cpp}",
-    "**/{conftest,test,tests}.py",
+    "**/{conftest,test,tests,*_tests}.py",
     "**/{test,test-*,*-test}.{js,mjs,cjs,ts}",
     "**/*{Test,Tests}.{java,kt,scala,cs,php,swift}",
     "**/tests.rs",

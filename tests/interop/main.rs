@@ -5,9 +5,12 @@ mod support;
 
 mod agents;
 mod builds;
+mod coverage;
+mod edited_tests;
 mod evidence;
 mod github;
 mod manifests;
+mod needs_test;
 mod projects;
 mod runners;
 

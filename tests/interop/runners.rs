@@ -6,7 +6,7 @@ use crate::support::{Project, Run, assert_contains};
 use crate::{tool, use_tools};
 
 /// The command and the report field that the manual gives for a tool, as a policy's gates.
-fn recipe(name: &str) -> String {
+pub fn recipe(name: &str) -> String {
     let manual = include_str!("../../docs/policy.md");
     let row = manual.lines().find(|line| line.starts_with(&format!("| {name} | `"))).expect("the manual has no recipe");
     let quoted: Vec<&str> = row.split('`').skip(1).step_by(2).collect();
@@ -15,7 +15,7 @@ fn recipe(name: &str) -> String {
 
 /// Runs each scripted agent, which is named for the fate that it deserves, up to the first `_`.
 #[track_caller]
-fn try_agents(project: &Project, policy: &str, scripts: &[(&str, &str)]) -> Run {
+pub fn try_agents(project: &Project, policy: &str, scripts: &[(&str, &str)]) -> Run {
     project.policy(policy, scripts);
     let nodes: Vec<String> = scripts.iter().map(|(id, _)| format!("@{id}, max_attempts: 1")).collect();
     let run = project.run(&nodes.iter().map(String::as_str).collect::<Vec<_>>(), &[], 1);

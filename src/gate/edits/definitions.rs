@@ -53,6 +53,10 @@ pub fn read(text: &str) -> Vec<Definition> {
         first += text[counted_up_to..found.get_match().start()].matches('\n').count();
         counted_up_to = found.get_match().start();
         let Some(header) = lines.get(first).filter(|header| header.len() <= MOST_LINE_BYTES) else { continue };
+        // A declaration such as Rust's `mod parser;` has its body in another file.
+        if text[name.end()..].starts_with(';') {
+            continue;
+        }
         let Some(end) = end_of_block(&lines, first) else { continue };
 
         let indent = &header[..indentation(header)];
@@ -211,5 +215,6 @@ mod tests {
         }
         assert_ne!(body(test, "m::test_a[1]"), body(test, "m::test_a[2]"));
         assert_eq!(body(test, "m::test_ab"), None);
+        assert_eq!(body("mod parser;\n", "m::parser::reads"), None);
     }
 }

@@ -27,7 +27,10 @@ fn listed_tests(gate: &Gate, before: &Observation, old_tests: OldTests, seen: &O
     let was_incomplete = why_incomplete(before, gate).is_some();
     let mut remarks = Vec::new();
     let mut handled = HashSet::new();
-    for test in seen.contents.tests.missing_from(&old_tests.seen.contents.tests, Selection::Passed) {
+    let mut tests = seen.contents.tests.missing_from(&old_tests.seen.contents.tests, Selection::Passed);
+    // One old test that does not compile keeps many from running, and the edited one is what a reviewer must see.
+    tests.sort_by_cached_key(|test| !old_tests.sources.has_new_body(test));
+    for test in tests {
         let is_stable = lookups[..2].iter().any(|lookup| lookup.has_id_of(test));
         if !handled.insert(if is_stable { test.key() } else { test.normalised_key() }) {
             continue;
@@ -98,9 +101,13 @@ fn unlisted_tests(gate: &Gate, before: &Observation, old_tests: OldTests, seen: 
 fn describe_failure(failure: &Test, old_tests: OldTests) -> String {
     let Some(finding) = &failure.finding else { return "the old test fails on the new code".to_owned() };
     let place = finding.path.as_deref().zip(finding.line);
-    match place.and_then(|(path, line)| old_tests.sources.old_line(path, line)) {
-        Some(line) => format!("the old `{line}` fails on the new code: {}", in_one_line(&finding.message)),
-        None => format!("the old test fails on the new code: {}", in_one_line(&finding.message)),
+    let subject = match place.and_then(|(path, line)| old_tests.sources.old_line(path, line)) {
+        Some(line) => format!("`{line}`"),
+        None => "test".to_owned(),
+    };
+    match in_one_line(&finding.message).as_str() {
+        "" => format!("the old {subject} fails on the new code"),
+        how => format!("the old {subject} fails on the new code: {how}"),
     }
 }
 
@@ -119,7 +126,8 @@ fn why_not_run(gate: &Gate, test: &Test, old_tests: &Observation) -> String {
 fn in_one_line(message: &str) -> String {
     let mut lines: Vec<&str> = message.lines().filter_map(|line| line.strip_prefix("E  ")).collect();
     if lines.is_empty() {
-        lines = message.lines().take_while(|line| !line.trim_start().starts_with("at ")).collect();
+        let before_frames = message.lines().map(str::trim).take_while(|line| !line.starts_with("at "));
+        lines = before_frames.filter(|line| !is_padding(line)).collect();
     }
     let words: Vec<&str> = lines.iter().flat_map(|line| line.split_whitespace()).collect();
     let text = words.join(" ");
@@ -127,4 +135,11 @@ fn in_one_line(message: &str) -> String {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text,
     }
+}
+
+/// Tells whether a line is one that Go or Rust prints for every failure, and that would crowd out the expectation.
+fn is_padding(line: &str) -> bool {
+    line == "Failed"
+        || ["=== ", "--- FAIL: ", "note: run with `RUST_BACKTRACE"].iter().any(|start| line.starts_with(start))
+        || (line.starts_with("thread '") && line.contains(" panicked at "))
 }

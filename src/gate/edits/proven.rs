@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::tally::TestLookup;
 use super::{Remark, RemarkKind, TestSources, why_incomplete};
 use crate::gate::observe::Observation;
-use crate::gate::reports::{Selection, Test};
+use crate::gate::reports::{Selection, StandIn, Test};
 use crate::plan::Gate;
 
 /// Lists the added or edited tests that pass on the tree being judged, and fail on the old code.
@@ -34,7 +34,7 @@ pub fn proven_tests(
             // A test that was green can only have turned red through an edit to its helpers or its snapshot.
             is_own || before.last().is_some_and(|tally| tally.listed > 0 && tally.failed == 0)
         } else {
-            is_own && without_change.listed == 0 && could_not_all_run
+            is_own && without_change.listed == 0 && could_not_all_run && !is_held_up_by_others(test, on_old_code)
         }
     };
     let mut handled = HashSet::new();
@@ -45,4 +45,18 @@ pub fn proven_tests(
         }
     }
     remarks
+}
+
+/// Tells whether a test did not run only because other files did not load, which says nothing about this test. pytest
+/// runs no test at all in that case.
+fn is_held_up_by_others(test: &Test, seen: &Observation) -> bool {
+    let Some(file) = test.file else { return false };
+    let mut stand_ins = seen.contents.tests.stand_ins().peekable();
+    stand_ins.peek().is_some()
+        && stand_ins.all(|(_, stand_in)| match stand_in {
+            StandIn::NotLoaded(unlisted) => {
+                !unlisted.files.is_empty() && unlisted.files.iter().all(|other| other != file.text())
+            }
+            StandIn::Surroundings | StandIn::NoTests => false,
+        })
 }

@@ -87,9 +87,17 @@ impl TestSources {
 }
 
 /// Gives the file of a test or, if that is not known, every file that it may be in.
-fn files_of<'a>(sources: &'a [TestSource], test: &Test) -> impl Iterator<Item = &'a TestSource> + use<'a> {
-    let file = test.file;
-    sources.iter().filter(move |source| file.is_none_or(|file| file.text() == source.path))
+fn files_of<'a>(sources: &'a [TestSource], test: &Test) -> std::vec::IntoIter<&'a TestSource> {
+    let mut files: Vec<&TestSource> =
+        sources.iter().filter(|source| test.file.is_none_or(|file| file.text() == source.path)).collect();
+    // A file that defines the test's own name rules out those that only have the name of its module or its group.
+    let rest_of_id = |source: &TestSource| Some(definitions::find(&source.definitions, test.id.text())?.case.len());
+    if files.len() > 1
+        && let Some(shortest) = files.iter().filter_map(|source| rest_of_id(source)).min()
+    {
+        files.retain(|source| rest_of_id(source).is_none_or(|length| length == shortest));
+    }
+    files.into_iter()
 }
 
 impl TestSource {

@@ -30,15 +30,22 @@ impl<'a> TestFiles<'a> {
 
     /// Makes the tree that has the code of `code` and the test files of `tests`.
     pub fn mix(&self, code: &TreeId, tests: &TreeId) -> Result<TreeId> {
-        self.store.with_files_of(code, tests, |path| self.contains(path))
+        // Rust code declares its modules of unit tests, and does not compile without one that only it has.
+        let changed = self.store.changed_files(tests, code)?;
+        let declared: HashSet<&str> = changed
+            .iter()
+            .filter(|file| file.old.is_none() && is_rust_unit_test_module(&file.path))
+            .map(|file| file.path.as_str())
+            .collect();
+        self.store.with_files_of(code, tests, |path| self.contains(path) && !declared.contains(path))
     }
 
-    /// Lists the edited files that hold tests and yet count as code. Their old tests cannot be put back.
+    /// Lists the edited and the moved files that hold tests and yet count as code. Their old tests cannot be put back.
     pub fn shared_with_code(&self, changed: &[ChangedFile], seen: &Observation) -> Result<Vec<String>> {
         let with_tests: HashSet<&str> =
             seen.contents.tests.all().iter().filter_map(|test| Some(test.file?.text())).collect();
         let mut shared = Vec::new();
-        for file in changed.iter().filter(|file| file.new.is_some() && !self.contains(&file.path)) {
+        for file in changed.iter().filter(|file| !self.contains(&file.path)) {
             let Some(old) = &file.old else { continue };
             let has_inline_tests = file.path.ends_with(".rs") && {
                 let text = self.store.blob(old)?;
@@ -50,4 +57,9 @@ impl<'a> TestFiles<'a> {
         }
         Ok(shared)
     }
+}
+
+/// Tells whether a test file is compiled as a part of a crate's code, as `src/parser/tests.rs` is.
+fn is_rust_unit_test_module(path: &str) -> bool {
+    path.ends_with(".rs") && path.split('/').find(|part| ["src", "tests"].contains(part)) == Some("src")
 }
