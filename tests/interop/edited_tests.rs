@@ -98,7 +98,7 @@ fn of_many_old_tests_that_cannot_run_the_edited_one_is_named_first() {
         ("pytest.ini", "[pytest]\npython_files = test_*.py verify_*.py\n"),
     ]);
     let rename = "sed -i 's/ greet()/ hail()/; s/import greet/import hail/' src/greet.py unit_tests/verify_greet.py";
-    project.policy(&recipe("pytest"), &[("rename", rename)]);
+    project.policy(&recipe("pytest").replace("--continue-on-collection-errors", ""), &[("rename", rename)]);
 
     let run = project.run(&["@rename"], &[], 0);
 

@@ -38,7 +38,7 @@ fn only_a_test_that_fails_on_the_old_code_proves_a_change() {
         ("tested", &format!("{MEND}; {ADD_TEST}")),
         ("module", &new_module),
     ];
-    project.policy(&recipe("pytest"), &scripts);
+    project.policy(&recipe("pytest").replace("--continue-on-collection-errors", ""), &scripts);
     let nodes = scripts.map(|(id, _)| format!("@{id}, max_attempts: 1, needs_test: true"));
 
     let run = project.run(&nodes.each_ref().map(String::as_str), &[], 1);
