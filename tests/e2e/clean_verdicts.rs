@@ -28,7 +28,7 @@ fn a_stale_build_passes_no_broken_change() {
 
 #[test]
 fn a_stale_build_fails_no_sound_change() {
-    let fix = "echo two > app.txt; echo 'grep -q two build/app.txt' > tests/app.sh";
+    let fix = "echo two >> app.txt; echo 'grep -q two build/app.txt' > tests/two.sh";
     let project = project_with_a_build(&format!("setup: sh build.sh\n{TESTS_GATE}"), &[("code", fix)]);
 
     let run = project.run(&["@code, max_attempts: 1, done_when: grep -q two build/app.txt"], &[], 0);
