@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use super::program::split_paths;
 use super::removal::{OWNER_ALL, OWNER_READ, OWNER_READ_EXECUTE, add_permissions, remove};
-use super::working_copy::WorkingCopy;
+use super::working_copy::{WorkingCopy, is_bytecode};
 
 /// The files of a working copy that git opens for its own settings.
 const READ_BY_GIT: [&str; 3] = [".gitattributes", ".gitignore", ".gitmodules"];
@@ -52,7 +52,7 @@ impl Untracked {
             let ignored = ignored_among(copy, &paths, excludes)?;
             level = Vec::new();
             for path in paths {
-                if ignored.contains(&path) {
+                if ignored.contains(&path) || is_bytecode(&path) {
                     untracked.ignored.push(path);
                 } else {
                     match untracked.add(copy, &path) {

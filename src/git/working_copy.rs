@@ -15,6 +15,9 @@ use super::{Git, Store};
 use crate::base::with_hint;
 use crate::event::TreeId;
 
+/// Python keeps the bytecode of a directory's modules under this name.
+const BYTECODE_DIRECTORY: &str = "__pycache__";
+
 pub(super) struct WorkingCopy<'a> {
     store: &'a Store,
     /// The copy's path from the worktree's root, which is empty unless it is a submodule.
@@ -150,7 +153,8 @@ impl<'a> WorkingCopy<'a> {
     pub fn edited(&self, differences: &Differences) -> Result<Vec<PathBuf>> {
         let mut edited = Vec::new();
         let mut to_compare = Vec::new();
-        for path in &differences.touched {
+        // Python rewrites bytecode that was committed by mistake whenever it runs in a new checkout.
+        for path in differences.touched.iter().filter(|path| !is_bytecode(path)) {
             let found = self.root.join(path).symlink_metadata()?;
             // Of the mode, only this counts: whether the owner can read the file, and run it.
             let looks_the_same = self.stamps.get(path).is_some_and(|recorded| {
@@ -192,6 +196,11 @@ impl<'a> WorkingCopy<'a> {
         for path in &files {
             remove(&self.root.join(path))?;
             fs::rename(originals.join(path), self.root.join(path))?;
+            // Python trusts bytecode by its source's size and whole seconds, which the edit may have left the same.
+            let bytecode = path.with_file_name(BYTECODE_DIRECTORY);
+            if differences.untracked.contains(&bytecode) {
+                remove(&self.root.join(bytecode))?;
+            }
         }
         Ok(())
     }
@@ -205,6 +214,11 @@ impl<'a> WorkingCopy<'a> {
         self.store.git_in(&directory, &self.index())?.stdin_paths(paths).run(&["checkout-index", "-z", "--stdin"])?;
         Ok(directory)
     }
+}
+
+/// Tells whether a path is in Python's cache of bytecode, which never counts as a change.
+pub(super) fn is_bytecode(path: &Path) -> bool {
+    path.iter().any(|name| name == BYTECODE_DIRECTORY)
 }
 
 /// Reads a file's bytes, or a link's target.

@@ -17,7 +17,7 @@ use super::untracked::Untracked;
 use super::working_copy::WorkingCopy;
 use super::{Snapshot, Store};
 use crate::event::TreeId;
-use crate::process::{ChildSettings, Halted};
+use crate::process::{ChildSettings, Halted, add_version_managers};
 
 /// What tools drop into a project without being asked. It never counts as a change.
 const ALWAYS_IGNORED: &str = "__pycache__/\n.aider*\n";
@@ -108,6 +108,7 @@ impl<'a> Worktree<'a> {
             ensure!(is_in_tree, "the submodule {} was moved or removed", submodule.prefix.display());
             submodule.check_out(&submodule.tree.clone())?;
         }
+        add_version_managers(&self.base.join("home"), &self.root, &self.root.join(&self.store.checkout.directory))?;
         self.tree = tree.clone();
         self.excludes.clear();
         self.rules_for_children.clear();
@@ -138,20 +139,14 @@ impl<'a> Worktree<'a> {
     pub fn child_settings(&self) -> ChildSettings {
         let home = self.base.join("home");
         let temp = self.base.join("tmp");
-        let mut settings = ChildSettings {
+        ChildSettings {
             directory: self.root.join(&self.store.checkout.directory).components().collect(),
             readable: self.store.object_dirs.clone(),
             writable: vec![self.root.clone(), home.clone(), temp.clone()],
             home,
             temp,
             ..ChildSettings::default()
-        };
-        // The JVM reads neither HOME nor TMPDIR.
-        settings.set(
-            "JAVA_TOOL_OPTIONS",
-            format!("-Duser.home={} -Djava.io.tmpdir={}", settings.home.display(), settings.temp.display()),
-        );
-        settings
+        }
     }
 
     /// Undoes edits to tracked files, those of submodules too, and leaves the other files.

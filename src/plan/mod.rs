@@ -14,6 +14,7 @@ mod policy_checks;
 mod problem;
 mod saved;
 mod values;
+mod variables;
 mod yaml;
 
 use std::collections::HashSet;
@@ -30,6 +31,7 @@ pub use paraph_verify::Digest;
 pub use policy::{Api, Backend, Gate, POLICY_PATH, Policy, Role, SandboxSettings};
 pub use problem::{Problems, suggest};
 pub use saved::{TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
+pub use variables::PolicyVariables;
 pub use yaml::MAX_BYTES;
 
 /// How long a node, a gate or `setup` may run unless told otherwise.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::problem::Problems;
 use super::values::{self, Strings};
+use super::variables::PolicyVariables;
 use super::yaml::YamlFile;
 
 pub const POLICY_PATH: &str = ".paraph/policy.yaml";
@@ -31,8 +32,8 @@ pub struct Policy {
     pub roles: IndexMap<String, Role>,
     /// A second model that must approve every change.
     pub review: Option<Role>,
-    /// Plain variables that every child inherits.
-    pub env: Strings,
+    /// Plain variables for every child: names to inherit, or a map of values in which null inherits.
+    pub env: PolicyVariables,
     /// Secret variables for setup and command nodes.
     pub secrets: Strings,
     #[serde(deserialize_with = "values::section")]

@@ -2,7 +2,7 @@
 
 use super::globs::PathGlobs;
 use super::policy::{BUILT_IN_CLIS, Backend, Policy};
-use super::problem::{Collector, Problems, suggest};
+use super::problem::{Collector, Problem, Problems, suggest};
 use super::yaml::YamlFile;
 
 /// Variables that start like this hold paraph's own keys, or steer the job around it.
@@ -17,6 +17,18 @@ const RESERVED_VARIABLES: [&str; 8] = [
     "GITHUB_STATE",
     "GITHUB_STEP_SUMMARY",
 ];
+/// These variables name a child's own directories.
+const OWN_DIRECTORIES: [&str; 3] = ["HOME", "TMPDIR", "PWD"];
+
+/// Checks that a child can be given a variable of this name. `help` is for text that is not a name at all.
+fn check_name(name: &str, help: &str, found: &mut Collector, at: impl Fn(String) -> Problem) {
+    found.require(!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'), || {
+        at("this is not the name of a variable".into()).help(help)
+    });
+    found.require(!RESERVED_VARIABLES.iter().any(|prefix| name.starts_with(prefix)), || {
+        at(format!("`{name}` cannot be given to a child")).help("it belongs to paraph or to the runner")
+    });
+}
 
 impl Policy {
     pub(super) fn check(&self, source: &YamlFile) -> Result<(), Problems> {
@@ -87,17 +99,20 @@ impl Policy {
     }
 
     fn check_variables(&self, source: &YamlFile, found: &mut Collector) {
-        for (path, names) in self.secret_grants().chain([("env".to_owned(), &self.env)]) {
+        for (path, names) in self.secret_grants() {
             for (position, name) in names.iter().enumerate() {
                 let at = |message: String| source.problem(&format!("{path}/{position}"), message);
-                found.require(!name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'), || {
-                    at("this is not the name of a variable".into())
-                        .help("give the name only; the value comes from paraph's environment")
-                });
-                found.require(!RESERVED_VARIABLES.iter().any(|prefix| name.starts_with(prefix)), || {
-                    at(format!("`{name}` cannot be given to a child")).help("it belongs to paraph or to the runner")
-                });
+                check_name(name, "give the name only; the value comes from paraph's environment", found, at);
             }
+        }
+        for variable in &self.env.0 {
+            let (name, at) = (&variable.name, |message| source.problem(&format!("env/{}", variable.place), message));
+            check_name(name, "give the name only, or write `env` as a map of `NAME: value`", found, at);
+            let Some(value) = &variable.value else { continue };
+            found.require(!OWN_DIRECTORIES.contains(&name.as_str()), || {
+                at(format!("`{name}` cannot be set, since each worktree has its own")).help("set it in the command")
+            });
+            found.require(!value.contains('\0'), || at(format!("`{name}` holds a NUL character")).help("remove it"));
         }
     }
 

@@ -2,21 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-/// Every child inherits these variables. They name the user, the locale, and the way to the network.
-const PLAIN_VARIABLES: [&str; 19] = [
+use crate::plan::PolicyVariables;
+
+/// Every child inherits these variables. They name the user, the locale, the way to the network, and a toolchain's
+/// version. A `*` stands for any text.
+const PLAIN_VARIABLES: &[&str] = &[
     "PATH",
     "LANG",
     "LANGUAGE",
     "LC_ALL",
     "LC_CTYPE",
     "TZ",
+    "TERM",
     "USER",
     "LOGNAME",
     "CI",
-    "RUSTUP_TOOLCHAIN",
-    "PYENV_VERSION",
     "HTTP_PROXY",
     "HTTPS_PROXY",
     "ALL_PROXY",
@@ -25,16 +27,55 @@ const PLAIN_VARIABLES: [&str; 19] = [
     "https_proxy",
     "all_proxy",
     "no_proxy",
+    "RUSTUP_TOOLCHAIN",
+    "RUSTUP_DIST_SERVER",
+    "GOTOOLCHAIN",
+    "PYENV_VERSION",
+    "RBENV_VERSION",
+    "NODENV_VERSION",
+    "GOENV_VERSION",
+    "JENV_VERSION",
+    "ASDF_*_VERSION",
+    "MISE_*_VERSION",
 ];
 
 /// These variables name toolchains or certificates. A child inherits them and may read what they point at.
-pub(super) const PATH_VARIABLES: [&str; 16] = [
+const PATH_VARIABLES: &[&str] = &[
     "JAVA_HOME",
+    "JAVA_HOME_*_X64",
+    "JAVA_HOME_*_ARM64",
+    "JAVA_HOME_*_arm64",
+    "GRAALVM_HOME",
+    "MAVEN_HOME",
+    "M2_HOME",
+    "GRADLE_HOME",
+    "ANT_HOME",
+    "ANDROID_HOME",
+    "ANDROID_SDK_ROOT",
+    "ANDROID_NDK",
+    "ANDROID_NDK_ROOT",
+    "ANDROID_NDK_HOME",
+    "ANDROID_NDK_LATEST_HOME",
+    "FLUTTER_ROOT",
     "GOROOT",
+    "GOROOT_*_X64",
+    "GOROOT_*_ARM64",
     "DOTNET_ROOT",
+    "SWIFT_PATH",
+    "VCPKG_INSTALLATION_ROOT",
     "VIRTUAL_ENV",
+    "CONDA",
     "CONDA_PREFIX",
+    "pythonLocation",
+    "Python*_ROOT_DIR",
+    "ASDF_DIR",
+    "CHROME_BIN",
+    "CHROMEWEBDRIVER",
+    "EDGEWEBDRIVER",
+    "GECKOWEBDRIVER",
+    "SELENIUM_JAR_PATH",
     "LD_LIBRARY_PATH",
+    "PKG_CONFIG_PATH",
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "NODE_EXTRA_CA_CERTS",
@@ -43,13 +84,7 @@ pub(super) const PATH_VARIABLES: [&str; 16] = [
     "PIP_CERT",
     "GIT_SSL_CAINFO",
     "CARGO_HTTP_CAINFO",
-    "MAVEN_HOME",
-    "GRADLE_HOME",
 ];
-
-/// Each version manager's variable, and the directory in the user's home that the manager uses when that is unset.
-const VERSION_MANAGERS: [(&str, &str); 4] =
-    [("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv"), ("RBENV_ROOT", ".rbenv"), ("ASDF_DATA_DIR", ".asdf")];
 
 /// The permission bits that let anyone execute a file.
 const EXECUTABLE_BITS: u32 = 0o111;
@@ -77,38 +112,56 @@ pub(super) fn search_path() -> Vec<PathBuf> {
     std::env::split_paths(&variable("PATH").unwrap_or_default()).filter(|directory| directory.is_absolute()).collect()
 }
 
-/// Finds the directory of each installed version manager, by the name of its variable.
-///
-/// A child has a home directory of its own, so without the variable a manager would not find its toolchains.
-pub(super) fn version_manager_homes() -> BTreeMap<&'static str, PathBuf> {
-    let mut homes = BTreeMap::new();
-    for (name, default) in VERSION_MANAGERS {
-        let directory = match (variable(name), std::env::home_dir()) {
-            (Some(directory), _) => PathBuf::from(directory),
-            (None, Some(home)) => home.join(default),
-            (None, None) => continue,
-        };
-        if directory.is_dir() {
-            homes.insert(name, directory);
-        }
-    }
-    homes
+/// Lists the toolchains and certificates that the inherited variables point at.
+pub(super) fn paths_in_variables() -> Vec<PathBuf> {
+    let variables = matching(PATH_VARIABLES);
+    variables.values().flat_map(std::env::split_paths).filter(|path| path.is_absolute()).collect()
 }
 
-/// Builds the environment that every child starts from. `from_policy` names more variables to inherit.
-pub(super) fn inherited(from_policy: &[String]) -> BTreeMap<String, String> {
-    let mut env = BTreeMap::new();
-    env.insert("TERM".to_owned(), "dumb".to_owned());
-    env.insert("NO_COLOR".to_owned(), "1".to_owned());
-    // Python trusts cached bytecode by size and whole seconds, which two trees in one worktree can share.
-    env.insert("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned());
-    for (name, directory) in version_manager_homes() {
-        env.insert(name.to_owned(), directory.display().to_string());
+/// The variables that all the children of a run get.
+pub(super) struct SharedVariables {
+    inherited: BTreeMap<String, String>,
+    from_policy: BTreeMap<String, String>,
+}
+
+impl SharedVariables {
+    pub fn new(policy_env: &PolicyVariables) -> Self {
+        let mut inherited = matching(PLAIN_VARIABLES);
+        inherited.extend(matching(PATH_VARIABLES));
+        let mut from_policy = BTreeMap::new();
+        for written in &policy_env.0 {
+            if let Some(value) = written.value.clone().or_else(|| std::env::var(&written.name).ok()) {
+                from_policy.insert(written.name.clone(), value);
+            }
+        }
+        Self { inherited, from_policy }
     }
-    for name in PLAIN_VARIABLES.into_iter().chain(PATH_VARIABLES).chain(from_policy.iter().map(String::as_str)) {
-        if let Ok(value) = std::env::var(name) {
-            env.insert(name.to_owned(), value);
+
+    /// Gives the variables for a child with this home directory. The policy has the last word.
+    pub fn for_home(&self, home: &Path) -> BTreeMap<String, String> {
+        let mut env = self.inherited.clone();
+        super::version_managers::point_at_home(&mut env, home);
+        env.extend(self.from_policy.clone());
+        env
+    }
+}
+
+/// Reads the variables of paraph's own environment whose names fit one of the patterns.
+fn matching(patterns: &[&str]) -> BTreeMap<String, String> {
+    let mut found = BTreeMap::new();
+    for (name, value) in std::env::vars_os() {
+        if let (Ok(name), Ok(value)) = (name.into_string(), value.into_string())
+            && patterns.iter().any(|pattern| fits(pattern, &name))
+        {
+            found.insert(name, value);
         }
     }
-    env
+    found
+}
+
+fn fits(pattern: &str, name: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => name == pattern,
+    }
 }

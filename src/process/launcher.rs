@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{ChildResult, ChildSettings, Command, Halt, Sandbox, Secrets, environment};
+use super::environment::SharedVariables;
+use super::{ChildResult, ChildSettings, Command, Halt, Sandbox, Secrets, java};
+use crate::plan::PolicyVariables;
 
 /// This many bytes are kept from the start and from the end of a child's stdout, and of its stderr.
 const KEEP_ENDS: usize = 512 << 10;
@@ -16,13 +18,12 @@ pub struct Launcher {
     pub sandbox: Sandbox,
     pub secrets: Arc<Secrets>,
     pub halt: Halt,
-    /// The variables that every child gets.
-    inherited: BTreeMap<String, String>,
+    variables: SharedVariables,
 }
 
 impl Launcher {
-    pub fn new(sandbox: Sandbox, secrets: Arc<Secrets>, policy_env: &[String], halt: Halt) -> Self {
-        Self { sandbox, secrets, halt, inherited: environment::inherited(policy_env) }
+    pub fn new(sandbox: Sandbox, secrets: Arc<Secrets>, policy_env: &PolicyVariables, halt: Halt) -> Self {
+        Self { sandbox, secrets, halt, variables: SharedVariables::new(policy_env) }
     }
 
     /// Runs a shell script as a child, with nothing on its stdin.
@@ -65,10 +66,11 @@ impl Launcher {
     }
 
     fn environment(&self, settings: &ChildSettings) -> BTreeMap<String, String> {
-        let mut env = self.inherited.clone();
+        let mut env = self.variables.for_home(&settings.home);
         for (name, path) in [("HOME", &settings.home), ("TMPDIR", &settings.temp), ("PWD", &settings.directory)] {
             env.insert(name.to_owned(), path.display().to_string());
         }
+        java::add_options(&mut env, settings);
         env.extend(settings.env.clone());
         env
     }

@@ -5,10 +5,12 @@ mod child;
 mod descriptors;
 mod environment;
 mod halt;
+mod java;
 mod launcher;
 pub mod printer;
 mod sandbox;
 mod secrets;
+mod version_managers;
 mod warden;
 
 use std::collections::BTreeMap;
@@ -25,6 +27,7 @@ pub use halt::{Halt, Halted};
 pub use launcher::Launcher;
 pub use sandbox::Sandbox;
 pub use secrets::{Secrets, is_placeholder_key};
+pub use version_managers::add_version_managers;
 pub use warden::{WARDEN_ARGUMENT, serve_as_warden};
 
 use crate::event::Exit;

@@ -28,3 +28,5 @@ mod terminal;
 #[cfg(target_os = "linux")]
 mod trees;
 mod unaltered;
+mod variables;
+mod version_managers;

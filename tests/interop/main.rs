@@ -10,6 +10,7 @@ mod github;
 mod manifests;
 mod projects;
 mod runners;
+mod version_managers;
 
 use std::path::PathBuf;
 

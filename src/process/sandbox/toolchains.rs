@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::process::environment::{self, variable};
+use crate::process::version_managers;
 
 const SYSTEM_DIRECTORIES: [&str; 13] = [
     "/usr",
@@ -25,11 +26,9 @@ const SYSTEM_DIRECTORIES: [&str; 13] = [
 /// Lists the paths that hold the system and the user's toolchains. None of them is itself `hidden`.
 pub fn readable_roots(hidden: &[PathBuf], home: Option<&Path>) -> Vec<PathBuf> {
     let mut finder = ToolchainFinder { hidden, home, found: SYSTEM_DIRECTORIES.map(PathBuf::from).into() };
-    finder.found.extend(environment::version_manager_homes().into_values());
+    finder.found.extend(version_managers::users_directories());
     finder.found.insert(real_path(Path::new("/etc/resolv.conf")));
-    for value in environment::PATH_VARIABLES.into_iter().filter_map(variable) {
-        finder.found.extend(std::env::split_paths(&value).filter(|path| path.is_absolute()));
-    }
+    finder.found.extend(environment::paths_in_variables());
     for directory in environment::search_path() {
         finder.add_search_directory(&directory);
     }
