@@ -16,6 +16,7 @@ mod run;
 mod runs;
 mod schema;
 mod seal;
+mod shell;
 mod show;
 mod trust;
 mod verify;
@@ -59,6 +60,7 @@ enum CliCommand {
     Run(run::RunArgs),
     Runs(runs::RunsArgs),
     Show(show::ShowArgs),
+    Shell(shell::ShellArgs),
     Replay(replay::ReplayArgs),
     Seal(seal::SealArgs),
     Verify(verify::VerifyArgs),
@@ -97,6 +99,7 @@ fn execute(command: CliCommand) -> u8 {
         CliCommand::Run(args) => run::execute(args),
         CliCommand::Runs(args) => runs::execute(args),
         CliCommand::Show(args) => show::execute(args),
+        CliCommand::Shell(args) => shell::execute(args),
         CliCommand::Replay(args) => replay::execute(args),
         CliCommand::Seal(args) => seal::execute(args),
         CliCommand::Verify(args) => verify::execute(args),

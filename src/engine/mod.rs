@@ -20,8 +20,10 @@ mod planner;
 mod planning_run;
 mod preflight;
 pub mod publish;
+mod rebuild;
 mod request;
 mod review;
+mod shell;
 mod start;
 mod take_over;
 mod work;
@@ -33,6 +35,7 @@ use anyhow::{Context, Result};
 pub use document::{Document, LoadedPolicy};
 pub use preflight::{CheckedRequest, Rejection, preflight};
 pub use request::{Mode, RunRequest};
+pub use shell::{Shell, ShellSource};
 
 use crate::agent::Agents;
 use crate::event::{RunStart, TreeId};

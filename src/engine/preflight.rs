@@ -153,7 +153,11 @@ fn make_plan(preparation: &mut Preparation, written: Option<Manifest>) -> Result
 }
 
 /// Gathers the secrets to mask and the paths to hide, and finds a sandbox that works on this machine.
-fn launcher(request: &mut RunRequest, own_paths: [PathBuf; 2], halt: &Halt) -> Result<Launcher> {
+pub(super) fn launcher<const N: usize>(
+    request: &mut RunRequest,
+    own_paths: [PathBuf; N],
+    halt: &Halt,
+) -> Result<Launcher> {
     let policy = &request.policy.parsed;
     let granted: BTreeSet<&str> =
         policy.secret_grants().flat_map(|(_, names)| names.iter()).map(String::as_str).collect();

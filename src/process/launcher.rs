@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::environment::SharedVariables;
-use super::{ChildResult, ChildSettings, Command, Halt, Sandbox, Secrets, java};
+use super::{ChildResult, ChildSettings, Command, Halt, Sandbox, Secrets, attached, java};
+use crate::event::Exit;
 use crate::plan::PolicyVariables;
 
 /// This many bytes are kept from the start and from the end of a child's stdout, and of its stderr.
@@ -63,6 +64,13 @@ impl Launcher {
             result.hint = self.sandbox.explain_denial(&result.output_tail(), settings);
         }
         Ok(result)
+    }
+
+    /// Runs a child that the user types to and reads directly. It has no timeout, and its output is not masked.
+    pub fn run_attached(&self, argv: Vec<String>, settings: &ChildSettings) -> Result<Exit> {
+        let mut command = Command { env: self.environment(settings), ..Command::new(argv, &settings.directory) };
+        self.sandbox.confine(&mut command, settings);
+        attached::run(command, &self.halt)
     }
 
     fn environment(&self, settings: &ChildSettings) -> BTreeMap<String, String> {

@@ -1,5 +1,6 @@
 //! Sandboxed child processes. [`Command::run`] is the one way to start any process.
 
+mod attached;
 mod capture;
 mod child;
 mod descriptors;
@@ -42,6 +43,8 @@ pub struct Command {
     #[serde(skip)]
     pub stdin: Vec<u8>,
     pub timeout: Option<Duration>,
+    /// If these are set, the process uses them, and none of its output is captured.
+    attached: Option<attached::AttachedStreams>,
     /// If this is set, only so many bytes are kept from each end of stdout and of stderr.
     keep_ends: Option<usize>,
     /// The rules of the jail that the process enters, if its sandbox is Landlock.

@@ -20,6 +20,7 @@ mod report_page;
 mod reports;
 mod repositories;
 mod running;
+mod shell;
 mod silence;
 mod snapshots;
 mod steps;

@@ -46,7 +46,8 @@ struct Warden {
 
 /// Has a warden run the command, and ends the command early once `stop` returns true.
 pub(super) fn run(command: &Command, stop: &dyn Fn() -> bool) -> io::Result<ProcessResult> {
-    let idle = IDLE.lock().pop();
+    // Only a new warden inherits the streams of an attached command.
+    let idle = if command.attached.is_some() { None } else { IDLE.lock().pop() };
     let mut warden = match idle {
         Some(warden) => warden,
         None => Warden::spawn()?,

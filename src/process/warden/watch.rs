@@ -118,6 +118,10 @@ impl Watcher {
         child.args(arguments).env_clear().envs(&command.env).current_dir(&command.directory);
         child.stdin(if command.stdin.is_empty() { Stdio::null() } else { Stdio::piped() });
         child.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let attached = command.attached;
+        if let Some(streams) = attached {
+            streams.give_to(&mut child)?;
+        }
         let jail = match &command.landlock {
             Some(rules) => Some(self.jails.get_or_build(rules)?),
             None => None,
@@ -125,6 +129,9 @@ impl Watcher {
         let prepare = move || {
             // Without a controlling terminal, a child can neither prompt nor type into the user's shell.
             rustix::process::setsid()?;
+            if let Some(streams) = attached {
+                streams.take_terminal()?;
+            }
             #[cfg(target_os = "linux")]
             rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
             match &jail {
