@@ -8,13 +8,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use signal_hook::consts::SIGTERM;
+use signal_hook::low_level::raise;
 
 use super::verdict::CheckVerdict;
 use super::{inputs, runner};
 use crate::base::random_hex;
 use crate::event::CommitId;
 use crate::evidence::{self, KeyOrigin, Signer};
-use crate::process::variable;
+use crate::process::{Halt, variable};
 
 /// How the name of every job's directory starts.
 pub const DIRECTORY_PREFIX: &str = "paraph-job-";
@@ -23,10 +25,13 @@ const STATE: &str = "ledger";
 const NOTES: &str = "unfinished.json";
 const KEY: &str = "one-time-key.pem";
 const LOCK: &str = "lock";
-/// How long `post` waits for the job's lock. The runner kills only the shim, so the paraph that it started may still be
-/// sealing and uploading.
+/// `post` makes this file to stop the job's paraph. Unlike a signal to a process id, it cannot reach anything else.
+const STOP: &str = "stop";
+/// How long the job's paraph then has to seal and upload, before it exits and leaves the rest to `post`.
+const TIME_TO_FINISH: Duration = Duration::from_secs(80);
+/// How long `post` waits for the job's lock.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(90);
-const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct JobRecord {
     pub directory: PathBuf,
@@ -61,17 +66,29 @@ impl JobRecord {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&directory).with_context(cannot_create)?;
         let lock = File::create(directory.join(LOCK)).with_context(cannot_create)?;
         let _ = lock.lock();
+        let stop = directory.join(STOP);
+        std::thread::Builder::new().spawn(move || stop_once_asked(&stop))?;
         runner::save_state(STATE, &directory.display().to_string());
         Ok(Self { directory, unfinished: RefCell::default(), _lock: lock })
     }
 
     /// Opens the record of the job that `post` follows. There is none if the job ended before it made one.
+    ///
+    /// If the job's paraph is still running, this stops it first. The runner kills only the shim, and in a container
+    /// not even that: its signals end with the `docker exec` client.
     pub fn reopen() -> Option<Self> {
         let directory = PathBuf::from(variable(&format!("STATE_{STATE}"))?);
         let lock = File::open(directory.join(LOCK)).ok()?;
+        let is_running = || matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock));
+        if is_running() {
+            runner::say("stopping", "the run, which has outlived its step");
+            if let Err(error) = File::create(directory.join(STOP)) {
+                runner::warn(&format!("cannot stop the run: {error}"));
+            }
+        }
         let deadline = Instant::now() + LOCK_TIMEOUT;
-        while matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) && Instant::now() < deadline {
-            std::thread::sleep(LOCK_POLL_INTERVAL);
+        while is_running() && Instant::now() < deadline {
+            std::thread::sleep(POLL_INTERVAL);
         }
         let unfinished = fs::read(directory.join(NOTES)).ok().and_then(|notes| serde_json::from_slice(&notes).ok());
         Some(Self { directory, unfinished: RefCell::new(unfinished.unwrap_or_default()), _lock: lock })
@@ -116,4 +133,17 @@ impl JobRecord {
     pub fn remove_one_time_key(&self) {
         let _ = fs::remove_file(self.directory.join(KEY));
     }
+}
+
+/// Waits until `post` has made the file `stop`, and then ends this process as the runner's signals would have.
+fn stop_once_asked(stop: &Path) {
+    while !stop.exists() {
+        std::thread::sleep(POLL_INTERVAL);
+    }
+    // After a signal that did arrive, another would cut the upload short.
+    if Halt::signal().is_none() {
+        let _ = raise(SIGTERM);
+    }
+    std::thread::sleep(TIME_TO_FINISH);
+    let _ = raise(SIGTERM);
 }

@@ -1,5 +1,6 @@
 //! `paraph action` against the fake GitHub, with nothing but the environment that a runner gives.
 
+mod containers;
 mod delivery;
 mod events;
 mod faults;
