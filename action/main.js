@@ -2,6 +2,7 @@
 
 import { appendFileSync } from "node:fs";
 import { findBinary } from "./binary.js";
+import { allowNamespaces } from "./namespaces.js";
 import { run, step } from "./step.js";
 
 await step(async () => {
@@ -9,5 +10,6 @@ await step(async () => {
   if (process.env.GITHUB_STATE) {
     appendFileSync(process.env.GITHUB_STATE, `binary=${binary}\n`);
   }
+  allowNamespaces(binary);
   return run(binary, ["action"]);
 });

@@ -27,7 +27,7 @@ export function run(program, args, options = {}) {
 }
 
 /**
- * @param {"error" | "warning"} level
+ * @param {"error" | "warning" | "notice"} level
  * @param {unknown} trouble
  * @returns {void}
  */

@@ -1,6 +1,7 @@
 //! The Action under `act` and Node, and its requests and workflows before other people's checkers.
 
 mod description;
+mod namespaces;
 mod shim;
 mod workflows;
 
