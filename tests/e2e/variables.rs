@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::{Project, TESTS_GATE};
+use crate::support::{Project, TESTS_GATE, assert_contains};
 
 /// Runs a node under this policy, and returns its environment.
 fn variables_of_a_node(project: &Project, policy: &str) -> BTreeMap<String, String> {
@@ -108,4 +108,17 @@ fn a_gate_does_not_get_the_bytecode_of_a_file_that_an_earlier_gate_edited() {
     project.policy(&format!("gates:\n  format:\n    command: {edit}\n  tests: {{command: '! grep -r 2 src'}}"), &[]);
 
     project.paraph(&["run", "--trust"]).exits(0);
+}
+
+#[test]
+fn the_manual_names_every_variable_that_a_child_inherits() {
+    let sources =
+        [include_str!("../../src/process/environment.rs"), include_str!("../../src/process/version_managers/mod.rs")];
+    let entry = regex::Regex::new(r#"(?m)^    (?:copied\(|in_place\()?"([A-Za-z0-9_*]+)","#).unwrap();
+    let names: Vec<&str> =
+        sources.iter().flat_map(|source| entry.captures_iter(source)).map(|found| found.extract::<1>().1[0]).collect();
+    assert!(names.contains(&"PATH") && names.contains(&"NVM_DIR"));
+    for name in names.iter().filter(|name| !name.ends_with("_proxy")) {
+        assert_contains(include_str!("../../docs/environment.md"), &format!("`{name}`"));
+    }
 }

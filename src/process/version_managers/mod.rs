@@ -32,7 +32,7 @@ const MANAGERS: [VersionManager; 13] = [
     copied(rustup::VARIABLE, ".rustup", &["toolchains"]),
     copied(mise::VARIABLE, ".local/share/mise", &["installs/*", "plugins", "shims", "migrations"]),
     copied("ASDF_DATA_DIR", ".asdf", &["installs/*", "plugins", "shims"]),
-    copied("NVM_DIR", ".nvm", &["versions/*", "alias/*"]),
+    copied("NVM_DIR", ".nvm", &["versions/*/*", "alias/*"]),
     copied("FNM_DIR", ".local/share/fnm", &["node-versions", "aliases"]),
     copied("VOLTA_HOME", ".volta", &["bin", "tools/image/*", "tools/inventory/*", "tools/user/*", "tools/shared"]),
     copied("SDKMAN_DIR", ".sdkman", &["candidates/*", "etc", "ext", "src", "var/*"]),
