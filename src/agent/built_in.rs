@@ -39,18 +39,18 @@ pub fn run(
         settings.set(name, value);
     }
     for (path, text) in launch.home_files {
-        files::write(&settings.home, Path::new(path), text.as_bytes())?;
+        files::write(&settings.home_from_outside(), Path::new(path), text.as_bytes())?;
     }
     files::write(call.temp, call.prompt_file().strip_prefix(call.temp)?, prompt.as_bytes())?;
     files::remove(call.temp, call.record_file().strip_prefix(call.temp)?)?;
     if let Some(login) = login {
-        files::write(&settings.home, Path::new(login.path), &login.content)?;
+        files::write(&settings.home_from_outside(), Path::new(login.path), &login.content)?;
     }
     let project_settings = SetAside::take(&settings, adapter.set_aside)?;
 
     let ran = start(argv, &settings);
     if let Some(login) = login {
-        files::remove(&settings.home, Path::new(login.path))?;
+        files::remove(&settings.home_from_outside(), Path::new(login.path))?;
     }
     project_settings.put_back()?;
     let ran = ran?;
@@ -66,6 +66,7 @@ pub fn version(adapter: &Adapter, launcher: &Launcher, child: &ChildSettings, ti
         directory: child.temp.clone(),
         home: child.home.clone(),
         temp: child.temp.clone(),
+        home_layer: child.home_layer.clone(),
         writable: vec![child.home.clone(), child.temp.clone()],
         ..ChildSettings::default()
     };

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
@@ -17,7 +18,7 @@ use super::untracked::Untracked;
 use super::working_copy::WorkingCopy;
 use super::{Snapshot, Store};
 use crate::event::TreeId;
-use crate::process::{ChildSettings, Halted};
+use crate::process::{ChildSettings, Halted, HomeLayer};
 
 /// What tools drop into a project without being asked. It never counts as a change.
 const ALWAYS_IGNORED: &str = "__pycache__/\n.aider*\n";
@@ -28,12 +29,14 @@ const MOST_RULES_FOR_CHILDREN: usize = 2000;
 
 pub struct Worktree<'a> {
     store: &'a Store,
-    /// The directory that holds `home`, `tmp`, and `work` with the root in it.
+    /// The directory that holds `home`, `tmp`, `system-tmp`, and `work` with the root in it.
     base: PathBuf,
     /// A reset may move the worktree, so this and [`Self::child_settings`] hold only until the next one.
     pub root: PathBuf,
     /// The tree that was last checked out.
     pub tree: TreeId,
+    /// The caches that lie under the home directory, until the next reset.
+    pub home_layer: Option<Arc<HomeLayer>>,
     own: WorkingCopy<'a>,
     /// The submodules' files, with outer submodules first.
     submodules: Vec<WorkingCopy<'a>>,
@@ -53,6 +56,7 @@ impl<'a> Worktree<'a> {
             own: WorkingCopy::new(store, &root, Path::new(""), tree)?,
             submodules: submodules.collect::<Result<_>>()?,
             tree: tree.clone(),
+            home_layer: None,
             excludes: String::new(),
             rules_for_children: Vec::new(),
             store,
@@ -67,6 +71,7 @@ impl<'a> Worktree<'a> {
     ///
     /// If something cannot be removed, the worktree moves to a new directory.
     pub fn reset(&mut self, tree: &TreeId) -> Result<()> {
+        self.home_layer = None;
         match self.remove_differences().and_then(|()| self.check_out(tree)) {
             Err(error) if !error.is::<Halted>() => {
                 remove_tree(&self.base);
@@ -102,6 +107,7 @@ impl<'a> Worktree<'a> {
     fn check_out(&mut self, tree: &TreeId) -> Result<()> {
         fs::create_dir(self.base.join("home"))?;
         fs::create_dir(self.base.join("tmp"))?;
+        fs::create_dir(self.base.join("system-tmp"))?;
         self.own.check_out(tree)?;
         for submodule in &mut self.submodules {
             let is_in_tree = submodule.root.canonicalize().is_ok_and(|real| real == submodule.root && real.is_dir());
@@ -140,6 +146,9 @@ impl<'a> Worktree<'a> {
         let temp = self.base.join("tmp");
         let mut settings = ChildSettings {
             directory: self.root.join(&self.store.checkout.directory).components().collect(),
+            base: Some(self.base.clone()),
+            system_temp: Some(self.base.join("system-tmp")),
+            home_layer: self.home_layer.clone(),
             readable: self.store.object_dirs.clone(),
             writable: vec![self.root.clone(), home.clone(), temp.clone()],
             home,

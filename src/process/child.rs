@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use regex::Regex;
 
+use super::HomeLayer;
 use super::environment::variable;
 use crate::event::{Exit, Failure, Reason};
 
@@ -22,6 +23,12 @@ pub struct ChildSettings {
     pub directory: PathBuf,
     pub home: PathBuf,
     pub temp: PathBuf,
+    /// The directory that holds the child's worktree, its home and its temporary directories, and nothing else.
+    pub base: Option<PathBuf>,
+    /// The directory that the child sees as `/tmp`, where the sandbox can do that. Without one it gets an empty `/tmp`.
+    pub system_temp: Option<PathBuf>,
+    /// The caches that lie under the child's home.
+    pub home_layer: Option<Arc<HomeLayer>>,
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
     pub env: BTreeMap<String, String>,
@@ -39,6 +46,11 @@ impl ChildSettings {
     /// Sets a variable for the child.
     pub fn set(&mut self, name: &str, value: impl ToString) {
         self.env.insert(name.to_owned(), value.to_string());
+    }
+
+    /// Returns the path through which paraph itself must read and write the child's home.
+    pub fn home_from_outside(&self) -> PathBuf {
+        self.home_layer.as_ref().map_or_else(|| self.home.clone(), |layer| layer.seen_from_outside())
     }
 
     /// Passes on each of the named variables that is set in paraph's own environment.

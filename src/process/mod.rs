@@ -25,7 +25,7 @@ pub use halt::{Halt, Halted};
 pub use launcher::Launcher;
 pub use sandbox::Sandbox;
 pub use secrets::{Secrets, is_placeholder_key};
-pub use warden::{WARDEN_ARGUMENT, serve_as_warden};
+pub use warden::{HomeLayer, WARDEN_ARGUMENT, serve_as_warden};
 
 use crate::event::Exit;
 
@@ -43,6 +43,8 @@ pub struct Command {
     keep_ends: Option<usize>,
     /// The rules of the jail that the process enters, if its sandbox is Landlock.
     landlock: Option<sandbox::LandlockRules>,
+    /// The process that holds the [`HomeLayer`] of the process's home, if that has one.
+    home_holder: Option<u32>,
 }
 
 /// How a process ended, and what it printed. The output is not masked.

@@ -11,6 +11,9 @@ pub trait SandboxBackend: Send + Sync {
     /// Changes a command so that it reaches only the shared paths and the child's own.
     fn confine(&self, command: &mut Command, child: &ChildSettings);
 
+    /// Tells whether a child has mounts of its own.
+    fn has_namespaces(&self) -> bool;
+
     /// Lists the protections that are really in force, by their names in `docs/threat-model.md`.
     fn enforced(&self) -> Vec<&'static str>;
 
@@ -27,6 +30,10 @@ impl SandboxBackend for NoSandbox {
     }
 
     fn confine(&self, _: &mut Command, _: &ChildSettings) {}
+
+    fn has_namespaces(&self) -> bool {
+        false
+    }
 
     fn enforced(&self) -> Vec<&'static str> {
         Vec::new()

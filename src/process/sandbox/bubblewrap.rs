@@ -8,11 +8,16 @@ use super::backend::SandboxBackend;
 use super::hint::{self, ClosedPaths};
 use super::relay;
 use super::shared_paths::SharedPaths;
+use super::view::{TMP, first_steps_into_tmp};
 use crate::process::{ChildSettings, Command, find_program};
 
 pub struct Bubblewrap {
     /// The start of the command line, which is the same for every child.
     common: BwrapArguments,
+    /// The mounts that every child has. They follow the child's `/tmp`, since some may lie under it.
+    shared_mounts: BwrapArguments,
+    /// The places of those mounts.
+    shared_places: Vec<PathBuf>,
     /// The path of paraph's own executable, which serves as the relay. It is set only when the network is cut.
     relay_binary: Option<PathBuf>,
 }
@@ -37,26 +42,43 @@ impl Bubblewrap {
         let program = find_program("bwrap").context("`bwrap` is not on PATH")?;
         let mut common = BwrapArguments(vec![text(&program)]);
         common.add(&["--die-with-parent", "--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"]);
-        common.add(&["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
+        common.add(&["--proc", "/proc", "--dev", "/dev"]);
         let mut relay_binary = None;
         if cuts_network {
             common.add(&["--unshare-net"]);
             relay_binary = Some(std::env::current_exe()?);
         }
+        let mut mounts = BwrapArguments(Vec::new());
         for (path, mount) in shared_mounts(paths) {
             match mount {
-                Mount::Readable => common.bind("--ro-bind", path),
-                Mount::EmptyFile => common.add(&["--ro-bind", "/dev/null", &text(path)]),
-                Mount::EmptyDirectory => common.add(&["--tmpfs", &text(path)]),
+                Mount::Readable => mounts.bind("--ro-bind", path),
+                Mount::EmptyFile => mounts.add(&["--ro-bind", "/dev/null", &text(path)]),
+                Mount::EmptyDirectory => mounts.add(&["--tmpfs", &text(path)]),
             }
         }
         for path in &paths.policy.read {
-            common.bind("--ro-bind-try", path);
+            mounts.bind("--ro-bind-try", path);
         }
         for path in &paths.policy.write {
-            common.bind("--bind-try", path);
+            mounts.bind("--bind-try", path);
         }
-        Ok(Self { common, relay_binary })
+        let shared_places = [paths.roots.as_slice(), &paths.policy.read, &paths.policy.write].concat();
+        Ok(Self { common, shared_mounts: mounts, shared_places, relay_binary })
+    }
+
+    /// Mounts the child's `/tmp`, which it shares with the other children of its worktree.
+    fn add_tmp(&self, arguments: &mut BwrapArguments, child: &ChildSettings) {
+        // bwrap follows links on the way to a mount. A child could plant one where the policy names a missing path.
+        let is_missing = |place: &PathBuf| place.starts_with(TMP) && !place.exists();
+        match &child.system_temp {
+            Some(directory) if !self.shared_places.iter().any(is_missing) => {
+                arguments.add(&["--bind", &text(directory), TMP]);
+            }
+            _ => arguments.add(&["--tmpfs", TMP]),
+        }
+        for step in first_steps_into_tmp(self.shared_places.iter().chain(&child.readable).chain(&child.writable)) {
+            arguments.add(&["--tmpfs", &text(&step)]);
+        }
     }
 
     fn cuts_network(&self) -> bool {
@@ -71,6 +93,8 @@ impl SandboxBackend for Bubblewrap {
 
     fn confine(&self, command: &mut Command, child: &ChildSettings) {
         let mut arguments = self.common.clone();
+        self.add_tmp(&mut arguments, child);
+        arguments.0.extend_from_slice(&self.shared_mounts.0);
         for path in &child.readable {
             arguments.bind("--ro-bind-try", path);
         }
@@ -89,6 +113,10 @@ impl SandboxBackend for Bubblewrap {
         arguments.add(&["--remount-ro", "/", "--"]);
         let child_argv = std::mem::take(&mut command.argv);
         command.argv = [arguments.0, relay_argv, child_argv].concat();
+    }
+
+    fn has_namespaces(&self) -> bool {
+        true
     }
 
     fn enforced(&self) -> Vec<&'static str> {

@@ -46,6 +46,12 @@ pub fn about_sockets(output: &str) -> Option<String> {
     nearby.iter().any(|line| mentions(line, SOCKET)).then(|| hint.to_owned())
 }
 
+/// Finds a socket of the host that the output names. To a child with mounts of its own it looks absent, not refused.
+pub fn about_host_socket(output: &str) -> Option<String> {
+    let socket = absolute_paths(output).rfind(|path| super::view::is_socket(path))?.display();
+    Some(format!("the sandbox closes {socket}; to open it, set `sandbox.unix_sockets: true` in the policy"))
+}
+
 /// Finds the last path that the output complains of and that the sandbox closes, and says how to open it.
 pub fn about_paths(output: &str, shared: &SharedPaths, child: &ChildSettings, closed: ClosedPaths) -> Option<String> {
     for line in output.lines().rev() {

@@ -1,4 +1,6 @@
-//! A jail is a Landlock ruleset that the kernel holds ready. A warden builds it, and a child enters it before `exec`.
+//! A jail is a Landlock ruleset that the kernel holds ready, with the namespaces of a view where there is one.
+//!
+//! A warden builds it, and a child enters it before `exec`.
 
 use std::collections::HashMap;
 use std::io;
@@ -13,19 +15,20 @@ use landlock::{
 };
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs};
 
-use super::landlock_rules::{ABI_SIGNALS, LandlockRules};
+use super::landlock_rules::{ABI_SIGNALS, ABI_SOCKETS, LandlockRules};
+use super::mounts;
+use super::namespaces::Namespaces;
 use super::seccomp::SocketFilter;
 use super::shared_paths::PathGrants;
+use super::view::{OwnDirectories, SharedView, ViewEntry};
 use crate::process::variable;
 
 /// The oldest ABI that paraph uses. Below it, files cannot move between directories, which compilers rely on.
 const OLDEST_ABI: i32 = 2;
-/// From this ABI on, Landlock itself closes the host's Unix sockets.
-const ABI_SOCKETS: i32 = 9;
 /// The newest ABI that paraph uses.
 const NEWEST_ABI: i32 = ABI_SOCKETS;
-/// A warden keeps at most this many jails.
-const MOST_KEPT: usize = 64;
+/// A warden keeps at most this many jails. Each holds up to three open files.
+const MOST_KEPT: usize = 16;
 
 /// Every child may read and write these devices.
 const DEVICES: [&str; 9] = [
@@ -62,7 +65,7 @@ fn kernel_abi() -> i32 {
 
 /// The jails that a warden has built.
 ///
-/// Building a jail costs as much as starting a process, and command nodes keep asking for the same few.
+/// Building a jail costs more than starting a process, and command nodes keep asking for the same few.
 #[derive(Default)]
 pub struct JailCache {
     built: HashMap<JailKey, Arc<Jail>>,
@@ -74,6 +77,9 @@ struct JailKey {
     abi: i32,
     opens_unix_sockets: bool,
     shared: String,
+    view: Option<String>,
+    directories: OwnDirectories,
+    home_holder: Option<u32>,
     own_readable: Vec<Option<Inode>>,
     own_writable: Vec<Option<Inode>>,
 }
@@ -89,25 +95,29 @@ pub struct Jail {
     ruleset: RulesetCreated,
     /// This filter closes Unix sockets on a kernel whose Landlock cannot.
     socket_filter: Option<SocketFilter>,
+    view: Option<Namespaces>,
 }
 
 impl JailCache {
     /// Returns the jail for these rules, and builds it first if there is none.
-    pub fn get_or_build(&mut self, rules: &LandlockRules) -> Result<Arc<Jail>> {
-        if self.built.len() >= MOST_KEPT {
-            self.built.clear();
-        }
+    pub fn get_or_build(&mut self, rules: &LandlockRules, home_holder: Option<u32>) -> Result<Arc<Jail>> {
         let key = JailKey {
             abi: rules.abi,
             opens_unix_sockets: rules.opens_unix_sockets,
             shared: rules.shared.get().to_owned(),
+            view: rules.view.as_ref().map(|view| view.get().to_owned()),
+            directories: rules.directories.clone(),
+            home_holder,
             own_readable: rules.own.read.iter().map(|path| Inode::of(path)).collect(),
             own_writable: rules.own.write.iter().map(|path| Inode::of(path)).collect(),
         };
         if let Some(jail) = self.built.get(&key) {
             return Ok(Arc::clone(jail));
         }
-        let jail = Arc::new(Jail::build(rules)?);
+        if self.built.len() >= MOST_KEPT {
+            self.built.clear();
+        }
+        let jail = Arc::new(Jail::build(rules, home_holder)?);
         self.built.insert(key, Arc::clone(&jail));
         Ok(jail)
     }
@@ -121,7 +131,7 @@ impl Inode {
 }
 
 impl Jail {
-    fn build(rules: &LandlockRules) -> Result<Self> {
+    fn build(rules: &LandlockRules, home_holder: Option<u32>) -> Result<Self> {
         let abi = ABI::from(rules.abi);
         let read = AccessFs::Execute | AccessFs::ReadFile | AccessFs::ReadDir;
         let mut all = AccessFs::from_all(abi);
@@ -135,7 +145,7 @@ impl Jail {
         }
 
         let shared: PathGrants = serde_json::from_str(rules.shared.get())?;
-        let mut jail = Self { ruleset: ruleset.create()?, socket_filter: None };
+        let mut jail = Self { ruleset: ruleset.create()?, socket_filter: None, view: None };
         jail.allow(&shared.read, read, abi)?;
         jail.allow(&["/proc"], read, abi)?;
         jail.allow(&shared.list, AccessFs::ReadDir.into(), abi)?;
@@ -144,8 +154,15 @@ impl Jail {
         // A child must not be able to swap its directory for a link, and so widen the next child's jail.
         jail.allow(&without_links(&rules.own.read), read, abi)?;
         jail.allow(&without_links(&rules.own.write), all, abi)?;
-        if rules.abi < ABI_SOCKETS && !rules.opens_unix_sockets {
+        if rules.needs_socket_filter() {
             jail.socket_filter = Some(SocketFilter::new()?);
+        }
+        if let Some(view) = &rules.view {
+            let view: SharedView = serde_json::from_str(view.get())?;
+            let home_layer = home_holder.map(Namespaces::of).transpose()?;
+            // The fork that makes the view shares the ruleset, so it can add rules for what exists only there.
+            let make = || jail.allow(&make_view(view, rules, home_layer.is_some())?, all, abi);
+            jail.view = Some(Namespaces::make(home_layer.as_ref(), make)?);
         }
         Ok(jail)
     }
@@ -160,8 +177,11 @@ impl Jail {
         Ok(())
     }
 
-    /// Puts the calling process in this jail for good. A child calls it between `fork` and `exec`.
-    pub fn enter(&self) -> io::Result<()> {
+    /// Puts the calling process in this jail for good, in `directory`. A child calls it between `fork` and `exec`.
+    pub fn enter(&self, directory: &Path) -> io::Result<()> {
+        if let Some(view) = &self.view {
+            view.enter(directory)?;
+        }
         // With no new privileges, not even root gets its capabilities back through `exec`.
         set_no_new_privs(true)?;
         let none = CapabilitySet::empty();
@@ -179,6 +199,25 @@ impl Jail {
         }
         Ok(())
     }
+}
+
+/// Makes a child's view around the calling process, and lists the writable directories that are not the host's.
+///
+/// A rule covers every mount under its directory. So under `/tmp`, only the mounts keep a path read-only or hidden.
+fn make_view(view: SharedView, rules: &LandlockRules, has_home_layer: bool) -> Result<Vec<PathBuf>> {
+    let keeps_root = view.keeps_root;
+    let entries = view.complete(&rules.own, &rules.directories);
+    mounts::make_view(&entries, keeps_root)?;
+    let mut directories = Vec::new();
+    for (path, entry) in entries {
+        if matches!(entry, ViewEntry::Memory | ViewEntry::Terminals | ViewEntry::Elsewhere(_)) {
+            directories.push(path);
+        }
+    }
+    if has_home_layer {
+        directories.push(rules.directories.home.clone());
+    }
+    Ok(directories)
 }
 
 fn without_links(paths: &[PathBuf]) -> Vec<&PathBuf> {

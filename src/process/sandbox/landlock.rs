@@ -10,7 +10,11 @@ use super::hint::{self, ClosedPaths};
 use super::jail;
 use super::landlock_rules::{ABI_SIGNALS, ABI_TRUNCATION, LandlockRules};
 use super::shared_paths::{PathGrants, SharedPaths};
+use super::view::{OwnDirectories, SharedView};
 use crate::process::{ChildSettings, Command};
+
+/// This file holds 1 where AppArmor lets only the programs that it names use user namespaces, as on Ubuntu.
+const APPARMOR_RESTRICTION: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 
 pub struct Landlock {
     /// The rules for a child that has no paths of its own.
@@ -24,8 +28,28 @@ impl Landlock {
             opens_unix_sockets,
             shared: to_raw_value(&paths.grants())?,
             own: PathGrants::default(),
+            view: None,
+            directories: OwnDirectories::default(),
         };
         Ok(Self { rules })
+    }
+
+    /// Returns the same backend with a [view](super::view) for each child, which needs namespaces.
+    pub fn with_view(&self, paths: &SharedPaths) -> Result<Self> {
+        let view = SharedView::new(paths, self.rules.opens_unix_sockets);
+        Ok(Self { rules: LandlockRules { view: view.as_ref().map(to_raw_value).transpose()?, ..self.rules.clone() } })
+    }
+
+    /// Says what children lack on a machine that allows no namespaces, and how to allow them.
+    pub fn without_namespaces(&self, cause: &str) -> String {
+        let sockets = if self.rules.needs_socket_filter() { " and cannot use Unix sockets" } else { "" };
+        let is_apparmor = std::fs::read_to_string(APPARMOR_RESTRICTION).is_ok_and(|value| value.trim() == "1");
+        let remedy = if is_apparmor {
+            "give the paraph binary an AppArmor profile that allows `userns`"
+        } else {
+            "allow user namespaces: see `sysctl user.max_user_namespaces`, or the container's seccomp profile"
+        };
+        format!("children have no /tmp of their own{sockets}, for want of namespaces ({cause}); to mend that, {remedy}")
     }
 }
 
@@ -38,7 +62,12 @@ impl SandboxBackend for Landlock {
         let mut rules = self.rules.clone();
         rules.own.read.clone_from(&child.readable);
         rules.own.write.clone_from(&child.writable);
+        rules.directories = OwnDirectories::of(child);
         command.landlock = Some(rules);
+    }
+
+    fn has_namespaces(&self) -> bool {
+        self.rules.view.is_some()
     }
 
     fn enforced(&self) -> Vec<&'static str> {
@@ -64,10 +93,11 @@ impl SandboxBackend for Landlock {
 
     fn explain_denial(&self, output: &str, paths: &SharedPaths, child: &ChildSettings) -> Option<String> {
         if !self.rules.opens_unix_sockets
-            && let Some(hint) = hint::about_sockets(output)
+            && let Some(hint) = hint::about_sockets(output).or_else(|| hint::about_host_socket(output))
         {
             return Some(hint);
         }
-        hint::about_paths(output, paths, child, ClosedPaths::AreRefused)
+        let closed = if self.has_namespaces() { ClosedPaths::LookAbsent } else { ClosedPaths::AreRefused };
+        hint::about_paths(output, paths, child, closed)
     }
 }

@@ -10,11 +10,16 @@ mod jail;
 mod jail;
 mod landlock;
 mod landlock_rules;
+#[cfg(target_os = "linux")]
+mod mounts;
+#[cfg(target_os = "linux")]
+mod namespaces;
 pub(super) mod relay;
 #[cfg(target_os = "linux")]
 mod seccomp;
 mod shared_paths;
 mod toolchains;
+mod view;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -24,8 +29,12 @@ use anyhow::{Result, bail};
 use self::backend::{NoSandbox, SandboxBackend};
 use self::bubblewrap::Bubblewrap;
 pub(super) use self::jail::JailCache;
+#[cfg(not(target_os = "linux"))]
+pub(super) use self::jail::{Namespaces, mount_under_home};
 use self::landlock::Landlock;
 pub(super) use self::landlock_rules::LandlockRules;
+#[cfg(target_os = "linux")]
+pub(super) use self::namespaces::{Namespaces, mount_under_home};
 use self::shared_paths::SharedPaths;
 use super::{ChildSettings, Command, Halt, environment};
 use crate::base::with_hint;
@@ -84,12 +93,24 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    /// Sets a backend up, and runs an empty script in it to see that it works.
-    fn try_backend(&self, candidate: Backend, halt: &Halt) -> Result<Box<dyn SandboxBackend>> {
-        let backend: Box<dyn SandboxBackend> = match candidate {
-            Backend::Landlock => Box::new(Landlock::new(&self.paths, self.settings.unix_sockets)?),
-            _ => Box::new(Bubblewrap::new(&self.paths, self.cuts_network())?),
+    /// Sets a backend up, and sees that it works. Landlock goes without namespaces where they do not, with a warning.
+    fn try_backend(&mut self, candidate: Backend, halt: &Halt) -> Result<Box<dyn SandboxBackend>> {
+        if candidate != Backend::Landlock {
+            return Self::try_out(Bubblewrap::new(&self.paths, self.cuts_network())?, halt);
+        }
+        let landlock = Landlock::new(&self.paths, self.settings.unix_sockets)?;
+        let cause = match Self::try_out(landlock.with_view(&self.paths)?, halt) {
+            Ok(backend) => return Ok(backend),
+            Err(cause) => cause,
         };
+        let warning = landlock.without_namespaces(&cause.root_cause().to_string());
+        let backend = Self::try_out(landlock, halt)?;
+        self.warnings.push(warning);
+        Ok(backend)
+    }
+
+    /// Runs an empty script in a backend.
+    fn try_out(backend: impl SandboxBackend + 'static, halt: &Halt) -> Result<Box<dyn SandboxBackend>> {
         let child = ChildSettings { directory: "/".into(), ..ChildSettings::default() };
         let mut command = Command::new(["/bin/sh", "-c", ":"], &child.directory);
         command.timeout = Some(TRIAL_TIMEOUT);
@@ -98,7 +119,12 @@ impl Sandbox {
         if !trial.exit.is_success() {
             bail!("a trial {}: {}", trial.exit, String::from_utf8_lossy(&trial.stderr.head).trim());
         }
-        Ok(backend)
+        Ok(Box::new(backend))
+    }
+
+    /// Tells whether children run in namespaces, and so can be given a [`HomeLayer`](super::HomeLayer).
+    pub fn has_namespaces(&self) -> bool {
+        self.backend.has_namespaces()
     }
 
     pub fn cuts_network(&self) -> bool {
@@ -107,6 +133,7 @@ impl Sandbox {
 
     /// Changes a command so that it runs in this sandbox.
     pub(super) fn confine(&self, command: &mut Command, child: &ChildSettings) {
+        command.home_holder = child.home_layer.as_ref().map(|layer| layer.holder());
         self.backend.confine(command, child);
     }
 

@@ -1,4 +1,6 @@
-//! Takes the place of `jail.rs` on systems other than Linux, and refuses to build a jail.
+//! Takes the place of `jail.rs` and `namespaces.rs` on systems other than Linux, and refuses all that they do.
+
+use std::path::Path;
 
 use anyhow::{Result, bail};
 
@@ -14,13 +16,29 @@ pub struct JailCache {}
 pub enum Jail {}
 
 impl JailCache {
-    pub fn get_or_build(&mut self, _: &LandlockRules) -> Result<Jail> {
+    pub fn get_or_build(&mut self, _: &LandlockRules, _: Option<u32>) -> Result<Jail> {
         bail!("Landlock exists only on Linux")
     }
 }
 
 impl Jail {
-    pub fn enter(&self) -> std::io::Result<()> {
+    pub fn enter(&self, _: &Path) -> std::io::Result<()> {
         match *self {}
     }
+}
+
+pub enum Namespaces {}
+
+impl Namespaces {
+    pub fn of(_: u32) -> std::io::Result<Self> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn enter(&self, _: &Path) -> std::io::Result<()> {
+        match *self {}
+    }
+}
+
+pub fn mount_under_home(_: &Path, _: &Path, _: &Path) -> Result<()> {
+    bail!("overlayfs exists only on Linux")
 }

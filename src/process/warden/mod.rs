@@ -7,10 +7,12 @@
 //! This file has paraph's side, and the warden's main loop. [`watch`] has what a warden does with a command.
 
 mod children;
+mod home_layer;
 mod pipes;
 mod protocol;
 mod watch;
 
+use std::ffi::OsStr;
 use std::io::{self, BufReader, ErrorKind, Read};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
@@ -22,6 +24,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 
+pub use self::home_layer::HomeLayer;
 use self::protocol::CommandOutcome;
 use super::sandbox::relay;
 use super::{Command, Halt, ProcessResult, descriptors};
@@ -49,7 +52,7 @@ pub(super) fn run(command: &Command, stop: &dyn Fn() -> bool) -> io::Result<Proc
     let idle = IDLE.lock().pop();
     let mut warden = match idle {
         Some(warden) => warden,
-        None => Warden::spawn()?,
+        None => Warden::spawn(&[])?,
     };
     let began = Instant::now();
     protocol::send_command(warden.socket.get_mut(), command)?;
@@ -64,13 +67,13 @@ pub(super) fn run(command: &Command, stop: &dyn Fn() -> bool) -> io::Result<Proc
 
 impl Warden {
     /// Starts a warden in a process group of its own, where Ctrl-C does not reach it. Its stdin is the socket.
-    fn spawn() -> io::Result<Self> {
+    fn spawn(arguments: &[&OsStr]) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(ASK_EVERY))?;
         // This link still works after the binary has been replaced on disk.
         let binary = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
         let mut warden = std::process::Command::new(binary);
-        warden.arg0("paraph").arg(WARDEN_ARGUMENT).env_clear().current_dir("/").process_group(0);
+        warden.arg0("paraph").arg(WARDEN_ARGUMENT).args(arguments).env_clear().current_dir("/").process_group(0);
         descriptors::tell_users_limit(&mut warden);
         let process = warden.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         Ok(Self { socket: BufReader::new(ours), process })
@@ -118,6 +121,9 @@ pub fn serve_as_warden() -> io::Result<()> {
     }
     descriptors::restore_users_limit()?;
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    if std::env::args_os().nth(2).is_some_and(|second| second == home_layer::ARGUMENT) {
+        return home_layer::hold(std::env::args_os().skip(3), socket);
+    }
     let mut watcher = watch::Watcher::new()?;
     loop {
         let command = protocol::receive_command(&mut socket)?;

@@ -18,7 +18,7 @@ use super::{SKIP_GRACE, children};
 use crate::event::Exit;
 use crate::process::Command;
 use crate::process::capture::CapturedOutput;
-use crate::process::sandbox::JailCache;
+use crate::process::sandbox::{JailCache, Namespaces};
 
 /// A child has this long between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -118,17 +118,21 @@ impl Watcher {
         child.args(arguments).env_clear().envs(&command.env).current_dir(&command.directory);
         child.stdin(if command.stdin.is_empty() { Stdio::null() } else { Stdio::piped() });
         child.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let jail = match &command.landlock {
-            Some(rules) => Some(self.jails.get_or_build(rules)?),
-            None => None,
+        let (jail, home_layer) = match (&command.landlock, command.home_holder) {
+            (Some(rules), holder) => (Some(self.jails.get_or_build(rules, holder)?), None),
+            (None, holder) => (None, holder.map(Namespaces::of).transpose()?),
         };
+        let directory = command.directory.clone();
         let prepare = move || {
             // Without a controlling terminal, a child can neither prompt nor type into the user's shell.
             rustix::process::setsid()?;
             #[cfg(target_os = "linux")]
             rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            if let Some(namespaces) = &home_layer {
+                namespaces.enter(&directory)?;
+            }
             match &jail {
-                Some(jail) => jail.enter(),
+                Some(jail) => jail.enter(&directory),
                 None => Ok(()),
             }
         };

@@ -1,0 +1,254 @@
+//! Plans a child's view: the files that exist for it under Landlock, where the machine allows namespaces.
+//!
+//! Landlock alone cannot give a child a `/tmp` of its own, and before ABI 9 it cannot tell the child's socket files
+//! from the host's. In a view the host's are absent. [`mounts`](super::mounts) makes what is planned here.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::shared_paths::{PathGrants, SharedPaths};
+use super::toolchains::real_path;
+use crate::process::{ChildSettings, environment};
+
+pub const TMP: &str = "/tmp";
+/// The kernel follows no more links than this in one path.
+const MOST_LINKS: usize = 40;
+
+const DEVICE_FILES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+];
+
+/// What a view has at one path. Of two at the same path, the later in this list lies on top.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum ViewEntry {
+    /// A link with this target.
+    Link(PathBuf),
+    /// An empty directory in memory, which the child may write to.
+    Memory,
+    /// The child's own pseudo-terminals.
+    Terminals,
+    /// This directory of the host, which the child may write to.
+    Elsewhere(PathBuf),
+    /// What the host has at the same path, read-only.
+    Readable,
+    /// What the host has at the same path.
+    Writable,
+    /// Something empty that covers what the host has at the same path, if it has anything.
+    Covered,
+}
+
+/// The part of a view that is the same for every child.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct SharedView {
+    /// If this is set, everything outside `/tmp` stays as the host has it.
+    pub keeps_root: bool,
+    entries: BTreeSet<(PathBuf, ViewEntry)>,
+    /// The real paths that the policy opens.
+    policy: PathGrants,
+}
+
+/// The directories of one child that a view treats specially.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct OwnDirectories {
+    pub base: Option<PathBuf>,
+    pub home: PathBuf,
+    pub system_temp: Option<PathBuf>,
+}
+
+impl OwnDirectories {
+    pub fn of(child: &ChildSettings) -> Self {
+        Self { base: child.base.clone(), home: child.home.clone(), system_temp: child.system_temp.clone() }
+    }
+}
+
+impl SharedView {
+    /// Returns `None` if the policy opens the whole machine, which leaves a view nothing to hide.
+    pub fn new(paths: &SharedPaths, opens_unix_sockets: bool) -> Option<Self> {
+        let mut view = Self { keeps_root: opens_unix_sockets, ..Self::default() };
+        view.policy.read = paths.policy.read.iter().map(|path| real_path(path)).collect();
+        view.policy.write = paths.policy.write.iter().map(|path| real_path(path)).collect();
+        if view.is_opened(Path::new("/")) {
+            return None;
+        }
+        for path in paths.roots.iter().chain(&paths.policy.read) {
+            view.add(path, ViewEntry::Readable);
+        }
+        for path in &paths.policy.write {
+            view.add(path, ViewEntry::Writable);
+        }
+        view.add_links_to_programs();
+        for hidden in &paths.hidden {
+            if view.shows(hidden) && !view.is_opened(hidden) {
+                view.entries.insert((hidden.clone(), ViewEntry::Covered));
+            }
+        }
+        for socket in host_sockets(&view.policy) {
+            if opens_unix_sockets {
+                view.add(&socket, ViewEntry::Readable);
+            } else if view.shows(&socket) && !view.policy.write.contains(&socket) {
+                view.entries.insert((socket, ViewEntry::Covered));
+            }
+        }
+        if view.keeps_root {
+            view.entries.retain(|(path, _)| path.starts_with(TMP));
+        } else {
+            view.add_devices();
+        }
+        Some(view)
+    }
+
+    /// Adds one child's own paths, and lists the whole view in the order in which it is to be made.
+    pub fn complete(mut self, own: &PathGrants, directories: &OwnDirectories) -> Vec<(PathBuf, ViewEntry)> {
+        // A child must not be able to swap its directory for a link, and so widen the next child's view.
+        let writable: Vec<&PathBuf> = own.write.iter().filter(|path| !path.is_symlink()).collect();
+        for path in own.read.iter().filter(|path| !path.is_symlink()) {
+            self.add(path, ViewEntry::Readable);
+        }
+        for path in writable.iter().copied().chain(&directories.system_temp) {
+            self.add(path, ViewEntry::Writable);
+            // Whatever is mounted on cannot be renamed or removed, even after the mount has been covered.
+            for above in path.ancestors() {
+                if directories.base.as_ref().is_some_and(|base| above.starts_with(base)) {
+                    self.add(above, ViewEntry::Writable);
+                }
+            }
+        }
+        if !self.is_opened(Path::new(TMP)) {
+            let tmp = directories.system_temp.clone().map_or(ViewEntry::Memory, ViewEntry::Elsewhere);
+            let on_the_way = first_steps_into_tmp(self.entries.iter().map(|(path, _)| path));
+            self.entries.extend(on_the_way.into_iter().map(|path| (path, ViewEntry::Covered)));
+            self.entries.insert((TMP.into(), tmp));
+        }
+
+        let mut entries: Vec<_> = self.entries.into_iter().collect();
+        // A file cannot be renamed from one mount to another, so one mount covers the worktree and `$TMPDIR`. The home
+        // is always a mount of its own, so that it behaves the same with and without caches under it.
+        if let Some(base) = &directories.base {
+            entries.extend([base, &directories.home].map(|path| (path.clone(), ViewEntry::Writable)));
+        }
+        entries
+    }
+
+    /// Adds a path of the host at its real place, with the links that lead there.
+    fn add(&mut self, path: &Path, entry: ViewEntry) {
+        let Some(real) = self.add_links(path) else { return };
+        let is_writable_anyway = self.policy.write.iter().any(|opened| real.starts_with(opened));
+        if entry != ViewEntry::Readable || !is_writable_anyway {
+            self.entries.insert((real, entry));
+        }
+    }
+
+    /// Adds each link on the way to a path, and returns the real path if it exists.
+    fn add_links(&mut self, path: &Path) -> Option<PathBuf> {
+        let mut path = path.to_owned();
+        for _ in 0..MOST_LINKS {
+            let Some((link, rest)) = split_at_first_link(&path) else { return path.canonicalize().ok() };
+            let target = link.read_link().ok()?;
+            path = link.parent()?.join(&target).components().chain(rest.components()).collect();
+            // Paths reach a warden as text.
+            link.to_str().and(target.to_str())?;
+            self.entries.insert((link, ViewEntry::Link(target)));
+        }
+        None
+    }
+
+    /// Adds the links by which a program on PATH reaches its installation, such as one named `current`.
+    fn add_links_to_programs(&mut self) {
+        for directory in environment::search_path() {
+            if ["/usr/bin", "/usr/sbin"].iter().any(|system| real_path(&directory) == Path::new(system)) {
+                continue;
+            }
+            self.add_links(&directory);
+            for entry in fs::read_dir(&directory).into_iter().flatten().flatten() {
+                if let Ok(target) = entry.path().read_link() {
+                    self.add_links(&directory.join(target));
+                }
+            }
+        }
+    }
+
+    fn add_devices(&mut self) {
+        self.entries.insert(("/proc".into(), ViewEntry::Writable));
+        if self.is_opened(Path::new("/dev")) {
+            return;
+        }
+        for device in DEVICE_FILES {
+            self.add(Path::new(device), ViewEntry::Writable);
+        }
+        self.entries.extend(DEVICE_LINKS.map(|(link, target)| (link.into(), ViewEntry::Link(target.into()))));
+        self.entries.extend([("/dev/pts".into(), ViewEntry::Terminals), ("/dev/shm".into(), ViewEntry::Memory)]);
+    }
+
+    fn is_opened(&self, path: &Path) -> bool {
+        self.policy.read.iter().chain(&self.policy.write).any(|opened| path.starts_with(opened))
+    }
+
+    /// Tells whether a path lies within something of the host's that has been added.
+    fn shows(&self, path: &Path) -> bool {
+        let mut of_host = self.entries.iter().filter(|(_, it)| matches!(it, ViewEntry::Readable | ViewEntry::Writable));
+        of_host.any(|(shown, _)| path.starts_with(shown))
+    }
+}
+
+/// Lists the directories directly in `/tmp` that lead to some of these paths, and are not among them.
+///
+/// Each is made a mount of its own. A child owns its `/tmp`, and could otherwise put a link on the way to the next
+/// child's mounts.
+pub fn first_steps_into_tmp<'a>(paths: impl Iterator<Item = &'a PathBuf> + Clone) -> BTreeSet<PathBuf> {
+    let first_step = |path: &PathBuf| Some(Path::new(TMP).join(path.strip_prefix(TMP).ok()?.components().next()?));
+    let mut steps: BTreeSet<PathBuf> = paths.clone().filter_map(first_step).collect();
+    for path in paths {
+        steps.remove(path);
+    }
+    steps
+}
+
+/// Returns the first link in a path, and what follows it. The link's own directory has no link and no `..` in it.
+fn split_at_first_link(path: &Path) -> Option<(PathBuf, &Path)> {
+    let mut walked = PathBuf::new();
+    let mut components = path.components();
+    while let Some(component) = components.next() {
+        if component == Component::ParentDir {
+            walked.pop();
+            continue;
+        }
+        walked.push(component);
+        if walked.is_symlink() {
+            return Some((walked, components.as_path()));
+        }
+    }
+    None
+}
+
+/// Lists the real paths of the socket files on which something of the host listens.
+///
+/// The kernel's list lacks a socket that was mounted into a container, so the policy's directories are looked at too.
+fn host_sockets(policy: &PathGrants) -> BTreeSet<PathBuf> {
+    let listing = fs::read("/proc/net/unix").unwrap_or_default();
+    let mut paths = BTreeSet::new();
+    for line in String::from_utf8_lossy(&listing).lines() {
+        if let Some((_, name)) = line.split_once(" /") {
+            paths.insert(Path::new("/").join(name));
+        }
+    }
+    for opened in policy.read.iter().chain(&policy.write) {
+        paths.insert(opened.clone());
+        let entries = fs::read_dir(opened).into_iter().flatten().flatten();
+        paths.extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_socket())).map(|it| it.path()));
+    }
+    paths.retain(|path| is_socket(path));
+    paths.iter().map(|path| real_path(path)).filter(|path| path.to_str().is_some()).collect()
+}
+
+pub fn is_socket(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.file_type().is_socket())
+}
