@@ -1,4 +1,4 @@
-//! `paraph prune` removes the evidence of old runs, and then the branches of the runs that are gone.
+//! `paraph prune` removes the evidence of old runs, the branches of the runs that are gone, and unused caches.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -12,10 +12,11 @@ use crate::evidence::{self, LOG, Runs};
 use crate::git::{Checkout, Git, Store, remove_tree};
 use crate::process::Halt;
 use crate::report::terminal::Tone;
+use crate::workspace::CacheFolder;
 
 const RUN_ID_DIGITS: usize = 12;
 
-/// Remove old runs and their branches
+/// Remove old runs, their branches, and unused caches
 #[derive(clap::Args)]
 pub struct PruneArgs {
     /// Keep this many of the newest runs
@@ -27,6 +28,9 @@ pub struct PruneArgs {
     /// Also remove branches that HEAD does not contain
     #[arg(long)]
     unmerged: bool,
+    /// Also remove this repository's caches, as `--keep 0` does
+    #[arg(long)]
+    caches: bool,
     /// Only say what would be removed
     #[arg(long, short = 'n')]
     dry_run: bool,
@@ -36,6 +40,7 @@ pub fn execute(args: PruneArgs) -> Result<u8> {
     let checkout = super::checkout()?;
     let kept_runs = prune_runs(&checkout, &args);
     prune_branches(&checkout, &kept_runs, &args)?;
+    prune_caches(&checkout, args.caches || (args.keep == 0 && kept_runs.is_empty()), &args);
     console::out_line(Tone::Plain, "kept", &count(kept_runs.len(), "run"));
     Ok(0)
 }
@@ -105,6 +110,21 @@ fn run_id_of(branch: &str) -> Option<&str> {
     let id = Store::RESULT_BRANCH_PREFIXES.iter().find_map(|prefix| branch.strip_prefix(prefix))?;
     let is_run_id = id.len() == RUN_ID_DIGITS && id.chars().all(|digit| digit.is_ascii_hexdigit());
     is_run_id.then_some(id)
+}
+
+/// Removes the caches that any repository has abandoned, and this repository's too if `with_own` is set.
+fn prune_caches(checkout: &Checkout, with_own: bool, args: &PruneArgs) {
+    for folder in CacheFolder::all() {
+        if !(folder.is_abandoned() || (with_own && folder.belongs_to(checkout))) {
+            continue;
+        }
+        let what = format!("caches {}", folder.path.display());
+        if args.dry_run || folder.remove() {
+            say_removed(&what, args);
+        } else {
+            console::out_line(Tone::Plain, "kept", &format!("{what}, which a run is using"));
+        }
+    }
 }
 
 fn say_removed(what: &str, args: &PruneArgs) {

@@ -51,6 +51,9 @@ pub struct RunArgs {
     /// Call no agent: judge resumed work afresh, and run every plain command again
     #[arg(long)]
     no_agents: bool,
+    /// Start with empty caches, and save none
+    #[arg(long)]
+    no_cache: bool,
     /// Print one JSON document on stdout
     #[arg(long)]
     json: bool,
@@ -100,6 +103,7 @@ fn request(args: &RunArgs, halt: &Halt) -> Result<RunRequest> {
         goal: args.goal.clone(),
         out: args.out.clone(),
         jobs: args.jobs,
+        no_cache: args.no_cache,
         resume: args.resume.iter().map(|name| super::find_run(Some(name))).collect::<Result<_>>()?,
         resume_digests: args.resume_digest.clone(),
         shard: args.shard,

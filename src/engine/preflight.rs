@@ -20,6 +20,7 @@ use crate::git::Store;
 use crate::plan::{Escalation, Manifest, Plan, Policy, suggest};
 use crate::process::{Halt, Launcher, Sandbox, Secrets, fit_jobs_to_descriptor_limit, variable};
 use crate::seal::Sealed;
+use crate::workspace::{Caches, cache_root};
 
 /// These are masked wherever they turn up, though no child is given them.
 const OWN_SECRETS: [&str; 6] = [
@@ -121,7 +122,8 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
     let no_agents = lost_shards.is_some() || matches!(request.mode, Mode::Recheck | Mode::Delivered);
     request.warnings.extend(lost_shards.clone());
     let early_notes = EarlyNotes::new(Arc::clone(&launcher.secrets));
-    Ok(Preparation { request, run_id, evidence, launcher, store, resumed, early_notes, no_agents, lost_shards })
+    let caches = Caches::open(&request.checkout, &request.policy.parsed, request.cache_access());
+    Ok(Preparation { request, run_id, evidence, launcher, store, caches, resumed, early_notes, no_agents, lost_shards })
 }
 
 fn make_plan(preparation: &mut Preparation, written: Option<Manifest>) -> Result<(Plan, Carried)> {
@@ -175,7 +177,7 @@ fn launcher(request: &mut RunRequest, own_paths: [PathBuf; 2], halt: &Halt) -> R
 
     let mut hidden = request.checkout.private_paths();
     hidden.extend(request.hidden.iter().chain(&request.resume).filter_map(|path| std::path::absolute(path).ok()));
-    hidden.extend(own_paths.into_iter().chain(evidence::state_directory()));
+    hidden.extend(own_paths.into_iter().chain(evidence::state_directory()).chain(cache_root()));
     let mut sandbox = Sandbox::probe(&policy.sandbox, &request.checkout.project(), &hidden, halt)?;
     request.warnings.append(&mut sandbox.warnings);
     Ok(Launcher::new(sandbox, Arc::new(secrets), &policy.env, halt.clone()))

@@ -7,6 +7,8 @@ use crate::event::{AdvanceApproval, Identity, Revision, Shard, TreeId};
 use crate::evidence::Signer;
 use crate::git::Checkout;
 use crate::plan::{Digest, Manifest, Plan};
+use crate::process::in_ci;
+use crate::workspace::CacheAccess;
 
 /// Asks a person whether a node may start on a tree. It gives up once its last argument says that the run is stopping.
 pub type AskApproval = Box<dyn Fn(&str, &TreeId, &dyn Fn() -> bool) -> bool + Sync>;
@@ -37,6 +39,8 @@ pub struct RunRequest {
     /// Where the evidence goes, if not under the git directory.
     pub out: Option<PathBuf>,
     pub jobs: Option<u32>,
+    /// If this is set, the run neither reads nor writes the caches that last.
+    pub no_cache: bool,
     /// The evidence of the runs to resume.
     pub resume: Vec<PathBuf>,
     /// Receipts that are accepted although another key signed them.
@@ -68,6 +72,7 @@ impl RunRequest {
             goal: None,
             out: None,
             jobs: None,
+            no_cache: false,
             resume: Vec::new(),
             resume_digests: Vec::new(),
             shard: None,
@@ -79,6 +84,17 @@ impl RunRequest {
             secrets: Vec::new(),
             warnings: Vec::new(),
         }
+    }
+
+    /// Says what this run may do with the caches that last.
+    pub(super) fn cache_access(&self) -> CacheAccess {
+        if self.no_cache || self.mode == Mode::Recheck {
+            return CacheAccess::None;
+        }
+        // A policy that is a working file came with the start commit, and could open the caches by itself.
+        let is_policys_own = self.policy.commit.as_ref().is_none_or(|commit| *commit == self.start.commit);
+        let is_local = !in_ci() && self.identity.stage.is_none();
+        if is_local || is_policys_own { CacheAccess::ReadAndWrite } else { CacheAccess::Read }
     }
 
     /// Makes the plan that this request runs for a manifest.

@@ -21,7 +21,7 @@ use crate::plan::Plan;
 use crate::process::Launcher;
 use crate::schedule;
 use crate::seal::{Sealed, Sealer};
-use crate::workspace::{Exchanges, Tools};
+use crate::workspace::{Caches, Exchanges, Tools};
 
 /// Everything that a run has before it has a plan.
 pub struct Preparation {
@@ -30,6 +30,7 @@ pub struct Preparation {
     pub evidence: PathBuf,
     pub launcher: Launcher,
     pub store: Store,
+    pub caches: Caches,
     pub resumed: ResumedRuns,
     /// What planning did, kept for the log that does not exist yet.
     pub early_notes: EarlyNotes,
@@ -60,7 +61,13 @@ impl CheckedRequest {
 
 impl Preparation {
     pub fn tools<'a>(&'a self, recorder: &'a dyn Recorder) -> Tools<'a> {
-        Tools { policy: &self.request.policy.parsed, store: &self.store, launcher: &self.launcher, recorder }
+        Tools {
+            policy: &self.request.policy.parsed,
+            store: &self.store,
+            launcher: &self.launcher,
+            caches: &self.caches,
+            recorder,
+        }
     }
 
     /// Gives this run's part of what the policy's limits leave after the resumed runs and the planning.
@@ -85,6 +92,7 @@ impl Preparation {
             directory: request.checkout.directory.clone(),
             identity: request.identity.clone(),
             isolation: self.launcher.sandbox.isolation(),
+            caches: self.caches.describe(),
             slots: request.policy.parsed.limits.slots(request.jobs),
             shard: request.shard,
             no_agents: self.no_agents,

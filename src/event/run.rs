@@ -28,6 +28,8 @@ pub struct RunStart {
     pub directory: String,
     pub identity: Identity,
     pub isolation: Isolation,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caches: Option<CacheUse>,
     /// How many nodes may run at a time.
     pub slots: u32,
     pub shard: Option<Shard>,
@@ -92,6 +94,16 @@ pub struct Isolation {
     pub read: Vec<String>,
     /// The paths that the policy opened for writing.
     pub write: Vec<String>,
+}
+
+/// The caches that a run used. Each is named by its path from a child's home.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CacheUse {
+    pub directories: Vec<String>,
+    /// The directories that earlier runs had filled.
+    pub warm: Vec<String>,
+    /// This is true if the start tree was trusted to add to them.
+    pub writable: bool,
 }
 
 /// One of the parts into which a plan is split, to run on several machines.

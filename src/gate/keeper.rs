@@ -14,7 +14,7 @@ use super::locate::Locator;
 use super::observe::{Observation, try_once};
 use super::verdict::RoundVerdict;
 use crate::base::OnceMap;
-use crate::event::{GateStatus, Note, Round, RoundKind, Step, StepKind, StepOwner, TreeId};
+use crate::event::{Exit, GateStatus, Note, Round, RoundKind, Step, StepKind, StepOwner, TreeId};
 use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Gate, NodeId};
 use crate::workspace::{LentWorktree, Stop, Tools, Worktrees};
 
@@ -167,6 +167,10 @@ impl<'a> Gatekeeper<'a> {
                 seen = self.try_gate(gate, &worktree)?.after(seen);
             }
             all.push(seen);
+        }
+        // A gate that was cut short may have left half a file in a cache.
+        if all.iter().all(|seen| matches!(seen.exit, Exit::Code(_))) {
+            self.tools.caches.save(&worktree, self.tools)?;
         }
         Ok(all)
     }

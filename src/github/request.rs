@@ -53,6 +53,7 @@ impl Job<'_> {
             goal: task.goal,
             out: Some(self.job_record.evidence()),
             shard: self.inputs.shard,
+            no_cache: self.inputs.stage == Stage::Recheck,
             identity: self.context.identity(self.target.pull_request, self.inputs.stage),
             merge_base: merge_base.map(|revision| revision.tree),
             hidden: self.hidden_paths(),

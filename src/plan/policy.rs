@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::cache::CacheSetting;
 use super::problem::Problems;
 use super::values::{self, Strings};
 use super::yaml::YamlFile;
@@ -17,6 +18,8 @@ pub(super) const BUILT_IN_CLIS: [&str; 7] = ["claude", "codex", "gemini", "openc
 pub struct Policy {
     /// Prepares a worktree before use. It must leave tracked files as they are.
     pub setup: Option<String>,
+    /// More directories of a child's home that last from run to run. `false` turns all caching off.
+    pub cache: CacheSetting,
     /// What every change must pass, in the order written.
     #[serde(deserialize_with = "values::section")]
     pub gates: IndexMap<String, Gate>,
@@ -128,6 +131,8 @@ pub struct Limits {
     pub budget_usd: f64,
     pub max_tokens: u64,
     pub run_seconds: u32,
+    /// The most megabytes that the caches may hold.
+    pub cache_mb: u32,
 }
 
 impl Default for Limits {
@@ -139,6 +144,7 @@ impl Default for Limits {
             budget_usd: 5.0,
             max_tokens: 20_000_000,
             run_seconds: 18_000,
+            cache_mb: 4096,
         }
     }
 }

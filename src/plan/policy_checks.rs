@@ -26,6 +26,7 @@ impl Policy {
         self.check_variables(source, &mut found);
         self.check_limits(source, &mut found);
         self.check_sandbox(source, &mut found);
+        self.cache.check(source, &mut found);
         PathGlobs::check(&self.protect, &mut found, |at, message| source.problem(&format!("protect/{at}"), message));
         found.finish()
     }
@@ -108,6 +109,7 @@ impl Policy {
             ("parallel_rounds", limits.parallel_rounds),
             ("max_attempts", limits.max_attempts),
             ("run_seconds", limits.run_seconds),
+            ("cache_mb", limits.cache_mb),
         ];
         for (name, count) in counts {
             found.require(count > 0, || {

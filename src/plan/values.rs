@@ -68,10 +68,14 @@ pub fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deseria
 /// Reads a switch as YAML 1.1 and Bernstein do: `yes`, `off`, `"true"` and `1` all count.
 pub fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
     let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(false) };
+    switch_from(&text).ok_or_else(|| de::Error::custom(format!("expected true or false, found `{text}`")))
+}
+
+pub fn switch_from(text: &str) -> Option<bool> {
     match text.to_lowercase().as_str() {
-        "true" | "yes" | "on" | "y" | "t" | "1" => Ok(true),
-        "false" | "no" | "off" | "n" | "f" | "0" => Ok(false),
-        _ => Err(de::Error::custom(format!("expected true or false, found `{text}`"))),
+        "true" | "yes" | "on" | "y" | "t" | "1" => Some(true),
+        "false" | "no" | "off" | "n" | "f" | "0" => Some(false),
+        _ => None,
     }
 }
 

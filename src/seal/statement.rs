@@ -7,8 +7,8 @@ use paraph_verify::envelope::{PREDICATE_TYPE, STATEMENT_TYPE};
 use serde::Serialize;
 
 use crate::event::{
-    AgentCall, Approval, CommitId, EarlierRun, GateResult, GateStatus, Identity, Isolation, Landing, PolicyOrigin,
-    Revision, RunState, RunStatus, TestCounts, TreeId,
+    AgentCall, Approval, CacheUse, CommitId, EarlierRun, GateResult, GateStatus, Identity, Isolation, Landing,
+    PolicyOrigin, Revision, RunState, RunStatus, TestCounts, TreeId,
 };
 use crate::evidence::{KeyOrigin, PATCH, Signer};
 use crate::plan::Digest;
@@ -54,6 +54,8 @@ struct Predicate<'a> {
     manifest: Option<&'a Digest>,
     policy: &'a PolicyOrigin,
     isolation: &'a Isolation,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    caches: Option<&'a CacheUse>,
     resumes: &'a [EarlierRun],
     /// True if the policy has a gate.
     checked: bool,
@@ -151,6 +153,7 @@ impl<'a> Statement<'a> {
             manifest: run.manifest.as_ref(),
             policy: &run.policy,
             isolation: &run.isolation,
+            caches: run.caches.as_ref(),
             resumes: &run.resumes,
             checked: !run.gates.is_empty(),
             result: state.landed.as_ref().map(StatedResult::of),

@@ -1,5 +1,6 @@
 //! The places where children work: worktrees that are set up and handed out, and the steps that run in them.
 
+mod caches;
 mod exchange;
 mod setup;
 mod stop;
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+pub use caches::{CacheAccess, CacheFolder, Caches, cache_root};
 pub use exchange::{Exchange, Exchanges};
 pub use stop::Stop;
 pub use worktrees::{LentWorktree, Worktrees};
@@ -24,6 +26,7 @@ pub struct Tools<'a> {
     pub policy: &'a Policy,
     pub store: &'a Store,
     pub launcher: &'a Launcher,
+    pub caches: &'a Caches,
     pub recorder: &'a dyn Recorder,
 }
 

@@ -23,6 +23,7 @@ pub fn set_up(tools: Tools, worktree: &mut Worktree, owner: &StepOwner) -> Resul
         let failure = Failure::new(Reason::CouldNotRun, format!("setup changed the tracked file {path}"));
         return Err(failure.with_hint(Some(advice.to_owned())).into());
     }
+    tools.caches.save_after_setup(worktree, tools)?;
     Ok(worktree.ignore_untracked()?)
 }
 

@@ -33,13 +33,15 @@ impl<'a> Worktrees<'a> {
 
     /// Lends a worktree that holds `tree` and nothing else.
     pub fn checked_out(&self, tree: &TreeId) -> Result<LentWorktree<'a>> {
-        self.pool.take(|spare| spare.reset(tree).is_ok(), || Worktree::create(self.tools.store, tree))
+        let renew = |spare: &mut Worktree| !self.tools.caches.discard_if_saved(spare) && spare.reset(tree).is_ok();
+        self.pool.take(renew, || Worktree::create(self.tools.store, tree))
     }
 
-    /// Lends a worktree that holds `tree`, and in which `setup` has just run.
+    /// Lends a worktree that holds `tree`, whose home has the caches, and in which `setup` has just run.
     pub fn set_up(&self, tree: &TreeId, owner: &StepOwner) -> Result<LentWorktree<'a>, Stop> {
         let mut worktree = self.checked_out(tree)?;
         ignore_reports(self.tools, &mut worktree)?;
+        self.tools.caches.lend_to(&mut worktree, self.tools)?;
         set_up(self.tools, &mut worktree, owner)?;
         Ok(worktree)
     }

@@ -4,6 +4,7 @@
 mod support;
 
 mod agents;
+mod caches;
 mod clean_verdicts;
 mod combining;
 mod evidence;

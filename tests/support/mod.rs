@@ -8,11 +8,15 @@ pub mod github;
 pub mod model;
 mod project;
 mod run;
+#[cfg(target_os = "linux")]
+mod system_calls;
 
 use std::time::{Duration, Instant};
 
 pub use project::{BINARY, Output, Project, TESTS_GATE};
 pub use run::Run;
+#[cfg(target_os = "linux")]
+pub use system_calls::refuse_system_call;
 
 /// Polls until the condition holds. False if it never did.
 pub fn wait_for(mut condition: impl FnMut() -> bool) -> bool {

@@ -107,8 +107,7 @@ pub fn mount_under_home(lower: &Path, home: &Path, work: &Path) -> Result<()> {
     rustix::fs::setxattr(work, "user.paraph", b"", XattrFlags::empty()).context("no extended attributes")?;
     // The options name descriptors, since a path may hold a comma or a colon.
     let directories = [File::open(lower)?, File::open(home)?, File::open(work)?];
-    let [lower, upper, work] =
-        directories.each_ref().map(|file| format!("/proc/self/fd/{}", file.as_raw_fd()));
+    let [lower, upper, work] = directories.each_ref().map(|file| format!("/proc/self/fd/{}", file.as_raw_fd()));
     // Without `volatile`, unmounting would wait until the whole disk has been written out.
     let options = format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile");
     let options = CString::new(options)?;

@@ -1,6 +1,8 @@
 //! Agent programs, the model proxy, secrets, the sandbox, and the parts that a model plays in a run.
 
 mod backend_names;
+#[cfg(target_os = "linux")]
+mod own_tmp;
 mod planning;
 mod programs;
 mod proxy;
