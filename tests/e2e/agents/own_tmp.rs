@@ -107,7 +107,8 @@ fn a_child_keeps_its_user_its_devices_and_its_renames_but_cannot_move_its_direct
         for directory in $PWD ${PWD%/*} ~ $TMPDIR ${TMPDIR%/*}; do mv $directory $directory.old && exit 1; done
         test -f a && id -u > /dev/stdout";
 
-    let run = hosted_project().run(&[&node(script)], &[], 0);
+    let project = hosted_project();
+    let run = project.run(&[&node(script)], &[], 0);
 
     assert_eq!(run.output("try"), format!("{}\n", rustix::process::getuid().as_raw()));
 }

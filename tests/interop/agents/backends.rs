@@ -1,7 +1,6 @@
 //! Both sandboxes, as root and as an ordinary user.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
 
 use crate::support::model::{Model, Script};
@@ -11,13 +10,13 @@ use crate::{tool, use_tools};
 const NOBODY: u32 = 65534;
 
 #[derive(PartialEq)]
-enum User {
+pub enum User {
     Root,
     Ordinary,
 }
 
 /// Runs paraph as that user, whoever runs the tests. The programs are copied, since their own place may be closed to it.
-fn run_as(user: &User, project: &mut Project, nodes: &[&str]) -> Run {
+pub fn run_as(user: &User, project: &mut Project, nodes: &[&str]) -> Run {
     let bin = project.root.join("tools/bin");
     for (from, to) in [
         (BINARY.into(), "bin/paraph"),
@@ -29,7 +28,7 @@ fn run_as(user: &User, project: &mut Project, nodes: &[&str]) -> Run {
     }
     project.set_env("PATH", format!("{}:/usr/bin:/bin", bin.display()));
     let (template, evidence) = project.run_command(nodes, &[]);
-    let are_root = project.root.metadata().unwrap().uid() == 0;
+    let are_root = rustix::process::geteuid().is_root();
     let becoming = match (user, are_root) {
         (User::Root, true) => "env".to_owned(),
         (User::Root, false) => "unshare --map-root-user".to_owned(),

@@ -2,4 +2,5 @@
 
 mod backends;
 mod programs;
+mod suites;
 mod toolchains;
