@@ -14,7 +14,7 @@ use crate::event::{Entry, Exit, Failure, RunState, StepOwner};
 use crate::evidence::{Evidence, intact_run, parse_entries};
 use crate::git::Store;
 use crate::process::{Halt, Launcher};
-use crate::workspace::{Tools, Worktrees};
+use crate::workspace::{CacheAccess, Caches, Tools, Worktrees};
 
 /// The verified evidence of the run whose tree a shell opens.
 pub struct ShellSource {
@@ -82,8 +82,14 @@ impl Shell {
     /// `after_setup` hears whether `setup` failed. If it lets the shell go on all the same, that gets a fresh checkout.
     pub fn run(&self, argv: Vec<String>, after_setup: impl FnOnce(Option<Failure>) -> Result<()>) -> Result<Exit> {
         let recorder = &EarlyNotes::new(Arc::clone(&self.launcher.secrets));
-        let tools =
-            Tools { policy: &self.request.policy.parsed, store: &self.store, launcher: &self.launcher, recorder };
+        let caches = &Caches::open(&self.request.checkout, &self.request.policy.parsed, CacheAccess::Read);
+        let tools = Tools {
+            policy: &self.request.policy.parsed,
+            store: &self.store,
+            launcher: &self.launcher,
+            caches,
+            recorder,
+        };
         let worktrees = Worktrees::for_nodes(tools);
         let (worktree, failure) = match worktrees.set_up(&self.chosen.tree, &StepOwner::default()) {
             Ok(worktree) => (worktree, None),

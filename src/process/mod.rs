@@ -29,7 +29,7 @@ pub use launcher::Launcher;
 pub use sandbox::Sandbox;
 pub use secrets::{Secrets, is_placeholder_key};
 pub use version_managers::add_version_managers;
-pub use warden::{WARDEN_ARGUMENT, serve_as_warden};
+pub use warden::{HomeLayer, WARDEN_ARGUMENT, serve_as_warden};
 
 use crate::event::Exit;
 
@@ -49,6 +49,8 @@ pub struct Command {
     keep_ends: Option<usize>,
     /// The rules of the jail that the process enters, if its sandbox is Landlock.
     landlock: Option<sandbox::LandlockRules>,
+    /// The process that holds the [`HomeLayer`] of the process's home, if that has one.
+    home_holder: Option<u32>,
 }
 
 /// How a process ended, and what it printed. The output is not masked.

@@ -18,7 +18,7 @@ use super::{SKIP_GRACE, children};
 use crate::event::Exit;
 use crate::process::Command;
 use crate::process::capture::CapturedOutput;
-use crate::process::sandbox::JailCache;
+use crate::process::sandbox::{JailCache, Namespaces};
 
 /// A child has this long between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
@@ -122,10 +122,11 @@ impl Watcher {
         if let Some(streams) = attached {
             streams.give_to(&mut child)?;
         }
-        let jail = match &command.landlock {
-            Some(rules) => Some(self.jails.get_or_build(rules)?),
-            None => None,
+        let (jail, home_layer) = match (&command.landlock, command.home_holder) {
+            (Some(rules), holder) => (Some(self.jails.get_or_build(rules, holder)?), None),
+            (None, holder) => (None, holder.map(Namespaces::of).transpose()?),
         };
+        let directory = command.directory.clone();
         let prepare = move || {
             // Without a controlling terminal, a child can neither prompt nor type into the user's shell.
             rustix::process::setsid()?;
@@ -134,8 +135,11 @@ impl Watcher {
             }
             #[cfg(target_os = "linux")]
             rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            if let Some(namespaces) = &home_layer {
+                namespaces.enter(&directory)?;
+            }
             match &jail {
-                Some(jail) => jail.enter(),
+                Some(jail) => jail.enter(&directory),
                 None => Ok(()),
             }
         };
