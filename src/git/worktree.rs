@@ -18,7 +18,7 @@ use super::untracked::Untracked;
 use super::working_copy::WorkingCopy;
 use super::{Snapshot, Store};
 use crate::event::TreeId;
-use crate::process::{ChildSettings, Halted, HomeLayer, add_version_managers};
+use crate::process::{ChildSettings, Halted, HomeLayer, accounts_with_home, add_version_managers};
 
 /// What tools drop into a project without being asked. It never counts as a change.
 const ALWAYS_IGNORED: &str = "__pycache__/\n.aider*\n";
@@ -63,6 +63,9 @@ impl<'a> Worktree<'a> {
             base,
             root,
         };
+        if let Some(accounts) = accounts_with_home(&worktree.base.join("home")) {
+            fs::write(worktree.own.private_file("accounts"), accounts)?;
+        }
         worktree.check_out(tree)?;
         Ok(worktree)
     }
@@ -149,6 +152,7 @@ impl<'a> Worktree<'a> {
             directory: self.root.join(&self.store.checkout.directory).components().collect(),
             base: Some(self.base.clone()),
             system_temp: Some(self.base.join("system-tmp")),
+            accounts: Some(self.own.private_file("accounts")).filter(|file| file.exists()),
             home_layer: self.home_layer.clone(),
             readable: self.store.object_dirs.clone(),
             writable: vec![self.root.clone(), home.clone(), temp.clone()],

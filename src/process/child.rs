@@ -27,6 +27,8 @@ pub struct ChildSettings {
     pub base: Option<PathBuf>,
     /// The directory that the child sees as `/tmp`, where the sandbox can do that. Without one it gets an empty `/tmp`.
     pub system_temp: Option<PathBuf>,
+    /// The file that the child sees as `/etc/passwd`, where the sandbox can do that. No child can reach its directory.
+    pub accounts: Option<PathBuf>,
     /// The caches that lie under the child's home.
     pub home_layer: Option<Arc<HomeLayer>>,
     pub readable: Vec<PathBuf>,

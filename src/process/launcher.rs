@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::environment::SharedVariables;
-use super::{ChildResult, ChildSettings, Command, Halt, Sandbox, Secrets, attached, java};
+use super::{ChildResult, ChildSettings, Command, Halt, Sandbox, Secrets, attached, own_home};
 use crate::event::Exit;
 use crate::plan::PolicyVariables;
 
@@ -78,7 +78,9 @@ impl Launcher {
         for (name, path) in [("HOME", &settings.home), ("TMPDIR", &settings.temp), ("PWD", &settings.directory)] {
             env.insert(name.to_owned(), path.display().to_string());
         }
-        java::add_options(&mut env, settings);
+        if !self.sandbox.has_namespaces() || settings.accounts.is_none() {
+            own_home::add_java_options(&mut env, settings);
+        }
         env.extend(settings.env.clone());
         env
     }

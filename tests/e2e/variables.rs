@@ -20,7 +20,7 @@ fn nothing_that_changes_a_tests_behaviour_is_forced_on_a_child() {
 
     // The shell adds some of its own.
     variables.retain(|name, _| !name.starts_with("PARAPH_") && !["_", "SHLVL", "OLDPWD"].contains(&name.as_str()));
-    assert_eq!(Vec::from_iter(variables.keys()), ["HOME", "JAVA_TOOL_OPTIONS", "LANG", "PATH", "PWD", "TMPDIR"]);
+    assert_eq!(Vec::from_iter(variables.keys()), ["HOME", "LANG", "PATH", "PWD", "TMPDIR"]);
 }
 
 #[test]
@@ -29,14 +29,27 @@ fn env_as_a_map_sets_values_as_written_and_null_inherits() {
     project.set_env("SHOP_URL", "inherited");
     project.set_env("SHOP_MODE", "lax");
     let policy = "env:\n  SHOP_MODE: strict\n  SHOP_URL:\n  UNSET: null\n  LANG: C\n  EMPTY: ''\n  WORD: 'null'\n  \
-        VERSION: 3.10\n  SWITCH: true\n  MODE: 0755\n  PLAIN: $HOME/a b\n  JAVA_TOOL_OPTIONS: -Xmx1g\n";
+        VERSION: 3.10\n  SWITCH: true\n  MODE: 0755\n  PLAIN: $HOME/a b\n";
 
     let variables = variables_of_a_node(&project, policy);
 
     let names = ["SHOP_MODE", "SHOP_URL", "LANG", "EMPTY", "WORD", "VERSION", "SWITCH", "MODE", "PLAIN"];
     let values = ["strict", "inherited", "C", "", "null", "3.10", "true", "0755", "$HOME/a b"];
     assert_eq!(names.map(|name| &variables[name]), values);
-    assert!(variables["JAVA_TOOL_OPTIONS"].ends_with("-Xmx1g") && !variables.contains_key("UNSET"));
+    assert!(!variables.contains_key("UNSET"));
+}
+
+#[test]
+fn only_a_child_without_namespaces_is_told_its_directories_in_the_jvms_variable() {
+    let project = Project::new();
+    project.policy("", &[]);
+    let same_home = "id: look, command: 'getent passwd $(id -u) | grep -F :$HOME: && ! echo >> /etc/passwd'";
+    project.run(&[same_home], &[], 0);
+
+    let variables = variables_of_a_node(&project, "sandbox: {backend: none}\nenv: {JAVA_TOOL_OPTIONS: -Xmx1g}");
+
+    let options = format!("-Duser.home={} -Djava.io.tmpdir={} -Xmx1g", variables["HOME"], variables["TMPDIR"]);
+    assert_eq!(variables["JAVA_TOOL_OPTIONS"], options);
 }
 
 #[test]

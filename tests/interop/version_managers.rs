@@ -114,6 +114,22 @@ fn rbenv_takes_the_global_version_or_the_projects() {
     prints_in_every_sandbox(&mut project, "ruby; cd newer; ruby", "3.3.0\n3.4.0\n");
 }
 
+#[test]
+fn a_jvm_uses_the_childs_own_directories_and_announces_no_options() {
+    let mut project = Project::new();
+    use_tools(&mut project, &["java/bin"]);
+    let source = r#"public class Home {
+    public static void main(String[] arguments) throws Exception {
+        java.io.File.createTempFile("shop", "");
+        System.out.println(System.getProperty("user.home").equals(System.getenv("HOME")));
+    }
+}
+"#;
+    project.commit(&[("Home.java", source)]);
+
+    prints_in_every_sandbox(&mut project, "java Home.java 2>&1", "true\n");
+}
+
 /// Serves the files of a directory on loopback, and returns the address.
 fn serve(directory: PathBuf) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

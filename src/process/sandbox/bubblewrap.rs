@@ -9,6 +9,7 @@ use super::hint::{self, ClosedPaths};
 use super::relay;
 use super::shared_paths::SharedPaths;
 use super::view::{TMP, first_steps_into_tmp};
+use crate::process::own_home::ACCOUNTS;
 use crate::process::{ChildSettings, Command, find_program};
 
 pub struct Bubblewrap {
@@ -101,6 +102,9 @@ impl SandboxBackend for Bubblewrap {
         // A child must not be able to swap its directory for a link, and so open another to the next child.
         for path in child.writable.iter().filter(|path| !path.is_symlink()) {
             arguments.bind("--bind", path);
+        }
+        if let Some(accounts) = &child.accounts {
+            arguments.add(&["--ro-bind", &text(accounts), ACCOUNTS]);
         }
         arguments.add(&["--chdir", &text(&child.directory)]);
         let mut relay_argv = Vec::new();

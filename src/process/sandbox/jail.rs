@@ -148,6 +148,7 @@ impl Jail {
         let mut jail = Self { ruleset: ruleset.create()?, socket_filter: None, view: None };
         jail.allow(&shared.read, read, abi)?;
         jail.allow(&["/proc"], read, abi)?;
+        jail.allow(rules.directories.accounts.as_slice(), read, abi)?;
         jail.allow(&shared.list, AccessFs::ReadDir.into(), abi)?;
         jail.allow(&shared.write, all, abi)?;
         jail.allow(&DEVICES, all & !AccessFs::ResolveUnix, abi)?;

@@ -60,6 +60,7 @@ fn take_from_host<'a>(path: &Path, entry: &'a ViewEntry) -> io::Result<Option<Re
         ViewEntry::Memory => ReadyEntry::New("tmpfs", c"mode=1777"),
         ViewEntry::Terminals => ReadyEntry::New("devpts", c"newinstance,ptmxmode=666,mode=620"),
         ViewEntry::Elsewhere(source) => copy_mounts(source, MountAttrFlags::empty())?,
+        ViewEntry::Replaced(source) => copy_mounts(source, read_only)?,
         _ if !path.exists() => return Ok(None),
         ViewEntry::Readable => copy_mounts(path, read_only)?,
         ViewEntry::Writable => copy_mounts(path, MountAttrFlags::empty())?,

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::shared_paths::{PathGrants, SharedPaths};
 use super::toolchains::real_path;
+use crate::process::own_home::ACCOUNTS;
 use crate::process::{ChildSettings, environment};
 
 pub const TMP: &str = "/tmp";
@@ -42,6 +43,8 @@ pub enum ViewEntry {
     Readable,
     /// What the host has at the same path.
     Writable,
+    /// This file of the host, read-only, in place of the one that the host has at the same path.
+    Replaced(PathBuf),
     /// Something empty that covers what the host has at the same path, if it has anything.
     Covered,
 }
@@ -62,11 +65,17 @@ pub struct OwnDirectories {
     pub base: Option<PathBuf>,
     pub home: PathBuf,
     pub system_temp: Option<PathBuf>,
+    pub accounts: Option<PathBuf>,
 }
 
 impl OwnDirectories {
     pub fn of(child: &ChildSettings) -> Self {
-        Self { base: child.base.clone(), home: child.home.clone(), system_temp: child.system_temp.clone() }
+        Self {
+            base: child.base.clone(),
+            home: child.home.clone(),
+            system_temp: child.system_temp.clone(),
+            accounts: child.accounts.clone(),
+        }
     }
 }
 
@@ -121,6 +130,9 @@ impl SharedView {
                     self.add(above, ViewEntry::Writable);
                 }
             }
+        }
+        if let Some(accounts) = &directories.accounts {
+            self.add(Path::new(ACCOUNTS), ViewEntry::Replaced(accounts.clone()));
         }
         if !self.is_opened(Path::new(TMP)) {
             let tmp = directories.system_temp.clone().map_or(ViewEntry::Memory, ViewEntry::Elsewhere);
