@@ -78,3 +78,28 @@ fn a_variable_that_names_the_whole_home_gives_a_child_none_of_it() {
 
     assert_eq!(output_of(&project, "find ~ -name .netrc; echo $NVM_DIR"), "\n");
 }
+
+#[test]
+fn what_a_gate_installs_lasts_beside_the_users_versions_which_do_not() {
+    // With no sandbox the caches are copied into the home, and with one they lie under it.
+    for backend in ["none", "auto"] {
+        let project = Project::new();
+        project.write("../home/.cache/node/corepack/v1/pnpm/9/program", "the user's\n");
+        let install = "cd $COREPACK_HOME/v1/pnpm; ls; cat */program; mkdir -p 10; echo cached > 10/program";
+        project.policy(&format!("sandbox: {{backend: {backend}}}\ngates: {{tests: {{command: '{install}'}}}}"), &[]);
+        let seen_by_the_gate = || {
+            project.paraph(&["run", "--trust"]).exits(0);
+            project.paraph(&["show", "--log", "tests"]).exits(0).stdout
+        };
+        assert_eq!(seen_by_the_gate(), "9\nthe user's\n");
+        assert_eq!(seen_by_the_gate(), "10\n9\ncached\nthe user's\n");
+
+        fs::rename(
+            project.root.join("home/.cache/node/corepack/v1/pnpm/9"),
+            project.root.join("home/.cache/node/corepack/v1/pnpm/10"),
+        )
+        .unwrap();
+        project.policy(&format!("sandbox: {{backend: {backend}}}\ngates: {{tests: {{command: 'cd $COREPACK_HOME/v1/pnpm; ls; cat */program'}}}}"), &[]);
+        assert_eq!(seen_by_the_gate(), "10\nthe user's\n");
+    }
+}

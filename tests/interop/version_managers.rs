@@ -209,8 +209,12 @@ fn rustup_installs_a_pinned_toolchain_for_the_child_alone() {
         "cargo 1.80.0\nrust-std 1.80.0\n",
     );
 
-    // What the user has is not fetched again.
+    // What the user has is not fetched again, and neither is what a gate fetched in an earlier run.
+    project.commit(&[("rust-toolchain.toml", "[toolchain]\nchannel = '1.81.0'\n")]);
+    project.policy("gates: {tests: {command: cargo | grep 1.81}}", &[]);
+    project.paraph(&["run", "--trust"]).exits(0);
     fs::remove_dir_all(project.root.join("site")).unwrap();
+    project.paraph(&["run", "--trust"]).exits(0);
     project.commit(&[("rust-toolchain.toml", "[toolchain]\nchannel = '1.80.0'\ncomponents = ['cargo']\n")]);
     prints_in_every_sandbox(&mut project, "cargo && ! (echo > $(rustup which cargo))", "cargo 1.80.0\n");
 }

@@ -58,11 +58,21 @@ impl CacheListing {
     }
 
     /// Makes each entry under `to`. A file is copied from under `from`, unless `is_made` has made it in another way.
+    ///
+    /// What is there already stays, as it would above an overlay. A new home has links to the user's toolchains.
     pub fn copy(&self, from: &Path, to: &Path, is_made: impl Fn(&Path) -> bool) -> Result<()> {
         if let Some(parent) = self.0.keys().next().and_then(|first| first.parent()) {
             fs::create_dir_all(to.join(parent))?;
         }
+        let mut last_kept: Option<&Path> = None;
         for (path, entry) in &self.0 {
+            if last_kept.is_some_and(|kept| path.starts_with(kept)) {
+                continue;
+            }
+            if let Ok(present) = to.join(path).symlink_metadata() {
+                last_kept = (!present.is_dir()).then_some(path);
+                continue;
+            }
             let made = match entry {
                 // Every directory is made writable, so that it can be removed again.
                 CacheEntry::Directory => fs::create_dir(to.join(path)),

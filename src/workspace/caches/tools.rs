@@ -8,19 +8,20 @@ use anyhow::Result;
 /// The directories of a home that last with no setting.
 ///
 /// Each is as narrow as it can be, since tools keep their settings, credentials and environments close by.
-pub const USUAL_DIRECTORIES: [&str; 19] = [
+pub const USUAL_DIRECTORIES: [&str; 20] = [
     ".cache/pip",
     ".cache/uv",
     ".cache/pypoetry/artifacts",
     ".cache/pypoetry/cache",
     ".npm/_cacache",
-    ".cache/node/corepack",
+    COREPACK,
     ".cache/pnpm",
     PNPM_STORE,
     ".cache/yarn",
     ".yarn/berry/cache",
     ".cargo/registry",
     ".cargo/git/db",
+    RUST_TOOLCHAINS,
     GO_BUILDS,
     "go/pkg/mod",
     MAVEN_REPOSITORY,
@@ -29,6 +30,8 @@ pub const USUAL_DIRECTORIES: [&str; 19] = [
     ".gradle/wrapper/dists",
     NUGET_PACKAGES,
 ];
+const COREPACK: &str = ".cache/node/corepack";
+const RUST_TOOLCHAINS: &str = ".rustup/toolchains";
 const PNPM_STORE: &str = ".local/share/pnpm/store";
 const GO_BUILDS: &str = ".cache/go-build";
 const MAVEN_REPOSITORY: &str = ".m2/repository";
@@ -80,6 +83,15 @@ pub fn must_not_last(home: &Path, path: &Path) -> bool {
     if path.starts_with(NUGET_PACKAGES) {
         let origin = home.join(path).join(".nupkg.metadata");
         return origin.is_file() && !fs::read_to_string(origin).is_ok_and(|text| text.contains("\"http"));
+    }
+    // Each home gets its own links to the versions that the user has installed.
+    if path.starts_with(COREPACK) {
+        return home.join(path).read_link().is_ok_and(|target| target.is_absolute());
+    }
+    if path.parent() == Some(Path::new(RUST_TOOLCHAINS)) {
+        // A name such as `stable`, or even `1.81`, means another release in time.
+        let is_one_release = name.matches('.').count() == 2 || name.contains("-20");
+        return home.join(path).is_symlink() || !is_one_release;
     }
     // Cargo unpacks the sources again, and a build script may have written among them.
     path == Path::new(".cargo/registry/src")
