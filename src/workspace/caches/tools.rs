@@ -81,6 +81,10 @@ pub fn must_not_last(home: &Path, path: &Path) -> bool {
         let origin = home.join(path).join(".nupkg.metadata");
         return origin.is_file() && !fs::read_to_string(origin).is_ok_and(|text| text.contains("\"http"));
     }
+    if let Ok(in_store) = path.strip_prefix(PNPM_STORE) {
+        // Under its version, the store lists the worktrees that have used it.
+        return in_store.iter().nth(1).is_some_and(|folder| folder == "projects");
+    }
     // Cargo unpacks the sources again, and a build script may have written among them.
     path == Path::new(".cargo/registry/src")
         || path == Path::new(GO_TEST_EXPIRY)
