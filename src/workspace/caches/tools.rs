@@ -93,6 +93,10 @@ pub fn must_not_last(home: &Path, path: &Path) -> bool {
         let is_one_release = name.matches('.').count() == 2 || name.contains("-20");
         return home.join(path).is_symlink() || !is_one_release;
     }
+    if let Ok(in_store) = path.strip_prefix(PNPM_STORE) {
+        // Under its version, the store lists the worktrees that have used it.
+        return in_store.iter().nth(1).is_some_and(|folder| folder == "projects");
+    }
     // Cargo unpacks the sources again, and a build script may have written among them.
     path == Path::new(".cargo/registry/src")
         || path == Path::new(GO_TEST_EXPIRY)
