@@ -20,8 +20,10 @@ mod planner;
 mod planning_run;
 mod preflight;
 pub mod publish;
+mod rebuild;
 mod request;
 mod review;
+mod shell;
 mod start;
 mod take_over;
 mod waivers;
@@ -35,6 +37,7 @@ pub use document::{Document, LoadedPolicy};
 pub use preflight::{CheckedRequest, Rejection, preflight};
 pub use request::{Mode, RunRequest};
 pub use waivers::WaiverRequest;
+pub use shell::{Shell, ShellSource};
 
 use crate::agent::Agents;
 use crate::event::{RunStart, TreeId};

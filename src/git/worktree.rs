@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
@@ -17,7 +18,7 @@ use super::untracked::Untracked;
 use super::working_copy::WorkingCopy;
 use super::{Snapshot, Store};
 use crate::event::TreeId;
-use crate::process::{ChildSettings, Halted};
+use crate::process::{ChildSettings, Halted, HomeLayer, accounts_with_home, add_version_managers};
 
 /// What tools drop into a project without being asked. It never counts as a change.
 const ALWAYS_IGNORED: &str = "__pycache__/\n.aider*\n";
@@ -28,12 +29,14 @@ const MOST_RULES_FOR_CHILDREN: usize = 2000;
 
 pub struct Worktree<'a> {
     store: &'a Store,
-    /// The directory that holds `home`, `tmp`, and `work` with the root in it.
+    /// The directory that holds `home`, `tmp`, `system-tmp`, and `work` with the root in it.
     base: PathBuf,
     /// A reset may move the worktree, so this and [`Self::child_settings`] hold only until the next one.
     pub root: PathBuf,
     /// The tree that was last checked out.
     pub tree: TreeId,
+    /// The caches that lie under the home directory, until the next reset.
+    pub home_layer: Option<Arc<HomeLayer>>,
     own: WorkingCopy<'a>,
     /// The submodules' files, with outer submodules first.
     submodules: Vec<WorkingCopy<'a>>,
@@ -53,12 +56,16 @@ impl<'a> Worktree<'a> {
             own: WorkingCopy::new(store, &root, Path::new(""), tree)?,
             submodules: submodules.collect::<Result<_>>()?,
             tree: tree.clone(),
+            home_layer: None,
             excludes: String::new(),
             rules_for_children: Vec::new(),
             store,
             base,
             root,
         };
+        if let Some(accounts) = accounts_with_home(&worktree.base.join("home")) {
+            fs::write(worktree.own.private_file("accounts"), accounts)?;
+        }
         worktree.check_out(tree)?;
         Ok(worktree)
     }
@@ -67,6 +74,7 @@ impl<'a> Worktree<'a> {
     ///
     /// If something cannot be removed, the worktree moves to a new directory.
     pub fn reset(&mut self, tree: &TreeId) -> Result<()> {
+        self.home_layer = None;
         match self.remove_differences().and_then(|()| self.check_out(tree)) {
             Err(error) if !error.is::<Halted>() => {
                 remove_tree(&self.base);
@@ -102,12 +110,14 @@ impl<'a> Worktree<'a> {
     fn check_out(&mut self, tree: &TreeId) -> Result<()> {
         fs::create_dir(self.base.join("home"))?;
         fs::create_dir(self.base.join("tmp"))?;
+        fs::create_dir(self.base.join("system-tmp"))?;
         self.own.check_out(tree)?;
         for submodule in &mut self.submodules {
             let is_in_tree = submodule.root.canonicalize().is_ok_and(|real| real == submodule.root && real.is_dir());
             ensure!(is_in_tree, "the submodule {} was moved or removed", submodule.prefix.display());
             submodule.check_out(&submodule.tree.clone())?;
         }
+        add_version_managers(&self.base.join("home"), &self.root, &self.root.join(&self.store.checkout.directory))?;
         self.tree = tree.clone();
         self.excludes.clear();
         self.rules_for_children.clear();
@@ -138,20 +148,18 @@ impl<'a> Worktree<'a> {
     pub fn child_settings(&self) -> ChildSettings {
         let home = self.base.join("home");
         let temp = self.base.join("tmp");
-        let mut settings = ChildSettings {
+        ChildSettings {
             directory: self.root.join(&self.store.checkout.directory).components().collect(),
+            base: Some(self.base.clone()),
+            system_temp: Some(self.base.join("system-tmp")),
+            accounts: Some(self.own.private_file("accounts")).filter(|file| file.exists()),
+            home_layer: self.home_layer.clone(),
             readable: self.store.object_dirs.clone(),
             writable: vec![self.root.clone(), home.clone(), temp.clone()],
             home,
             temp,
             ..ChildSettings::default()
-        };
-        // The JVM reads neither HOME nor TMPDIR.
-        settings.set(
-            "JAVA_TOOL_OPTIONS",
-            format!("-Duser.home={} -Djava.io.tmpdir={}", settings.home.display(), settings.temp.display()),
-        );
-        settings
+        }
     }
 
     /// Undoes edits to tracked files, those of submodules too, and leaves the other files.

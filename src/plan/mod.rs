@@ -1,6 +1,7 @@
 //! The manifest and the policy as checked data, and the plan that follows from the two. Nothing here does I/O or reads
 //! a clock.
 
+mod cache;
 mod escalation;
 mod globs;
 mod graph;
@@ -16,6 +17,7 @@ mod protected_key;
 mod saved;
 mod test_rules;
 mod values;
+mod variables;
 mod yaml;
 
 use std::collections::HashSet;
@@ -34,6 +36,7 @@ pub use problem::{Problems, suggest};
 pub use protected_key::ProtectedKey;
 pub use saved::{TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
 pub use test_rules::{OnOthers, OnRewritten, TestRules};
+pub use variables::PolicyVariables;
 pub use yaml::MAX_BYTES;
 
 /// How long a node, a gate or `setup` may run unless told otherwise.

@@ -71,11 +71,15 @@ pub fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Err
 }
 
 pub fn optional_switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
-    let Some(text) = Option::<String>::deserialize(deserializer)? else { return Ok(None) };
+    let read = |text: String| switch_from(&text).ok_or_else(|| de::Error::custom(format!("expected true or false, found `{text}`")));
+    Option::<String>::deserialize(deserializer)?.map(read).transpose()
+}
+
+pub fn switch_from(text: &str) -> Option<bool> {
     match text.to_lowercase().as_str() {
-        "true" | "yes" | "on" | "y" | "t" | "1" => Ok(Some(true)),
-        "false" | "no" | "off" | "n" | "f" | "0" => Ok(Some(false)),
-        _ => Err(de::Error::custom(format!("expected true or false, found `{text}`"))),
+        "true" | "yes" | "on" | "y" | "t" | "1" => Some(true),
+        "false" | "no" | "off" | "n" | "f" | "0" => Some(false),
+        _ => None,
     }
 }
 

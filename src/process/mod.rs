@@ -1,14 +1,17 @@
 //! Sandboxed child processes. [`Command::run`] is the one way to start any process.
 
+mod attached;
 mod capture;
 mod child;
 mod descriptors;
 mod environment;
 mod halt;
 mod launcher;
+mod own_home;
 pub mod printer;
 mod sandbox;
 mod secrets;
+mod version_managers;
 mod warden;
 
 use std::collections::BTreeMap;
@@ -23,9 +26,11 @@ pub use descriptors::{fit_jobs_to_descriptor_limit, raise_descriptor_limit};
 pub use environment::{find_program, in_ci, variable};
 pub use halt::{Halt, Halted};
 pub use launcher::Launcher;
+pub use own_home::accounts_with_home;
 pub use sandbox::Sandbox;
 pub use secrets::{Secrets, is_placeholder_key};
-pub use warden::{WARDEN_ARGUMENT, serve_as_warden};
+pub use version_managers::add_version_managers;
+pub use warden::{HomeLayer, WARDEN_ARGUMENT, serve_as_warden};
 
 use crate::event::Exit;
 
@@ -39,10 +44,14 @@ pub struct Command {
     #[serde(skip)]
     pub stdin: Vec<u8>,
     pub timeout: Option<Duration>,
+    /// If these are set, the process uses them, and none of its output is captured.
+    attached: Option<attached::AttachedStreams>,
     /// If this is set, only so many bytes are kept from each end of stdout and of stderr.
     keep_ends: Option<usize>,
     /// The rules of the jail that the process enters, if its sandbox is Landlock.
     landlock: Option<sandbox::LandlockRules>,
+    /// The process that holds the [`HomeLayer`] of the process's home, if that has one.
+    home_holder: Option<u32>,
 }
 
 /// How a process ended, and what it printed. The output is not masked.

@@ -4,6 +4,7 @@
 mod support;
 
 mod agents;
+mod caches;
 mod clean_verdicts;
 mod combining;
 mod coverage;
@@ -23,6 +24,7 @@ mod report_page;
 mod reports;
 mod repositories;
 mod running;
+mod shell;
 mod silence;
 mod snapshots;
 mod steps;
@@ -32,3 +34,5 @@ mod terminal;
 mod trees;
 mod unaltered;
 mod waivers;
+mod variables;
+mod version_managers;
