@@ -13,6 +13,7 @@ use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, RulesetStatus, Scope,
 };
+use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs};
 
 use super::landlock_rules::{ABI_SIGNALS, ABI_SOCKETS, LandlockRules};
@@ -21,14 +22,16 @@ use super::namespaces::Namespaces;
 use super::seccomp::SocketFilter;
 use super::shared_paths::PathGrants;
 use super::view::{OwnDirectories, SharedView, ViewEntry};
-use crate::process::variable;
+use crate::process::{raise_descriptor_limit, variable};
 
 /// The oldest ABI that paraph uses. Below it, files cannot move between directories, which compilers rely on.
 const OLDEST_ABI: i32 = 2;
 /// The newest ABI that paraph uses.
 const NEWEST_ABI: i32 = ABI_SOCKETS;
-/// A warden keeps at most this many jails. Each holds up to three open files.
+/// A warden keeps at most this many jails.
 const MOST_KEPT: usize = 16;
+/// A jail holds up to three open files. A warden keeps only one for each so many that the user's limit allows.
+const DESCRIPTORS_FOR_EACH: u64 = 16;
 
 /// Every child may read and write these devices.
 const DEVICES: [&str; 9] = [
@@ -114,7 +117,8 @@ impl JailCache {
         if let Some(jail) = self.built.get(&key) {
             return Ok(Arc::clone(jail));
         }
-        if self.built.len() >= MOST_KEPT {
+        let room = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / DESCRIPTORS_FOR_EACH;
+        if self.built.len() >= MOST_KEPT || self.built.len() as u64 >= room {
             self.built.clear();
         }
         let jail = Arc::new(Jail::build(rules, home_holder)?);
@@ -205,6 +209,8 @@ impl Jail {
 ///
 /// A rule covers every mount under its directory. So under `/tmp`, only the mounts keep a path read-only or hidden.
 fn make_view(view: SharedView, rules: &LandlockRules, has_home_layer: bool) -> Result<Vec<PathBuf>> {
+    // Each mount is an open file until it is placed. No child descends from this process, so none inherits its limit.
+    raise_descriptor_limit();
     let keeps_root = view.keeps_root;
     let entries = view.complete(&rules.own, &rules.directories);
     mounts::make_view(&entries, keeps_root)?;
