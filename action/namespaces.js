@@ -6,7 +6,7 @@ import { annotate } from "./step.js";
 
 const RESTRICTION = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 /** These stages run none of the repository's commands, so they need no sandbox. */
-const STAGES_WITHOUT_CHILDREN = ["plan", "publish"];
+const STAGES_WITHOUT_CHILDREN = ["plan", "fetch", "publish"];
 const TIMEOUT_MS = 60_000;
 
 /**
