@@ -24,6 +24,8 @@ pub struct Claims {
     pub workflow_run: Option<String>,
     /// The commit that the run started from.
     pub start_commit: Option<String>,
+    /// True if that commit was made of uncommitted files.
+    pub dirty: bool,
     /// The commit that landed, if one did.
     pub result_commit: Option<String>,
     /// The tree of the commit that landed.
@@ -69,6 +71,7 @@ impl Claims {
             workflow_ref: optional_text(&predicate["identity"]["workflow_ref"]),
             workflow_run: optional_text(&predicate["identity"]["workflow_run"]),
             start_commit: optional_text(&predicate["start"]["commit"]),
+            dirty: predicate["dirty"] == true,
             result_commit: optional_text(&predicate["result"]["commit"]),
             result_tree: optional_text(&predicate["result"]["tree"]),
             policy_digest: optional_text(&predicate["policy"]["digest"]),

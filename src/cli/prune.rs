@@ -13,8 +13,6 @@ use crate::git::{Checkout, Git, Store, remove_tree};
 use crate::process::Halt;
 use crate::report::terminal::Tone;
 
-const RUN_ID_DIGITS: usize = 12;
-
 /// Remove old runs and their branches
 #[derive(clap::Args)]
 pub struct PruneArgs {
@@ -75,7 +73,7 @@ fn prune_branches(checkout: &Checkout, kept_runs: &HashSet<String>, args: &Prune
     let merged = list_branches(&git, &["--merged=HEAD"])?;
     for line in list_branches(&git, &[])?.lines() {
         let (branch, checked_out_at) = line.split_once(' ').unwrap_or((line, ""));
-        let Some(id) = run_id_of(branch) else { continue };
+        let Some(id) = Store::run_id_of_branch(branch) else { continue };
         if kept_runs.contains(id) || !checked_out_at.is_empty() {
             continue;
         }
@@ -98,13 +96,6 @@ fn list_branches(git: &Git, filters: &[&str]) -> Result<String> {
     arguments.extend(filters);
     arguments.extend(["refs/heads/paraph/", "refs/heads/paraph-*"]);
     git.text(&arguments)
-}
-
-/// Finds the id of the run that made a branch. A user's own branch, such as `paraph/mine`, has none.
-fn run_id_of(branch: &str) -> Option<&str> {
-    let id = Store::RESULT_BRANCH_PREFIXES.iter().find_map(|prefix| branch.strip_prefix(prefix))?;
-    let is_run_id = id.len() == RUN_ID_DIGITS && id.chars().all(|digit| digit.is_ascii_hexdigit());
-    is_run_id.then_some(id)
 }
 
 fn say_removed(what: &str, args: &PruneArgs) {

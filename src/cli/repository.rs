@@ -70,7 +70,8 @@ pub fn unseen_edits(checkout: &Checkout, manifest: Option<&Document>, halt: &Hal
     // The manifest and the policy are read from the working files, and workflows are not read at all.
     edits.retain(|path| !is_settings(checkout, path) && manifest != Some(checkout.root.join(path)));
     let (first, others) = edits.split_first()?;
-    let mut warning = format!("uncommitted edits are not seen, since a run starts from HEAD: {first}");
+    let mut warning =
+        format!("uncommitted edits are not seen, since a run starts from HEAD unless given `--dirty`: {first}");
     if !others.is_empty() {
         warning += &format!(" and {} more", others.len());
     }

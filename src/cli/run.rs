@@ -9,7 +9,7 @@ use super::{BAD_INPUT, console, progress};
 use crate::base::{count, with_hint};
 use crate::engine::{self, Mode, Rejection, RunRequest};
 use crate::event::{AdvanceApproval, NodeStatus, RunState, RunStatus, Shard};
-use crate::evidence::{LOG, Signer};
+use crate::evidence::{LOG, PATCH, Signer};
 use crate::plan::Digest;
 use crate::process::{Halt, variable};
 use crate::report::terminal::Tone;
@@ -25,6 +25,9 @@ pub struct RunArgs {
     /// Fills {goal} in prompts. With no manifest, the manager role writes one for it
     #[arg(long, short)]
     goal: Option<String>,
+    /// Start from the uncommitted files too: staged, unstaged, and untracked unless ignored
+    #[arg(long)]
+    dirty: bool,
     /// Write the evidence here, not under the git directory
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -70,12 +73,13 @@ pub fn execute(args: RunArgs) -> Result<u8> {
         }
         Err(rejection) => return Err(rejection.error),
     };
+    let root = checked.request().checkout.root.clone();
     let log = checked.evidence().join(LOG);
     let Some(sealed) = progress::show_run(checked) else {
         // Without a log, nothing ran.
         return Ok(if log.exists() { 1 } else { BAD_INPUT });
     };
-    console::err_line(Tone::Plain, "next", &next_commands(&sealed.state, args.signing_key.as_deref()).join("\n"));
+    console::err_line(Tone::Plain, "next", &next_commands(&sealed, &root, args.signing_key.as_deref()).join("\n"));
     if args.json {
         print_json(&sealed)?;
     }
@@ -95,7 +99,6 @@ fn request(args: &RunArgs, halt: &Halt) -> Result<RunRequest> {
     check_goal(args.goal.as_deref())?;
     let approval = |node: &String| AdvanceApproval { node: node.clone(), by: base.checkout.user_name() };
     let mut request = RunRequest {
-        warnings: repository::unseen_edits(&base.checkout, manifest.as_ref(), halt).into_iter().collect(),
         manifest,
         goal: args.goal.clone(),
         out: args.out.clone(),
@@ -108,6 +111,11 @@ fn request(args: &RunArgs, halt: &Halt) -> Result<RunRequest> {
         hidden: args.signing_key.iter().cloned().collect(),
         ..base
     };
+    if args.dirty {
+        request.start_from_uncommitted(halt)?;
+    } else {
+        request.warnings.extend(repository::unseen_edits(&request.checkout, request.manifest.as_ref(), halt));
+    }
     request.identity.repository = variable("GITHUB_REPOSITORY");
     if progress::can_ask() {
         request.ask = Some(Box::new(progress::ask_approval));
@@ -136,16 +144,31 @@ pub fn planning_receipt(sealed: &Sealed) -> String {
     let mut lines = style.line(Tone::Plain, "planning", &format!("cost {}, {calls}", text::cost(state.usage())));
     lines += &style.line(Tone::Plain, "evidence", &sealed.evidence.display().to_string());
     if state.run.manifest.is_some() {
-        let resume = format!("paraph run --resume {} runs the manifest without planning again", state.run.run_id);
+        let resume = format!("{} runs the manifest without planning again", resume_command(state));
         lines += &style.line(Tone::Plain, "next", &resume);
     }
     lines
 }
 
+fn resume_command(state: &RunState) -> String {
+    format!("paraph run{} --resume {}", if state.run.dirty { " --dirty" } else { "" }, state.run.run_id)
+}
+
+/// Writes the command that adds a result's changes to the working files of the checkout at `root`.
+fn apply_command(evidence: &Path, root: &Path) -> String {
+    let patch = shell_word(&evidence.join(PATCH).display().to_string());
+    if std::env::current_dir().is_ok_and(|here| here == root) {
+        return format!("git apply {patch}");
+    }
+    // In a subdirectory, git would pass over the files outside it.
+    format!("git -C {} apply {patch}", shell_word(&root.display().to_string()))
+}
+
 /// Lists the commands that the user is likely to want after a run. `key` is the value of `--signing-key`.
-fn next_commands(state: &RunState, key: Option<&Path>) -> Vec<String> {
+fn next_commands(sealed: &Sealed, root: &Path, key: Option<&Path>) -> Vec<String> {
+    let state = &sealed.state;
     let id = &state.run.run_id;
-    let mut resume = format!("paraph run --resume {id}");
+    let mut resume = resume_command(state);
     if let Some(key) = key {
         resume += &format!(" --signing-key {}", shell_word(&key.display().to_string()));
     }
@@ -157,6 +180,11 @@ fn next_commands(state: &RunState, key: Option<&Path>) -> Vec<String> {
                 verify += " --public-key YOUR_KEY.pub.pem";
             }
             match &state.landed {
+                // The branch also holds the uncommitted files, so git would refuse to merge it over them.
+                Some(landed) if state.run.dirty => {
+                    let diff = format!("git diff {} {}", state.run.start.commit.short(), landed.branch);
+                    vec![diff, apply_command(&sealed.evidence, root), verify]
+                }
                 Some(landed) => {
                     vec![format!("git diff HEAD...{}", landed.branch), format!("git merge {}", landed.branch), verify]
                 }

@@ -9,13 +9,11 @@ use paraph_verify::{Demands, EvidenceFormat, Verdict, Verification, VerifiedRun}
 
 use super::console;
 use crate::evidence::{self, load_public_keys, own_public_key};
+use crate::git::is_object_id;
 use crate::plan::Digest;
 use crate::process::variable;
 use crate::report::terminal::{Style, Tone};
 use crate::report::text::NOTHING_CHECKED;
-
-/// The number of hex digits in the whole id of a git object.
-const OBJECT_ID_LENGTH: usize = 40;
 
 /// Check a run's evidence, offline
 #[derive(clap::Args)]
@@ -97,10 +95,9 @@ fn load_authorities(file: &Path) -> Result<Authorities> {
 
 /// Resolves a revision to its tree. A whole id needs no repository, since the receipt names its own commit and tree.
 fn tree_of(revision: &str) -> Result<String> {
-    let is_whole_id = revision.len() == OBJECT_ID_LENGTH && revision.chars().all(|digit| digit.is_ascii_hexdigit());
     match super::checkout().and_then(|checkout| checkout.resolve(revision)) {
         Ok(found) => Ok(found.tree.to_string()),
-        Err(_) if is_whole_id => Ok(revision.to_lowercase()),
+        Err(_) if is_object_id(revision) => Ok(revision.to_lowercase()),
         Err(error) => Err(error),
     }
 }
@@ -145,7 +142,8 @@ fn describe_run(run: &VerifiedRun, style: Style) -> String {
     if let Some(workflow) = &claims.workflow_ref {
         add("workflow", &format!("{workflow}, run {}", or_none(&claims.workflow_run)));
     }
-    add("start", or_none(&claims.start_commit));
+    let origin = if claims.dirty { ", made of uncommitted files" } else { "" };
+    add("start", &format!("{}{origin}", or_none(&claims.start_commit)));
     match &claims.result_commit {
         Some(commit) => add("result", &format!("{commit}, tree {}", or_none(&claims.result_tree))),
         None => add("result", "nothing landed"),

@@ -81,6 +81,13 @@ impl ResumedRuns {
         let mut states = Vec::new();
         for EarlierEvidence { state, .. } in &self.0 {
             let run = &state.run;
+            ensure!(
+                !run.dirty || run.start == request.start,
+                with_hint(
+                    format!("cannot resume run {}: it started from other uncommitted files", run.run_id),
+                    format!("give it `--dirty`, with the files as they are in the commit {}", run.start.commit.short())
+                )
+            );
             let same = [
                 ("manifest", run.only_planned || run.plan.spec_digest == plan.spec_digest),
                 ("goal", run.plan.goal == plan.goal),

@@ -109,6 +109,7 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
     let resumed = ResumedRuns::open(&request)?;
     let store = Store::create(&request.checkout, &request.start, &run_id, halt)?;
     let launcher = launcher(&mut request, [evidence.clone(), Store::scratch_root(&run_id)], halt)?;
+    request.check_uncommitted(&store, &launcher.secrets)?;
 
     let jobs = request.policy.parsed.limits.slots(request.jobs);
     request.jobs = Some(fit_jobs_to_descriptor_limit(jobs, &mut request.warnings));

@@ -28,6 +28,8 @@ pub enum Mode {
 pub struct RunRequest {
     pub checkout: Checkout,
     pub start: Revision,
+    /// The start is a commit of the uncommitted files, whose parent is HEAD.
+    pub dirty: bool,
     pub policy: LoadedPolicy,
     pub signer: Signer,
     pub mode: Mode,
@@ -61,6 +63,7 @@ impl RunRequest {
         Self {
             checkout,
             start,
+            dirty: false,
             policy,
             signer,
             mode: Mode::Work,

@@ -82,6 +82,8 @@ impl Preparation {
             policy: request.policy.origin(request.policy.document.as_ref().map(keep).transpose()?),
             gates: request.policy.parsed.gates.keys().cloned().collect(),
             start: request.start.clone(),
+            dirty: request.dirty,
+            head: request.head_under_uncommitted()?.map(|head| head.commit),
             directory: request.checkout.directory.clone(),
             identity: request.identity.clone(),
             isolation: self.launcher.sandbox.isolation(),

@@ -21,8 +21,8 @@ impl Engine<'_> {
             return Ok(None);
         }
         let tree = self.rebuild(carried)?;
-        let change =
-            self.inspect(assignment, Snapshot { tree, edited_submodules: Vec::new(), warnings: Vec::new() })?;
+        let edited_submodules = self.tools.store.changed_submodules(&tree)?;
+        let change = self.inspect(assignment, Snapshot { tree, edited_submodules, warnings: Vec::new() })?;
         let work = self.record_carried_work(assignment, carried, change.diff.clone())?;
         self.judge(assignment, change, &work)
     }

@@ -24,6 +24,12 @@ pub struct RunStart {
     /// Every gate that a tree must pass, in order.
     pub gates: Vec<String>,
     pub start: Revision,
+    /// The start is a commit that paraph made of the uncommitted files.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dirty: bool,
+    /// The commit that those files lay on, which is the start's parent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub head: Option<CommitId>,
     /// The project's directory within the repository, which is empty at the root.
     pub directory: String,
     pub identity: Identity,

@@ -106,7 +106,8 @@ impl ChangeScope<'_> {
 
 /// Gives a file's content with its path as a last line, so that one search for new secrets covers both.
 fn content_and_path(store: &Store, blob: &FileId, path: &str) -> Result<Vec<u8>> {
-    let mut bytes = store.blob(blob)?;
+    let mut bytes = store.lfs_file(blob)?.unwrap_or_default();
+    bytes.extend(store.blob(blob)?);
     bytes.push(b'\n');
     bytes.extend_from_slice(path.as_bytes());
     Ok(bytes)

@@ -1,19 +1,19 @@
 //! Finds and reads the user's repository.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
-use git2::{ErrorCode, Repository};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::{Git, id, oid};
+use super::Git;
 use crate::base::with_hint;
-use crate::event::{Revision, TreeId};
+use crate::event::{CommitId, Revision, TreeId};
 use crate::plan::Digest;
 use crate::process::Halt;
 
-/// The bits of a mode that give the type of a file, and their value for an ordinary file.
-const FILE_TYPE_BITS: i32 = 0o170_000;
-const REGULAR_FILE: i32 = 0o100_000;
+/// The octal mode of an ordinary file starts with this.
+const REGULAR_FILE: &str = "100";
 /// In `git status --porcelain`, each path follows two characters of status and a space.
 const STATUS_WIDTH: usize = 3;
 
@@ -31,24 +31,32 @@ pub struct Checkout {
 impl Checkout {
     /// Finds the repository around `from`. The project is the nearest directory above that has a `.paraph`.
     pub fn discover(from: &Path) -> Result<Self> {
-        let mut checkout = Self::at(from)?;
-        let from = from.canonicalize()?;
-        let mut within = from.ancestors().take_while(|path| path.starts_with(&checkout.root));
-        let project = within.find(|path| path.join(".paraph").is_dir()).unwrap_or(&checkout.root);
-        checkout.directory = directory_name(project.strip_prefix(&checkout.root)?)?;
-        Ok(checkout)
+        let from = real_path(from)?;
+        let root = root_around(&from)?;
+        let mut within = from.ancestors().take_while(|path| path.starts_with(root));
+        Self::at(within.find(|path| path.join(".paraph").is_dir()).unwrap_or(root))
     }
 
     /// Finds the repository around `project`, and takes exactly that directory as the project.
     pub fn at(project: &Path) -> Result<Self> {
-        let project = project.canonicalize().with_context(|| format!("cannot open {}", project.display()))?;
-        let repository = Repository::discover(&project).map_err(|error| explain_open(&error, &project))?;
-        let root = repository
-            .workdir()
-            .context(with_hint("this git repository is bare", "run paraph in a clone of it"))?
-            .canonicalize()?;
-        let directory = project.strip_prefix(&root).map(|path| path.display().to_string()).unwrap_or_default();
-        Ok(Self { root, git_dir: repository.commondir().canonicalize()?, directory })
+        Self::open(project, Git::searching_as_user)
+    }
+
+    /// Does what [`Self::at`] does, even if the repository belongs to another user, whose settings git then obeys.
+    pub fn of_any_owner(project: &Path) -> Result<Self> {
+        Self::open(project, Git::as_user)
+    }
+
+    /// `prepare_git` decides whether the repository may belong to another user.
+    fn open(project: &Path, prepare_git: fn(&Path, &Halt) -> Result<Git>) -> Result<Self> {
+        let project = real_path(project)?;
+        let root = root_around(&project)?;
+        let directory = directory_name(project.strip_prefix(root)?)?;
+        check_is_text(root)?;
+        let git = prepare_git(root, &Halt::default())?;
+        let git_dir = common_git_dir(&git, root).context("cannot open the git repository")?;
+        check_is_text(&git_dir)?;
+        Ok(Self { root: root.to_owned(), git_dir, directory })
     }
 
     /// Gives the name under which this machine keeps what it knows of the repository, such as whether it is trusted.
@@ -76,43 +84,47 @@ impl Checkout {
         paths
     }
 
-    pub(super) fn open(&self) -> Result<Repository> {
-        Repository::open(&self.root).with_context(|| format!("cannot open the repository at {}", self.root.display()))
+    /// Prepares git for this repository, with no way to the network.
+    pub(super) fn git(&self, halt: &Halt) -> Result<Git> {
+        Ok(Git::as_user(&self.root, halt)?.stored_objects_only())
     }
 
     pub fn head(&self) -> Result<Revision> {
-        if self.open()?.head().is_err_and(|error| error.code() == ErrorCode::UnbornBranch) {
-            bail!(with_hint("the repository has no commit yet", "commit your project first; a run starts from HEAD"));
-        }
-        self.resolve("HEAD")
+        self.find_commit("HEAD")?
+            .context(with_hint("the repository has no commit yet", "commit your project first; a run starts from HEAD"))
     }
 
     pub fn resolve(&self, revision: &str) -> Result<Revision> {
-        let repository = self.open()?;
-        let commit = repository.revparse_single(revision).and_then(|object| object.peel_to_commit());
-        let commit = commit.map_err(|_| {
-            anyhow!(with_hint(
-                format!("`{revision}` is not a commit in this repository"),
-                "check the name, or fetch it"
-            ))
-        })?;
-        Ok(Revision { commit: id(commit.id()), tree: id(commit.tree_id()) })
+        self.find_commit(revision)?.with_context(|| {
+            with_hint(format!("`{revision}` is not a commit in this repository"), "check the name, or fetch it")
+        })
+    }
+
+    fn find_commit(&self, revision: &str) -> Result<Option<Revision>> {
+        if revision.contains(['\n', '\0']) {
+            return Ok(None);
+        }
+        let git = self.git(&Halt::default())?.stdin(format!("{revision}^{{commit}}\n").as_bytes());
+        let answer = git.text(&["cat-file", "--batch=%(objectname)"])?;
+        // The commit's id is followed by its text, whose first line names its tree.
+        let Some((commit, text)) = answer.split_once("\ntree ") else { return Ok(None) };
+        let tree = text.lines().next().unwrap_or_default();
+        Ok(Some(Revision { commit: CommitId::from(commit.to_owned()), tree: TreeId::from(tree.to_owned()) }))
     }
 
     /// Reads a file of a tree, or gives `None` if the tree has no such file.
     pub fn read(&self, tree: &TreeId, path: &str) -> Result<Option<Vec<u8>>> {
-        let repository = self.open()?;
-        let entry = match repository.find_tree(oid(tree)?)?.get_path(Path::new(path)) {
-            Err(error) if error.code() == ErrorCode::NotFound && error.class() == git2::ErrorClass::Tree => {
-                return Ok(None);
-            }
-            entry => entry?,
+        let git = self.git(&Halt::default())?;
+        let entries = git.paths(&["ls-tree", "-z", tree.as_str(), "--", &format!(":(literal){path}")])?;
+        let Some(entry) = entries.iter().find_map(|entry| entry.strip_suffix(path)?.strip_suffix('\t')) else {
+            return Ok(None);
         };
-        if entry.filemode() & FILE_TYPE_BITS != REGULAR_FILE {
-            bail!(with_hint(format!("{path} is a link or a directory in git"), "commit it as an ordinary file"));
-        }
-        let blob = repository.find_blob(entry.id()).with_context(|| format!("{path} has not been fetched"))?;
-        Ok(Some(blob.content().to_vec()))
+        ensure!(
+            entry.starts_with(REGULAR_FILE),
+            with_hint(format!("{path} is a link or a directory in git"), "commit it as an ordinary file")
+        );
+        let blob = entry.rsplit(' ').next().unwrap_or_default();
+        Ok(Some(git.run(&["cat-file", "blob", blob]).with_context(|| format!("{path} has not been fetched"))?))
     }
 
     /// Lists the paths with edits that a run will not see.
@@ -128,23 +140,44 @@ impl Checkout {
     }
 
     fn user(&self) -> Option<String> {
-        let config = self.open().ok()?.config().ok()?;
-        config.get_string("user.email").or_else(|_| config.get_string("user.name")).ok()
+        let git = self.git(&Halt::default()).ok()?;
+        git.text(&["config", "user.email"]).or_else(|_| git.text(&["config", "user.name"])).ok()
     }
 }
 
-fn explain_open(error: &git2::Error, project: &Path) -> anyhow::Error {
-    let said = error.message();
-    if error.code() == ErrorCode::NotFound {
-        let message = format!("{} is not a git repository", project.display());
-        anyhow!(with_hint(message, "run paraph inside one, or make one with `git init`"))
-    } else if said.contains("extension") || said.contains("object format") {
-        let hint =
-            "SHA-256 and reftable repositories are not supported; use a clone with SHA-1 and `--ref-format=files`";
-        anyhow!(with_hint(format!("cannot read this repository: {said}"), hint))
-    } else {
-        anyhow!("cannot open the git repository: {said}")
+fn real_path(path: &Path) -> Result<PathBuf> {
+    path.canonicalize().with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// Finds the top of the working tree that a directory is in.
+fn root_around(directory: &Path) -> Result<&Path> {
+    for above in directory.ancestors() {
+        if is_checkout(above) {
+            return Ok(above);
+        }
     }
+    let is_bare = directory.ancestors().any(|above| above.join("HEAD").is_file() && above.join("objects").is_dir());
+    ensure!(!is_bare, with_hint("this git repository is bare", "run paraph in a clone of it"));
+    let message = format!("{} is not a git repository", directory.display());
+    bail!(with_hint(message, "run paraph inside one, or make one with `git init`"))
+}
+
+/// Tells whether a directory is the top of a working tree. In a submodule or a linked worktree, `.git` is a file.
+pub(super) fn is_checkout(directory: &Path) -> bool {
+    directory.join(".git/HEAD").exists() || directory.join(".git").is_file()
+}
+
+/// Asks a git that runs in `root` for the git directory that all linked worktrees share.
+pub(super) fn common_git_dir(git: &Git, root: &Path) -> Result<PathBuf> {
+    let answer = git.run(&["rev-parse", "--git-common-dir"])?;
+    real_path(&root.join(OsStr::from_bytes(answer.strip_suffix(b"\n").unwrap_or(&answer))))
+}
+
+/// Refuses a path of the repository that is not UTF-8, since paths reach git, children and their sandbox as text.
+fn check_is_text(path: &Path) -> Result<()> {
+    let message = format!("the path of the repository at {} is not UTF-8", path.display());
+    ensure!(path.to_str().is_some(), with_hint(message, "move it, or clone it elsewhere"));
+    Ok(())
 }
 
 /// Gives a project's directory as text, or refuses it. With bytes replaced it would name another directory, and the

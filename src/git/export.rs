@@ -1,9 +1,9 @@
-//! Copies a run's result into the user's repository as a new branch. Nothing else writes to that repository.
+//! Copies a run's result into the user's repository as a new branch.
 
 use anyhow::Result;
-use git2::{ObjectType, Odb, Oid, Repository};
 
-use super::{Store, oid};
+use super::Store;
+use super::scratch::is_run_id;
 use crate::event::CommitId;
 
 impl Store {
@@ -12,6 +12,11 @@ impl Store {
     /// The first is the usual one. The second is needed because git cannot have `paraph/…` beside a branch, or a stale
     /// file, that is itself called `paraph`.
     pub const RESULT_BRANCH_PREFIXES: [&str; 2] = ["paraph/", "paraph-"];
+
+    /// Finds the id of the run that made a branch. A user's own branch, such as `paraph/mine`, has none.
+    pub fn run_id_of_branch(branch: &str) -> Option<&str> {
+        Self::RESULT_BRANCH_PREFIXES.iter().find_map(|prefix| branch.strip_prefix(prefix)).filter(|id| is_run_id(id))
+    }
 
     /// Puts a run's result on a new branch of the user's repository, and returns the branch's name.
     pub fn export_result(&self, commit: &CommitId, run_id: &str) -> Result<String> {
@@ -23,35 +28,14 @@ impl Store {
 
     /// Copies a commit into the user's repository, under a branch that must not exist yet.
     pub fn export(&self, commit: &CommitId, branch: &str) -> Result<()> {
-        let ours = self.repository();
-        let theirs = self.checkout.open()?;
-        let destination = theirs.odb()?;
-        let mut missing = vec![ours.find_commit(oid(commit)?)?];
-        while let Some(last) = missing.last().filter(|last| !destination.exists(last.id())) {
-            missing.push(last.parent(0)?);
-        }
-        for commit in missing.iter().rev() {
-            copy_object(&ours, &destination, commit.tree_id())?;
-            copy_object(&ours, &destination, commit.id())?;
-        }
-        theirs.reference(&format!("refs/heads/{branch}"), oid(commit)?, false, "paraph: result of a run")?;
+        self.export_lfs_files(commit)?;
+        let range = format!("{commit}\n^{}\n", self.start.commit);
+        let pack = self.git()?.stdin(range.as_bytes()).run(&["pack-objects", "--revs", "--stdout", "--window=0"])?;
+        let theirs = self.checkout.git(&self.halt)?;
+        theirs.clone().stdin(&pack).run(&["unpack-objects"])?;
+        // The empty old value demands that the branch is new.
+        let name = format!("refs/heads/{branch}");
+        theirs.run(&["update-ref", "-m", "paraph: result of a run", &name, commit.as_str(), ""])?;
         Ok(())
     }
-}
-
-/// Copies an object that the destination lacks. A tree's entries go first, so that the destination never holds a tree
-/// that it cannot read.
-fn copy_object(source: &Repository, destination: &Odb, object: Oid) -> Result<()> {
-    if destination.exists(object) {
-        return Ok(());
-    }
-    if let Ok(tree) = source.find_tree(object) {
-        for entry in tree.iter().filter(|entry| entry.kind() != Some(ObjectType::Commit)) {
-            copy_object(source, destination, entry.id())?;
-        }
-    }
-    let objects = source.odb()?;
-    let found = objects.read(object)?;
-    destination.write(found.kind(), found.data())?;
-    Ok(())
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Checkout;
 use super::store::{AUTHOR_EMAIL, AUTHOR_NAME};
+use super::{Checkout, SHA256_DIGITS};
 use crate::event::CommitId;
 
 /// Writes the smallest git directory, which has no hooks, no remotes, and none of the user's configuration.
@@ -19,17 +19,24 @@ pub(super) fn write_git_dir(
 ) -> Result<()> {
     fs::create_dir_all(git_dir.join("objects/info"))?;
     fs::create_dir(git_dir.join("refs"))?;
-    let alternates: String = borrowed.iter().map(|directory| format!("{}\n", directory.display())).collect();
-    fs::write(git_dir.join("objects/info/alternates"), alternates)?;
+    write_alternates(git_dir, borrowed)?;
     fs::write(git_dir.join("HEAD"), format!("{head}\n"))?;
-    let config = format!(
-        "[core]\nrepositoryformatversion = 0\nbare = {bare}\n[user]\nname = {AUTHOR_NAME}\nemail = {AUTHOR_EMAIL}\n"
-    );
+    let format = match head.as_str().len() {
+        SHA256_DIGITS => "repositoryformatversion = 1\n[extensions]\nobjectformat = sha256",
+        _ => "repositoryformatversion = 0",
+    };
+    let config = format!("[core]\nbare = {bare}\n{format}\n[user]\nname = {AUTHOR_NAME}\nemail = {AUTHOR_EMAIL}\n");
     fs::write(git_dir.join("config"), config)?;
     if let Ok(shallow) = fs::read(checkout.git_dir.join("shallow")) {
         fs::write(git_dir.join("shallow"), shallow)?;
     }
     Ok(())
+}
+
+/// Names the object directories that a repository borrows from.
+pub(super) fn write_alternates(git_dir: &Path, borrowed: &[PathBuf]) -> Result<()> {
+    let alternates: String = borrowed.iter().map(|directory| format!("{}\n", directory.display())).collect();
+    Ok(fs::write(git_dir.join("objects/info/alternates"), alternates)?)
 }
 
 /// Adds every directory that these borrow from, directly or not.

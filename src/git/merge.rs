@@ -92,7 +92,7 @@ impl Store {
         let mut fields = output.split('\0');
         let tree = fields.next().filter(|tree| !tree.is_empty()).context("git merge-tree named no tree")?;
         if answer.is_yes {
-            return Ok(MergeOutcome::Clean(id(Oid::from_str(tree)?)));
+            return Ok(MergeOutcome::Clean(TreeId::from(tree.to_owned())));
         }
         let mut paths: BTreeSet<&str> = fields.by_ref().take_while(|path| !path.is_empty()).collect();
         if paths.is_empty() {

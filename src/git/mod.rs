@@ -1,6 +1,7 @@
 //! Makes, compares and merges trees, and checks them out in worktrees.
 //!
-//! The user's repository is only read, until the result is copied into it as a new branch.
+//! No ref of the user's repository changes, until the result is copied into it as a new branch. Only the git program
+//! opens that repository, since libgit2 does not know every format. libgit2 works on the run's own repository.
 
 mod borrowed;
 mod checkout;
@@ -9,19 +10,24 @@ mod export;
 mod file_patch;
 mod git_dir;
 mod inventory;
+mod lfs;
 mod merge;
 mod program;
+mod refs;
 mod removal;
 mod scratch;
 mod snapshot;
 mod stamps;
 mod store;
+mod submodules;
 mod tree_files;
+mod uncommitted;
 mod untracked;
 mod working_copy;
 mod worktree;
 
 use anyhow::{Context, Result};
+use git2::ObjectFormat;
 
 pub use checkout::Checkout;
 pub use diff::{ChangedFile, RenamedFile};
@@ -33,10 +39,20 @@ pub use snapshot::Snapshot;
 pub use store::Store;
 pub use worktree::Worktree;
 
+/// The number of hex digits in an object's id, in a SHA-1 repository and in a SHA-256 one.
+const SHA1_DIGITS: usize = 40;
+const SHA256_DIGITS: usize = 64;
+
+/// Tells whether a text is a whole object id, of either kind of repository.
+pub fn is_object_id(text: &str) -> bool {
+    matches!(text.len(), SHA1_DIGITS | SHA256_DIGITS) && text.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
 /// Gives one of our ids as libgit2 takes it.
 fn oid(id: &impl AsRef<str>) -> Result<git2::Oid> {
     let id = id.as_ref();
-    git2::Oid::from_str(id).with_context(|| format!("`{id}` is not a git object id"))
+    let format = if id.len() == SHA256_DIGITS { ObjectFormat::Sha256 } else { ObjectFormat::Sha1 };
+    git2::Oid::from_str_ext(id, format).with_context(|| format!("`{id}` is not a git object id"))
 }
 
 /// Gives an id of libgit2 as one of ours.

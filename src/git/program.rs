@@ -12,6 +12,10 @@ use crate::base::with_hint;
 use crate::event::Exit;
 use crate::process::{Command, Halt, ProcessResult, find_program, variable};
 
+/// Git sets these for a hook. If paraph is started from one, they must not turn git to another repository.
+const REPOSITORY_VARIABLES: [&str; 6] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_PREFIX"];
+
 /// A git command under construction.
 #[derive(Clone)]
 pub struct Git {
@@ -35,15 +39,31 @@ impl Git {
         Ok(git.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_ATTR_NOSYSTEM", "1"))
     }
 
-    /// Prepares a git with the user's environment and configuration, for looking at their checkout and for the network.
-    pub fn as_user(directory: &Path, halt: &Halt) -> Result<Self> {
+    /// Prepares a git with the user's environment and configuration, for their checkout and for the network.
+    ///
+    /// `root` is the top of the checkout. Since its repository is named, git neither looks for one nor asks who owns it.
+    pub fn as_user(root: &Path, halt: &Halt) -> Result<Self> {
+        let git = Self::searching_as_user(root, halt)?;
+        Ok(git.env("GIT_DIR", root.join(".git").display()).env("GIT_WORK_TREE", root.display()))
+    }
+
+    /// Prepares a git that finds the repository itself, and so refuses one that belongs to another user.
+    pub(super) fn searching_as_user(directory: &Path, halt: &Halt) -> Result<Self> {
         let mut git = Self::new(directory, halt)?;
         for (name, value) in std::env::vars_os() {
-            if let (Ok(name), Ok(value)) = (name.into_string(), value.into_string()) {
+            if let (Ok(name), Ok(value)) = (name.into_string(), value.into_string())
+                && !REPOSITORY_VARIABLES.contains(&name.as_str())
+            {
                 git.command.env.insert(name, value);
             }
         }
         Ok(git.env("LC_ALL", "C").env("GIT_TERMINAL_PROMPT", "0").env("GIT_OPTIONAL_LOCKS", "0"))
+    }
+
+    /// Makes git take objects as they are stored: it neither replaces one nor fetches what a partial clone lacks.
+    pub(super) fn stored_objects_only(self) -> Self {
+        // An older git does not know the second variable, and is stopped by the third.
+        self.env("GIT_NO_REPLACE_OBJECTS", "1").env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "")
     }
 
     fn new(directory: &Path, halt: &Halt) -> Result<Self> {

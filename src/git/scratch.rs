@@ -78,11 +78,15 @@ fn take_new_lock(directory: &Path) -> Result<File> {
     Ok(lock)
 }
 
+pub(super) fn is_run_id(text: &str) -> bool {
+    text.len() == RUN_ID_DIGITS && text.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
 /// Tells whether an entry is named for a run, and is a real directory that is private to this user.
 fn is_scratch_of(user: u32, entry: &fs::DirEntry) -> bool {
     let name = entry.file_name();
     let run_id = name.to_str().and_then(|name| name.strip_prefix(PREFIX));
-    run_id.is_some_and(|id| id.len() == RUN_ID_DIGITS && id.bytes().all(|digit| digit.is_ascii_hexdigit()))
+    run_id.is_some_and(is_run_id)
         && entry
             .metadata()
             .is_ok_and(|found| found.is_dir() && found.uid() == user && found.mode() & GROUP_AND_OTHERS == 0)

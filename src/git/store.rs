@@ -11,10 +11,13 @@ use git2::{Repository, Signature};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::borrowed::BorrowedObjects;
-use super::git_dir::{with_alternates, write_git_dir};
-use super::inventory::Inventory;
+use super::git_dir::{with_alternates, write_alternates, write_git_dir};
+use super::inventory::InventoryTaker;
+use super::lfs::{self, LfsStores};
 use super::merge::KnownMerges;
+use super::refs::VisibleRefs;
 use super::scratch::Scratch;
+use super::submodules::Submodule;
 use super::{Checkout, Git, id, oid};
 use crate::base::with_hint;
 use crate::event::{CommitId, Revision, TreeId};
@@ -36,8 +39,11 @@ pub struct Store {
     pub(super) halt: Halt,
     /// The repository's own object directory, and then those that it borrows from.
     pub(super) object_dirs: Vec<PathBuf>,
-    /// Each submodule's path and tree, outer ones first.
-    pub(super) submodules: Vec<(PathBuf, TreeId)>,
+    /// The submodules of the start tree, outer ones first.
+    pub(super) submodules: Vec<Submodule>,
+    pub(super) refs: VisibleRefs,
+    /// This is set if the start tree asks for Git LFS.
+    pub(super) lfs: Option<LfsStores>,
     pub checkout: Checkout,
     pub start: Revision,
 }
@@ -50,23 +56,23 @@ impl Store {
 
     /// Makes the repository of a run, or refuses a start tree of which no worktree would equal a clone.
     pub fn create(checkout: &Checkout, start: &Revision, run_id: &str, halt: &Halt) -> Result<Self> {
-        check_checkout(checkout, start)?;
         let scratch = Scratch::create(run_id)?;
         scratch.remove_abandoned_neighbours();
         let git_dir = scratch.path.join("store");
-        // With a repository of its own named, git does not look for one above the temporary directory.
+        write_git_dir(&git_dir, &[checkout.git_dir.join("objects")], &start.commit, checkout, true)?;
+        let repository = Repository::open_bare(&git_dir)?;
         let git = Git::isolated(&scratch.path, halt)?.env("GIT_DIR", git_dir.display());
-        let inventory = Inventory::take(checkout, oid(&start.tree)?, &git)?;
+        let taker = InventoryTaker { checkout, repository: &repository, git: &git, scratch: &scratch.path, halt };
+        let inventory = taker.take(oid(&start.tree)?)?;
+        write_alternates(&git_dir, &inventory.object_dirs)?;
+        check_project_is_committed(&repository, checkout, start)?;
 
-        let mut borrowed_dirs = vec![checkout.git_dir.join("objects")];
-        borrowed_dirs.extend(inventory.object_dirs);
-        write_git_dir(&git_dir, &borrowed_dirs, &start.commit, checkout, true)?;
         let mut roots = vec![oid(&start.commit)?];
-        for (_, tree) in &inventory.submodules {
-            roots.push(oid(tree)?);
+        for submodule in &inventory.submodules {
+            roots.push(oid(&submodule.tree)?);
         }
-        let store = Self {
-            repository: Mutex::new(Repository::open_bare(&git_dir)?),
+        let mut store = Self {
+            repository: Mutex::new(repository),
             object_dirs: with_alternates(vec![git_dir.join("objects")]),
             borrowed: Arc::new(BorrowedObjects { git_dir, roots }),
             directories_made: AtomicUsize::new(0),
@@ -74,31 +80,47 @@ impl Store {
             merges: KnownMerges::default(),
             halt: halt.clone(),
             submodules: inventory.submodules,
+            refs: VisibleRefs::read(&checkout.git(halt)?)?,
+            lfs: None,
             checkout: checkout.clone(),
             start: start.clone(),
             scratch,
         };
         for filter in &inventory.filters {
-            store.refuse_filter(filter)?;
+            if filter == lfs::FILTER {
+                store.start_lfs(inventory.lfs_dirs.clone())?;
+            } else {
+                store.refuse_filter(filter)?;
+            }
         }
         Ok(store)
+    }
+
+    /// Lists the start tree, and then the trees of its submodules.
+    pub(super) fn start_trees(&self) -> impl Iterator<Item = &TreeId> {
+        std::iter::once(&self.start.tree).chain(self.submodules.iter().map(|submodule| &submodule.tree))
     }
 
     /// Refuses a start tree in which any file is stored through this filter. Worktrees would hold the stored bytes and
     /// not the real files, so gates would judge the wrong thing.
     fn refuse_filter(&self, filter: &str) -> Result<()> {
-        let empty = self.new_directory()?;
-        let git = self.git_in(&empty, &empty.with_extension("index"))?;
-        git.run(&["read-tree", self.start.tree.as_str()])?;
-        if let Some(path) = git.paths(&["ls-files", "-z", "--", &format!(":(attr:filter={filter})")])?.first() {
-            let name = if filter == "lfs" { "Git LFS".to_owned() } else { format!("the git filter `{filter}`") };
+        if let Some((path, _)) = self.files_with_filter(&self.start.tree, filter)?.first() {
             bail!(with_hint(
-                format!("`{path}` is stored through {name}, which paraph does not support"),
+                format!("`{path}` is stored through the git filter `{filter}`, which paraph does not support"),
                 "gates would see the stored bytes, not the file; keep such files out of the repository that paraph \
                 runs in"
             ));
         }
         Ok(())
+    }
+
+    /// Lists the directories from which a child's git reads objects, and the files of Git LFS.
+    pub(super) fn readable_by_children(&self) -> Vec<PathBuf> {
+        self.object_dirs.iter().cloned().chain(self.lfs.iter().flat_map(LfsStores::directories)).collect()
+    }
+
+    pub(super) fn git_dir(&self) -> &Path {
+        &self.borrowed.git_dir
     }
 
     /// Makes an empty directory that nothing else uses.
@@ -155,19 +177,10 @@ impl Store {
     }
 }
 
-fn check_checkout(checkout: &Checkout, start: &Revision) -> Result<()> {
-    // Paths reach children, and their sandbox, as text.
-    ensure!(
-        checkout.private_paths().iter().all(|path| path.to_str().is_some()),
-        with_hint(
-            format!("the path of the repository at {} is not UTF-8", checkout.root.display()),
-            "move it, or clone it elsewhere"
-        )
-    );
+fn check_project_is_committed(repository: &Repository, checkout: &Checkout, start: &Revision) -> Result<()> {
     if checkout.directory.is_empty() {
         return Ok(());
     }
-    let repository = checkout.open()?;
     let is_committed = repository.find_tree(oid(&start.tree)?)?.get_path(Path::new(&checkout.directory)).is_ok();
     ensure!(
         is_committed,

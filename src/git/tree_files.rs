@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use git2::{FileMode, ObjectType, Oid, Repository};
 
-use super::{Store, oid};
+use super::{Store, oid, remove_tree};
 use crate::event::{FileId, TreeId};
 
 impl Store {
@@ -21,6 +21,25 @@ impl Store {
 
     pub fn blob(&self, blob: &FileId) -> Result<Vec<u8>> {
         self.with_repository(|repository| Ok(repository.find_blob(oid(blob)?)?.content().to_vec()))
+    }
+
+    /// Lists the path and the blob of each file to which a tree's attributes give this filter.
+    pub(super) fn files_with_filter(&self, tree: &TreeId, filter: &str) -> Result<Vec<(String, FileId)>> {
+        // With no files around it, git reads the attributes from the index.
+        let directory = scopeguard::guard(self.new_directory()?, |directory| remove_tree(&directory));
+        let git = self.git_in(&directory, &directory.join(".git-index"))?;
+        git.run(&["read-tree", tree.as_str()])?;
+        let mut files = Vec::new();
+        for entry in git.paths(&["ls-files", "--stage", "-z", "--", &format!(":(attr:filter={filter})")])? {
+            // Each entry is a mode, an id and a stage, and then a tab and a path. A file's mode starts with 100.
+            if let Some((description, path)) = entry.split_once('\t')
+                && description.starts_with("100")
+                && let Some(blob) = description.split(' ').nth(1)
+            {
+                files.push((path.to_owned(), FileId::from(blob.to_owned())));
+            }
+        }
+        Ok(files)
     }
 }
 

@@ -8,13 +8,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use walkdir::WalkDir;
 
 use super::program::split_paths;
 use super::removal::{OWNER_ALL, OWNER_READ, OWNER_READ_EXECUTE, add_permissions, remove};
 use super::working_copy::WorkingCopy;
 
 /// The files of a working copy that git opens for its own settings.
-const READ_BY_GIT: [&str; 3] = [".gitattributes", ".gitignore", ".gitmodules"];
+const READ_BY_GIT: [&str; 4] = [".gitattributes", ".gitignore", ".gitmodules", ".lfsconfig"];
 /// The reason for which a special file is left out.
 const IS_SPECIAL: &str = "it is a FIFO, a socket or a device";
 
@@ -125,6 +126,11 @@ fn ignored_among(copy: &WorkingCopy, paths: &[PathBuf], excludes: &Path) -> Resu
 fn has_own_history(directory: &Path) -> bool {
     let git_dir = directory.join(".git");
     let has_branch = fs::read_dir(git_dir.join("refs/heads")).is_ok_and(|mut branches| branches.next().is_some());
+    if git_dir.join("reftable").is_dir() {
+        // Such refs cannot be read without git, so any object is taken as the sign of a commit.
+        let objects = WalkDir::new(git_dir.join("objects")).follow_root_links(false);
+        return objects.into_iter().flatten().any(|entry| entry.file_type().is_file());
+    }
     // The reflog tells of a commit that was fetched and checked out without a branch.
     git_dir.is_file() || has_branch || git_dir.join("packed-refs").exists() || git_dir.join("logs/HEAD").exists()
 }

@@ -11,6 +11,7 @@ use anyhow::{Result, ensure};
 
 use super::removal::{OWNER_ALL, OWNER_READ_EXECUTE, add_permissions, remove, remove_tree};
 use super::stamps::{Differences, Stamps};
+use super::submodules::Submodule;
 use super::{Git, Store};
 use crate::base::with_hint;
 use crate::event::TreeId;
@@ -97,14 +98,17 @@ impl<'a> WorkingCopy<'a> {
     }
 
     /// Writes the files of `tree` that are absent or different. Call [`Self::remove_differences`] first.
-    pub fn check_out(&mut self, tree: &TreeId) -> Result<()> {
+    ///
+    /// `submodules` are all those of the worktree, whose directories are left to their own copies.
+    pub fn check_out(&mut self, tree: &TreeId, submodules: &[Submodule]) -> Result<()> {
+        self.store.require_lfs_files(tree)?;
         if *tree != self.tree {
             self.remove_files_whose_attributes_change(tree)?;
         }
         fs::create_dir_all(&self.root)?;
         self.git(&self.index())?.run(&["read-tree", "--reset", "-u", tree.as_str()])?;
         self.tree = tree.clone();
-        let submodules = self.store.submodules.iter().filter_map(|(path, _)| path.strip_prefix(&self.prefix).ok());
+        let submodules = submodules.iter().filter_map(|submodule| submodule.path.strip_prefix(&self.prefix).ok());
         let submodules = submodules.filter(|path| *path != Path::new("")).map(Path::to_owned).collect();
         self.stamps = Stamps::take(&self.root, submodules)?;
         self.stamps.wait_for_next_tick(&self.private_file("clock"))

@@ -48,7 +48,9 @@ impl<'a> Worktree<'a> {
         let base = store.new_directory()?;
         // Some tools name a project after its directory.
         let root = base.join("work").join(store.checkout.root.file_name().unwrap_or("project".as_ref()));
-        let submodules = store.submodules.iter().map(|(path, tree)| WorkingCopy::new(store, &root, path, tree));
+        let needed = store.submodules_of(tree)?;
+        let submodules =
+            needed.iter().map(|submodule| WorkingCopy::new(store, &root, &submodule.path, &submodule.tree));
         let mut worktree = Self {
             own: WorkingCopy::new(store, &root, Path::new(""), tree)?,
             submodules: submodules.collect::<Result<_>>()?,
@@ -102,11 +104,14 @@ impl<'a> Worktree<'a> {
     fn check_out(&mut self, tree: &TreeId) -> Result<()> {
         fs::create_dir(self.base.join("home"))?;
         fs::create_dir(self.base.join("tmp"))?;
-        self.own.check_out(tree)?;
+        let needed = self.store.submodules_of(tree)?;
+        let held = self.submodules.iter().map(|copy| (&copy.prefix, &copy.tree));
+        ensure!(held.eq(needed.iter().map(|needed| (&needed.path, &needed.tree))), "the tree has other submodules");
+        self.own.check_out(tree, &needed)?;
         for submodule in &mut self.submodules {
             let is_in_tree = submodule.root.canonicalize().is_ok_and(|real| real == submodule.root && real.is_dir());
             ensure!(is_in_tree, "the submodule {} was moved or removed", submodule.prefix.display());
-            submodule.check_out(&submodule.tree.clone())?;
+            submodule.check_out(&submodule.tree.clone(), &needed)?;
         }
         self.tree = tree.clone();
         self.excludes.clear();
@@ -124,6 +129,10 @@ impl<'a> Worktree<'a> {
             &self.store.checkout,
             false,
         )?;
+        self.store.refs.write_to(&git_dir)?;
+        if let Some(stores) = &self.store.lfs {
+            stores.configure(&git_dir)?;
+        }
         fs::copy(self.own.index(), git_dir.join("index"))?;
         // Git compares this time with its entries' to see which of them it cannot trust.
         fs::File::open(git_dir.join("index"))?.set_modified(self.own.index().metadata()?.modified()?)?;
@@ -140,7 +149,7 @@ impl<'a> Worktree<'a> {
         let temp = self.base.join("tmp");
         let mut settings = ChildSettings {
             directory: self.root.join(&self.store.checkout.directory).components().collect(),
-            readable: self.store.object_dirs.clone(),
+            readable: self.store.readable_by_children(),
             writable: vec![self.root.clone(), home.clone(), temp.clone()],
             home,
             temp,

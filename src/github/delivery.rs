@@ -106,6 +106,9 @@ impl Deliverer<'_> {
 
     /// Notes each step in `delivery` as it succeeds, since a branch stays pushed even if its pull request fails.
     fn try_to_deliver(&self, state: &RunState, landed: &Landing, report: &str, delivery: &mut Delivery) -> Result<()> {
+        if self.mode != Deliver::None {
+            self.remote.push_lfs_files(landed).map_err(explain_push)?;
+        }
         match (self.mode, self.destination()?) {
             (Deliver::None, _) => {}
             (Deliver::Push, Some(branch)) => {

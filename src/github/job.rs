@@ -59,7 +59,8 @@ fn start(halt: &Halt) -> Result<u8> {
             return Ok(EXIT_PASSED);
         }
     };
-    let checkout = Checkout::at(&context.workspace.join(&inputs.working_directory))
+    // In a `container:` job, the workspace belongs to the runner's user.
+    let checkout = Checkout::of_any_owner(&context.workspace.join(&inputs.working_directory))
         .context("paraph needs the repository: run actions/checkout first, and check `working-directory`")?;
     let job_record = JobRecord::create(&context.temp)?;
     let head = match &target.head {

@@ -7,7 +7,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::context::JobContext;
-use crate::event::{CommitId, Revision};
+use crate::base::with_hint;
+use crate::event::{CommitId, Landing, Revision};
 use crate::git::{Checkout, Git};
 use crate::process::{Halt, Halted, variable};
 
@@ -25,6 +26,7 @@ pub struct Remote {
     checkout: Checkout,
     /// The name of the remote, or its URL if the checkout has no `origin`.
     address: String,
+    halt: Halt,
 }
 
 impl Remote {
@@ -46,7 +48,7 @@ impl Remote {
         }
         let has_origin = git.run(&["remote", "get-url", "origin"]).is_ok();
         let address = if has_origin { "origin".to_owned() } else { format!("{}.git", context.repository_url()) };
-        Ok(Self { git, checkout: checkout.clone(), address })
+        Ok(Self { git, checkout: checkout.clone(), address, halt: halt.clone() })
     }
 
     /// Finds a commit and its tree, and fetches them if the checkout lacks them.
@@ -71,6 +73,51 @@ impl Remote {
             self.fetch(step, &[base, head])?;
         }
         self.checkout.resolve(&find().ok().context("they have no commit in common")?)
+    }
+
+    /// Fetches what a revision's files need besides its tree: the commits of its submodules, and its files in Git LFS.
+    ///
+    /// A submodule is fetched from where it was cloned, whatever the revision's `.gitmodules` says. Git sends the token
+    /// only if that is on the job's own server.
+    pub fn complete(&self, revision: &Revision, context: &JobContext) -> Result<()> {
+        if self.checkout.uses_lfs(&revision.tree, &self.halt)? {
+            self.run_with_retries(&[
+                "lfs",
+                "fetch",
+                "--include=",
+                "--exclude=",
+                &self.address,
+                revision.commit.as_str(),
+            ])
+            .with_context(|| format!("cannot fetch the Git LFS files of {}", revision.commit))?;
+        }
+        for (checkout, commit) in self.checkout.submodules(&revision.tree, &self.halt)? {
+            let mut remote = Self::of(&checkout, context, &self.halt)?;
+            let mut fetched = remote.revision(&commit);
+            if fetched.is_err()
+                && let Some((_, host)) = context.server_url.split_once("://")
+            {
+                // This is how actions/checkout reaches a submodule whose address is for SSH.
+                let key = format!("url.{}/.insteadOf", context.server_url);
+                remote.git = remote.git.config(&key, format!("git@{host}:"));
+                fetched = remote.revision(&commit);
+            }
+            fetched.and_then(|revision| remote.complete(&revision, context)).with_context(|| {
+                with_hint(
+                    format!("in the submodule {}", checkout.root.display()),
+                    "see that the commit is pushed there; a private submodule needs a `github-token` that can read it",
+                )
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Uploads the files in Git LFS that a result points to. The hook that does this before a push is never run.
+    pub fn push_lfs_files(&self, landed: &Landing) -> Result<()> {
+        if self.checkout.uses_lfs(&landed.tree, &self.halt)? {
+            self.run_with_retries(&["lfs", "push", &self.address, landed.commit.as_str()])?;
+        }
+        Ok(())
     }
 
     /// Pushes a commit to a branch. With `expected`, the branch must still be at exactly that commit, which `commit`

@@ -28,6 +28,13 @@ impl Job<'_> {
         let policy = self.policy(remote)?;
         let mut warnings = Vec::new();
         let merge_base = self.merge_base(remote, &head, &mut warnings)?;
+        if self.inputs.stage != Stage::Plan {
+            remote.complete(&head, self.context)?;
+            // Only some policies run the gates on the merge base, and they then say what is missing.
+            if let Some(Err(error)) = merge_base.as_ref().map(|revision| remote.complete(revision, self.context)) {
+                warnings.push(format!("the merge base cannot be checked out: {error:#}"));
+            }
+        }
         let finder = TaskFinder {
             context: self.context,
             checkout: &self.checkout,

@@ -8,11 +8,11 @@ use super::api::{GitHubApi, encode};
 use super::context::JobContext;
 use crate::base::with_hint;
 use crate::event::CommitId;
+use crate::git::is_object_id;
 use crate::process::variable;
 
 const COMMAND: &str = "/paraph";
 const DEPENDABOT: &str = "dependabot[bot]";
-const COMMIT_ID_DIGITS: usize = 40;
 
 /// What an event asks of the job.
 pub enum Trigger {
@@ -209,7 +209,7 @@ fn outsider(repository: Option<&Value>, author: &Value, context: &JobContext) ->
 /// Reads a commit id from the event. Its form is checked, since it goes into URLs and onto git's command line.
 fn commit(within: &Value, pointer: &str) -> Result<CommitId> {
     let sha = within.pointer(pointer).and_then(Value::as_str);
-    let sha = sha.filter(|sha| sha.len() == COMMIT_ID_DIGITS && sha.bytes().all(|digit| digit.is_ascii_hexdigit()));
+    let sha = sha.filter(|sha| is_object_id(sha));
     Ok(CommitId::from(sha.with_context(|| format!("the event has no commit id at `{pointer}`"))?.to_lowercase()))
 }
 

@@ -81,6 +81,7 @@ pub fn document(state: &RunState, evidence: &Path) -> Value {
         "cost_usd": state.usage().cost_usd(),
         "tokens": state.usage().tokens(),
         "start": state.run.start.commit,
+        "dirty": state.run.dirty,
         "evidence": evidence.display().to_string(),
         "sandbox": state.run.isolation.backend,
         "gates": gates,

@@ -21,6 +21,11 @@ pub fn why_unchecked(run: &RunStart) -> &'static str {
     if run.only_planned { "nothing was checked: the run got no further than planning" } else { NOTHING_CHECKED }
 }
 
+/// Writes what follows the id of a start commit that was made of uncommitted files. It is empty for any other.
+pub fn uncommitted(run: &RunStart) -> String {
+    run.head.as_ref().map(|head| format!(" (uncommitted files on {})", head.short())).unwrap_or_default()
+}
+
 /// Names a step and what it ran for, such as "setup for the baseline round" or "done_when of fix".
 pub fn step_title(step: &Step) -> String {
     let name = if step.kind == StepKind::EarlierGate { "an earlier gate".to_owned() } else { step.kind.to_string() };

@@ -51,6 +51,10 @@ struct Predicate<'a> {
     spec_digest: &'a Digest,
     identity: &'a Identity,
     start: &'a Revision,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    dirty: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    head: Option<&'a CommitId>,
     manifest: Option<&'a Digest>,
     policy: &'a PolicyOrigin,
     isolation: &'a Isolation,
@@ -148,6 +152,8 @@ impl<'a> Statement<'a> {
             spec_digest: &run.plan.spec_digest,
             identity: &run.identity,
             start: &run.start,
+            dirty: run.dirty,
+            head: run.head.as_ref(),
             manifest: run.manifest.as_ref(),
             policy: &run.policy,
             isolation: &run.isolation,

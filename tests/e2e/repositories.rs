@@ -129,7 +129,7 @@ fn a_file_committed_with_the_wrong_line_endings_is_not_an_agents_change() {
 }
 
 #[test]
-fn files_stored_through_lfs_or_another_filter_are_refused() {
+fn files_stored_through_a_filter_or_in_lfs_but_absent_are_refused() {
     let project = project();
     project.commit(&[(".gitattributes", "*.psd filter=lfs\n*.key filter=crypt\n")]);
     assert_works(&project);
@@ -137,7 +137,8 @@ fn files_stored_through_lfs_or_another_filter_are_refused() {
     project.git(&["config", "filter.crypt.smudge", "cat"]);
     project.refuses(&["@code"], &[], "`a.key` is stored through the git filter `crypt`");
     project.git(&["rm", "-q", "a.key"]);
-    project.commit(&[("far/art.psd", "a pointer\n")]);
+    let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 9\n", "a".repeat(64));
+    project.commit(&[("far/art.psd", &pointer)]);
     project.refuses(&["@code"], &[], "`far/art.psd` is stored through Git LFS");
 }
 
@@ -190,12 +191,41 @@ fn a_project_in_a_subfolder_runs_there_and_stays_there() {
 }
 
 #[test]
-fn a_sha256_repository_is_refused() {
-    let project = Project::empty();
+fn a_sha256_repository_works_with_packs_merges_and_a_shallow_history() {
+    let mut project = project();
     fs::remove_dir_all(project.repo.join(".git")).unwrap();
     project.git(&["init", "-q", "--object-format=sha256"]);
-    project.commit(&[]);
-    project.refuses(&["id: idle, command: 'true'"], &[], "SHA-256");
+    project.commit(&[("list.txt", "1\n2\n3\n4\n5\n")]);
+    let scripts =
+        [("top", "sed -i s/1/one/ list.txt"), ("end", "sed -i s/5/five/ list.txt"), ("new", "git tag > tags")];
+    project.policy(TESTS_GATE, &scripts);
+    project.git(&["tag", "v1"]);
+    clone(&mut project, &["--depth", "1"]);
+
+    let run = project.run(&["@top", "@end", "@new"], &[], 0);
+
+    assert_eq!(project.result_file(&run, "list.txt"), "one\n2\n3\n4\nfive");
+    assert_eq!(project.result_file(&run, "tags"), "v1");
+    project.git(&["fsck", "--strict"]);
+    let result = run.summary["result"]["commit"].as_str().unwrap();
+    assert_eq!(result.len(), 64);
+    project.repo = project.root.clone();
+    project.verify(&run.evidence, &["--commit", result]).exits(0);
+}
+
+#[test]
+fn the_variables_that_git_gives_a_hook_do_not_lead_to_another_repository() {
+    let (mut project, other) = (project(), Project::new());
+    project.write("notes.txt", "uncommitted\n");
+    for (name, path) in [("GIT_DIR", ".git"), ("GIT_INDEX_FILE", ".git/index"), ("GIT_WORK_TREE", "")] {
+        project.set_env(name, other.repo.join(path).display());
+    }
+    let (mut command, _) = project.run_command(&["@code"], &["--dirty"]);
+    crate::support::Output::of(&mut command).exits(0);
+
+    project.env.retain(|name, _| !name.starts_with("GIT_"));
+    assert_eq!(other.git(&["branch", "--list", "paraph/*"]), "");
+    assert_eq!(project.git(&["log", "--branches=paraph", "-1", "--format=", "--name-only"]), "app.txt\nlog.txt");
 }
 
 #[test]

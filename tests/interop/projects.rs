@@ -160,14 +160,7 @@ fn a_rust_project() {
 }
 
 #[test]
-fn a_real_lfs_repository_is_refused_and_a_real_editable_install_is_found() {
-    let mut project = Project::empty();
-    use_tools(&mut project, &["conda/bin"]);
-    project.git(&["lfs", "install", "--local"]);
-    project.git(&["lfs", "track", "*.bin"]);
-    project.commit(&[("data.bin", "large\n")]);
-    project.refuses(&["id: idle, command: 'true'"], &[], "Git LFS");
-
+fn a_real_editable_install_is_found() {
     let mut project = Project::empty();
     project.commit(&[
         ("pyproject.toml", "[build-system]\nrequires = []\nbuild-backend = 'setuptools.build_meta'\n"),

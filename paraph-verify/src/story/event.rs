@@ -84,7 +84,7 @@ impl fmt::Display for Id {
 }
 
 /// The members of `run_started` that a receipt repeats under the same names.
-const REPEATED_MEMBERS: [&str; 6] = ["run_id", "identity", "start", "manifest", "policy", "isolation"];
+const REPEATED_MEMBERS: [&str; 8] = ["run_id", "identity", "start", "dirty", "head", "manifest", "policy", "isolation"];
 
 /// The event `run_started`.
 pub(super) struct Opening {

@@ -36,6 +36,9 @@ pub fn render(state: &RunState) -> Markup {
                 " (" (failure.reason) "): " (headline(&failure.message, FAILURE_CHARACTERS))
             }
         }
+        @if state.run.dirty {
+            (notice(&format!("Started from {}{}", state.run.start.commit.short(), text::uncommitted(&state.run))))
+        }
         @if let Some(cause) = &state.stopped_by { (notice(&format!("Interrupted: {cause}"))) }
         @for warning in state.warnings.iter().take(WARNINGS_SHOWN) { (notice(warning)) }
     }

@@ -75,11 +75,12 @@ pub fn plan(plan: &Plan, shards: &[String]) -> String {
 fn summary(state: &RunState, provenance: &Provenance) -> String {
     let run = &state.run;
     format!(
-        "[Run {}]({}) of {} from {}: **{}** in {}, {}. Cost: {}.",
+        "[Run {}]({}) of {} from {}{}: **{}** in {}, {}. Cost: {}.",
         plain(&run.run_id),
         provenance.run_url,
         code(&run.plan.name),
         code(run.start.commit.short()),
+        text::uncommitted(run),
         state.status,
         text::duration(state.seconds()),
         text::tally(state),

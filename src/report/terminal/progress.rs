@@ -77,11 +77,12 @@ fn note_lines(note: &Note, state: &RunState, style: Style) -> String {
 
 fn start_line(run: &RunStart, style: Style) -> String {
     let line = format!(
-        "{} as {}: {} from {}, sandbox {}",
+        "{} as {}: {} from {}{}, sandbox {}",
         run.plan.name,
         run.run_id,
         count(run.plan.nodes.len(), "node"),
         run.start.commit.short(),
+        text::uncommitted(run),
         run.isolation.backend
     );
     style.line(Tone::Plain, "running", &line)

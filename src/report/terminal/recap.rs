@@ -18,6 +18,9 @@ pub fn recap(state: &RunState, evidence: &Path, style: Style) -> String {
     let mut lines = style.line(Tone::of_run(state.status), &state.status.to_string().to_uppercase(), &title);
     let mut add = |word: &str, text: &str| lines += &style.line(Tone::Plain, word, text);
 
+    if run.dirty {
+        add("start", &format!("{}{}", run.start.commit.short(), text::uncommitted(run)));
+    }
     if let Some(cause) = &state.stopped_by {
         add("cause", cause);
     }

@@ -6,6 +6,7 @@ mod faults;
 mod merge_base;
 mod pull_request;
 mod stages;
+mod submodules;
 
 use serde_json::Value;
 
