@@ -21,16 +21,17 @@ use crate::process::Halt;
 pub(super) const FILTER: &str = "lfs";
 /// The specification of Git LFS says that a pointer is shorter than this.
 const POINTER_BYTES: usize = 1024;
-/// The settings under `lfs` overrule a tree's `.lfsconfig`, which could name a server, or files to leave as pointers.
-const CONFIG: &str = r#"[filter "lfs"]
-process = git-lfs filter-process
-required = true
-[lfs]
+/// How a child's git starts the program that converts.
+const CHILDS_PROCESS: &str = "git-lfs filter-process";
+/// Our own git starts it outside the sandbox. It runs in an empty directory, and so reads nothing that a child wrote.
+const OWN_PROCESS: &str = r#"cd \"$GIT_DIR/refs\" && env -u GIT_WORK_TREE -u GIT_INDEX_FILE git-lfs filter-process"#;
+/// These overrule a `.lfsconfig`, which could name a server, or files to leave as pointers.
+const SETTINGS: &str = "[lfs]
 url = file:///dev/null
 fetchinclude =
 fetchexclude =
 skipdownloaderrors = false
-"#;
+";
 
 /// The stores of Git LFS that a run uses.
 pub(super) struct LfsStores {
@@ -70,9 +71,9 @@ impl LfsStores {
         std::iter::once(&self.own).chain(&self.users).filter(|store| store.is_dir()).cloned()
     }
 
-    /// Turns Git LFS on in a git directory of ours. It finds the files beside the objects that it borrows.
-    pub fn configure(&self, git_dir: &Path) -> Result<()> {
-        Ok(fs::File::options().append(true).open(git_dir.join("config"))?.write_all(CONFIG.as_bytes())?)
+    /// Turns Git LFS on in a child's git directory. It finds the files beside the objects that it borrows.
+    pub fn turn_on_for_child(&self, git_dir: &Path) -> Result<()> {
+        turn_on(git_dir, CHILDS_PROCESS)
     }
 
     /// Makes sure that our own store has a file, and tells whether any store had it.
@@ -106,7 +107,7 @@ impl Store {
         users.extend(self.object_dirs.iter().skip(1).map(|objects| objects.with_file_name("lfs").join("objects")));
         let stores = LfsStores { own: self.git_dir().join("lfs/objects"), users, complete: Mutex::default() };
         fs::create_dir_all(&stores.own)?;
-        stores.configure(self.git_dir())?;
+        turn_on(self.git_dir(), OWN_PROCESS)?;
         self.lfs = Some(stores);
         self.start_trees().try_for_each(|tree| self.require_lfs_files(tree))
     }
@@ -183,6 +184,11 @@ impl Checkout {
         Ok(git.clone().config("submodule.recurse", "false").ask(&search)?.is_yes
             && git.run(&["lfs", "version"]).is_ok())
     }
+}
+
+fn turn_on(git_dir: &Path, process: &str) -> Result<()> {
+    let mut config = fs::File::options().append(true).open(git_dir.join("config"))?;
+    Ok(write!(config, "[filter \"{FILTER}\"]\nprocess = {process}\nrequired = true\n{SETTINGS}")?)
 }
 
 /// Copies a file so that no reader ever finds a part of it.

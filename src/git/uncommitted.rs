@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::checkout::is_checkout;
 use super::store::{AUTHOR_EMAIL, AUTHOR_NAME};
 use super::{Checkout, Git};
 use crate::event::{CommitId, Revision, TreeId};
@@ -33,6 +34,7 @@ impl Checkout {
         let git = self.git_with_copy_of_index(&directory.path().join("index"), halt)?;
         git.run(&["add", "--update"])?;
         let mut left_out = git.exact_paths(&["diff-files", "--name-only", "-z"])?;
+        left_out.retain(|path| is_checkout(&self.root.join(path)));
         let mut new_files = Vec::new();
         for path in git.exact_paths(&["ls-files", "--others", "--exclude-standard", "-z"])? {
             // Git lists a nested repository as a directory.

@@ -15,7 +15,7 @@ use super::removal::{OWNER_ALL, OWNER_READ, OWNER_READ_EXECUTE, add_permissions,
 use super::working_copy::WorkingCopy;
 
 /// The files of a working copy that git opens for its own settings.
-const READ_BY_GIT: [&str; 4] = [".gitattributes", ".gitignore", ".gitmodules", ".lfsconfig"];
+const READ_BY_GIT: [&str; 3] = [".gitattributes", ".gitignore", ".gitmodules"];
 /// The reason for which a special file is left out.
 const IS_SPECIAL: &str = "it is a FIFO, a socket or a device";
 

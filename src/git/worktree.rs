@@ -131,7 +131,7 @@ impl<'a> Worktree<'a> {
         )?;
         self.store.refs.write_to(&git_dir)?;
         if let Some(stores) = &self.store.lfs {
-            stores.configure(&git_dir)?;
+            stores.turn_on_for_child(&git_dir)?;
         }
         fs::copy(self.own.index(), git_dir.join("index"))?;
         // Git compares this time with its entries' to see which of them it cannot trust.

@@ -43,15 +43,15 @@ fn a_clones_tags_and_branches_are_seen_in_a_whole_and_in_a_shallow_one() {
 #[test]
 fn what_a_child_does_to_refs_reaches_neither_the_user_nor_the_next_child() {
     let project = tagged_project();
-    let before = project.git(&["show-ref"]);
-    let spoils =
-        "id: spoils, command: 'git tag -d v1.0 && git branch -f main HEAD^ && git tag v9 && git pack-refs --all'";
-    let looks = "id: looks, depends_on: [spoils], \
-        command: 'git describe | grep ^v1.0-1- && git diff --quiet main && ! git rev-parse -q --verify v9'";
+    let spoils = "set -e; git tag -d v1.0; git branch -f main HEAD^; git tag v9; git pack-refs --all; echo > a.txt";
+    project.policy(TESTS_GATE, &[("spoils", spoils), ("looks", "git tag > seen")]);
+    let refs = || project.git(&["show-ref", "main", "v1.0", "v9"]);
+    let before = refs();
 
-    project.run(&[spoils, looks], &["--jobs", "1"], 0);
+    let run = project.run(&["@spoils", "@looks, depends_on: [spoils]"], &["--jobs", "1"], 0);
 
-    assert_eq!(project.git(&["show-ref"]), before);
+    assert_eq!(project.result_file(&run, "seen"), "v1.0\nv1.0-light");
+    assert_eq!(refs(), before);
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use paraph_verify::Digest;
+
 use crate::support::github::Site;
 use crate::support::{Output, Project, TESTS_GATE, assert_contains};
 use crate::use_tools;
@@ -81,8 +83,10 @@ fn worktrees_hold_the_real_files_of_lfs_and_results_their_pointers() {
 #[test]
 fn a_change_cannot_hide_a_secret_in_lfs_nor_point_to_nothing_nor_keep_gates_from_the_real_files() {
     let points = "echo absent | git lfs pointer --file=/dev/stdin > lost.bin";
-    let excludes = "git config -f .lfsconfig lfs.fetchexclude '*'; echo more >> data.bin";
-    let scripts = [("leaks", "echo $SHOP_TOKEN > key.bin"), ("points", points), ("excludes", excludes)];
+    // Git LFS would leave every file as a pointer, and wait for ever for the file that is to be included.
+    let excludes = "git config -f .lfsconfig lfs.fetchexclude '*'; echo more >> data.bin; \
+        mkfifo pipe; git config -f .lfsconfig include.path pipe";
+    let scripts = [("leaks", "printf dummy-%s value-0123456789 > key.bin"), ("points", points), ("excludes", excludes)];
     let mut project = lfs_project("secrets: [SHOP_TOKEN]\n", &scripts);
     project.set_env("SHOP_TOKEN", "dummy-value-0123456789");
 
@@ -113,12 +117,15 @@ fn lfs_files_are_found_wherever_they_are_stored_and_missed_by_name() {
 #[test]
 fn a_job_fetches_and_pushes_lfs_files_and_a_later_job_refuses_a_change_that_it_has_only_the_pointer_of() {
     let site = Site::new(lfs_project("", &[("code", "echo new > new.bin")]));
-    // The fake server has no LFS API, so Git LFS reaches the hosted repository as a directory.
-    site.project.git(&["config", "--global", "lfs.url", &format!("file://{}", site.origin)]);
+    // The developer's own git leaves the server's files alone, and a job's checkout has only pointers.
+    site.project.git(&["config", "core.hooksPath", "/dev/null"]);
+    site.project.git(&["lfs", "install", "--skip-repo", "--skip-smudge"]);
     let task = "name: job\nnodes:\n  - {id: code, agent: backend, prompt: Do it., cli: code}\n";
     let event = site.pull_request(&[(".paraph/tasks/job.yaml", task)]);
-    site.project.git(&["lfs", "push", "--all", &format!("file://{}", site.origin)]);
-    site.project.git(&["config", "--global", "filter.lfs.process", "git-lfs filter-process --skip"]);
+    let oid = |content: &str| Digest::of(content.as_bytes()).to_string();
+
+    site.job("pull_request", &event).run(2).says("cannot fetch the Git LFS files");
+    site.hub.state().lfs_files.insert(oid("rows\n"), b"rows\n".to_vec());
 
     site.job("pull_request", &event).with("stage", "run").run(0);
     let handed_over = site.download("paraph-");
@@ -126,6 +133,6 @@ fn a_job_fetches_and_pushes_lfs_files_and_a_later_job_refuses_a_change_that_it_h
     later.run(2).says("`new.bin` is stored through Git LFS").says("evidence holds only the pointer");
 
     site.job("pull_request", &event).with("deliver", "push").run(0);
-    site.git(&["lfs", "fsck", "--objects", "topic"]);
-    assert_contains(&site.git(&["lfs", "ls-files", "topic"]), "new.bin");
+    assert_contains(&site.git(&["show", "topic:new.bin"]), &oid("new\n"));
+    assert_eq!(site.hub.state().lfs_files[&oid("new\n")], b"new\n");
 }

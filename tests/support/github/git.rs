@@ -10,12 +10,15 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::{REPOSITORY, Request, State, TOKEN};
 
+pub fn credentials() -> String {
+    format!("Basic {}", STANDARD.encode(format!("x-access-token:{TOKEN}")))
+}
+
 pub fn serve(state: &State, request: &Request) -> Response {
-    let credentials = format!("Basic {}", STANDARD.encode(format!("x-access-token:{TOKEN}")));
     if request.headers.get_all("authorization").iter().count() > 1 {
         return (StatusCode::BAD_REQUEST, "Duplicate header: \"Authorization\"").into_response();
     }
-    if request.header("authorization") != credentials {
+    if request.header("authorization") != credentials() {
         return (StatusCode::UNAUTHORIZED, [("www-authenticate", "Basic realm=\"GitHub\"")]).into_response();
     }
     let service = request.query.get("service").map_or("", String::as_str);

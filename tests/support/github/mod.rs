@@ -3,6 +3,7 @@
 mod artifacts;
 mod git;
 mod job;
+mod lfs;
 mod rest;
 
 use std::collections::BTreeMap;
@@ -47,6 +48,8 @@ pub struct State {
     pub artifacts: Vec<Artifact>,
     /// By `tag/name`.
     pub releases: BTreeMap<String, Vec<u8>>,
+    /// The files of Git LFS, by their SHA-256.
+    pub lfs_files: BTreeMap<String, Vec<u8>>,
     pub faults: Vec<(&'static str, Fault)>,
 }
 
@@ -160,6 +163,8 @@ fn route(state: &mut State, request: &Request) -> Response {
         artifacts::serve(state, request)
     } else if let Some((_, asset)) = path.split_once("/releases/download/") {
         state.releases.get(asset).map_or_else(|| refuse(404, "Not Found"), |bytes| bytes.clone().into_response())
+    } else if let Some((_, action)) = path.split_once("/info/lfs/") {
+        lfs::serve(state, request, action)
     } else {
         git::serve(state, request)
     }
