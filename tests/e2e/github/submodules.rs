@@ -1,6 +1,7 @@
 //! A job whose checkout has a submodule at another commit than the run needs.
 
 use super::*;
+use crate::support::{BINARY, Output};
 
 /// Hosts a library on a site's server, and gives its address there.
 fn host_library(site: &Site, library: &Project) -> String {
@@ -85,4 +86,16 @@ fn the_merge_base_is_judged_with_its_own_commit_of_a_submodule() {
     check_out_library(&site, job.workspace(), &format!("{}/acme/library.git", site.hub.url));
 
     job.run(1).says("gate tests: 1 new failure");
+}
+
+#[test]
+fn a_job_works_on_a_workspace_that_another_user_owns_and_a_local_run_does_not() {
+    let (site, commits) = site_with_library(TESTS_GATE);
+    let event = pull_request_behind_its_base(&site, &commits);
+    // With this variable, git takes every repository for another user's.
+    let job = site.job("pull_request", &event).env("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1");
+    check_out_library(&site, job.workspace(), &format!("{}/acme/library.git", site.hub.url));
+    job.run(0);
+
+    Output::of(job.command(BINARY).args(["run", "--trust"])).exits(2).says("safe.directory");
 }
