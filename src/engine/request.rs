@@ -30,6 +30,8 @@ pub enum Mode {
 pub struct RunRequest {
     pub checkout: Checkout,
     pub start: Revision,
+    /// The start is a commit of the uncommitted files, whose parent is HEAD.
+    pub dirty: bool,
     pub policy: LoadedPolicy,
     pub signer: Signer,
     pub mode: Mode,
@@ -70,6 +72,7 @@ impl RunRequest {
         Self {
             checkout,
             start,
+            dirty: false,
             policy,
             signer,
             mode: Mode::Work,
@@ -102,7 +105,8 @@ impl RunRequest {
         // A policy that is a working file came with the start commit, and could open the caches by itself.
         let is_policys_own = self.policy.commit.as_ref().is_none_or(|commit| *commit == self.start.commit);
         let is_local = !in_ci() && self.identity.stage.is_none();
-        if is_local || is_policys_own { CacheAccess::ReadAndWrite } else { CacheAccess::Read }
+        // Uncommitted files may be the work of any agent.
+        if (is_local || is_policys_own) && !self.dirty { CacheAccess::ReadAndWrite } else { CacheAccess::Read }
     }
 
     /// Makes the plan that this request runs for a manifest.

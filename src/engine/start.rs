@@ -91,6 +91,8 @@ impl Preparation {
             gates: request.policy.parsed.gates.keys().cloned().collect(),
             start: request.start.clone(),
             merge_base: request.merge_base.clone(),
+            dirty: request.dirty,
+            head: request.head_under_uncommitted()?.map(|head| head.commit),
             directory: request.checkout.directory.clone(),
             identity: request.identity.clone(),
             isolation: self.launcher.sandbox.isolation(),

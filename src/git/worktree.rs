@@ -51,7 +51,9 @@ impl<'a> Worktree<'a> {
         let base = store.new_directory()?;
         // Some tools name a project after its directory.
         let root = base.join("work").join(store.checkout.root.file_name().unwrap_or("project".as_ref()));
-        let submodules = store.submodules.iter().map(|(path, tree)| WorkingCopy::new(store, &root, path, tree));
+        let needed = store.submodules_of(tree)?;
+        let submodules =
+            needed.iter().map(|submodule| WorkingCopy::new(store, &root, &submodule.path, &submodule.tree));
         let mut worktree = Self {
             own: WorkingCopy::new(store, &root, Path::new(""), tree)?,
             submodules: submodules.collect::<Result<_>>()?,
@@ -111,11 +113,14 @@ impl<'a> Worktree<'a> {
         fs::create_dir(self.base.join("home"))?;
         fs::create_dir(self.base.join("tmp"))?;
         fs::create_dir(self.base.join("system-tmp"))?;
-        self.own.check_out(tree)?;
+        let needed = self.store.submodules_of(tree)?;
+        let held = self.submodules.iter().map(|copy| (&copy.prefix, &copy.tree));
+        ensure!(held.eq(needed.iter().map(|needed| (&needed.path, &needed.tree))), "the tree has other submodules");
+        self.own.check_out(tree, &needed)?;
         for submodule in &mut self.submodules {
             let is_in_tree = submodule.root.canonicalize().is_ok_and(|real| real == submodule.root && real.is_dir());
             ensure!(is_in_tree, "the submodule {} was moved or removed", submodule.prefix.display());
-            submodule.check_out(&submodule.tree.clone())?;
+            submodule.check_out(&submodule.tree.clone(), &needed)?;
         }
         add_version_managers(&self.base.join("home"), &self.root, &self.root.join(&self.store.checkout.directory))?;
         self.tree = tree.clone();
@@ -134,6 +139,10 @@ impl<'a> Worktree<'a> {
             &self.store.checkout,
             false,
         )?;
+        self.store.refs.write_to(&git_dir)?;
+        if let Some(stores) = &self.store.lfs {
+            stores.turn_on_for_child(&git_dir)?;
+        }
         fs::copy(self.own.index(), git_dir.join("index"))?;
         // Git compares this time with its entries' to see which of them it cannot trust.
         fs::File::open(git_dir.join("index"))?.set_modified(self.own.index().metadata()?.modified()?)?;
@@ -154,7 +163,7 @@ impl<'a> Worktree<'a> {
             system_temp: Some(self.base.join("system-tmp")),
             accounts: Some(self.own.private_file("accounts")).filter(|file| file.exists()),
             home_layer: self.home_layer.clone(),
-            readable: self.store.object_dirs.clone(),
+            readable: self.store.readable_by_children(),
             writable: vec![self.root.clone(), home.clone(), temp.clone()],
             home,
             temp,

@@ -12,6 +12,7 @@ mod github;
 mod manifests;
 mod needs_test;
 mod projects;
+mod repositories;
 mod runners;
 mod version_managers;
 

@@ -8,6 +8,7 @@ mod merge_base;
 mod pull_request;
 mod stages;
 mod waivers;
+mod submodules;
 
 use serde_json::Value;
 
