@@ -1,6 +1,11 @@
 //! `paraph init` writes a project's first policy, manifest and workflow. It overwrites nothing.
 
+mod own_checks;
+mod policy_text;
+mod project_files;
 mod recipes;
+mod script;
+mod workflows;
 
 use std::path::PathBuf;
 
@@ -10,11 +15,15 @@ use clap::ValueEnum;
 use super::{console, trust};
 use crate::evidence::{KeyOrigin, Signer, state_directory};
 use crate::git::Checkout;
-use crate::plan::{POLICY_PATH, Policy, TASKS_DIRECTORY};
+use crate::plan::{POLICY_PATH, TASKS_DIRECTORY};
 use crate::process::find_program;
 use crate::report::terminal::Tone;
 use crate::report::text::shell_word;
+use own_checks::Omission;
+use policy_text::yaml_string;
+use project_files::ProjectFiles;
 use recipes::Recipe;
+pub use workflows::placeholder_warning;
 
 const WORKFLOW_PATH: &str = ".github/workflows/paraph.yml";
 /// In `workflow.yml`, the steps that install a project's tools go before the line that starts like this.
@@ -63,17 +72,20 @@ impl BuiltInManifest {
 
 pub fn execute(args: InitArgs) -> Result<u8> {
     let checkout = project()?;
-    let recipes = recipes::detect(&checkout.project());
+    let (recipes, omissions) = recipes::detect(&ProjectFiles { checkout: &checkout });
     let manifest = BuiltInManifest::of(args.template);
     let policy_path = checkout.path_of(POLICY_PATH);
     let manifest_path = checkout.path_of(&format!("{TASKS_DIRECTORY}/{}.yaml", manifest.name));
     if !checkout.root.join(&policy_path).exists() {
-        say_what_was_found(&recipes);
+        say_what_was_found(&recipes, &omissions);
     }
-    write_unless_present(&checkout, &policy_path, &policy(&recipes))?;
+    write_unless_present(&checkout, &policy_path, &policy_text::write(&recipes, &omissions))?;
     write_unless_present(&checkout, &manifest_path, manifest.text)?;
     write_unless_present(&checkout, WORKFLOW_PATH, &workflow(&recipes, &checkout.directory))?;
     trust::grant(&checkout)?;
+    if let Some(warning) = placeholder_warning(&checkout) {
+        console::out_line(Tone::Careful, "note", &warning);
+    }
 
     let goal = if manifest.text.contains("{goal}") { " --goal \"…\"" } else { "" };
     console::out("\n");
@@ -89,13 +101,30 @@ pub fn execute(args: InitArgs) -> Result<u8> {
     Ok(0)
 }
 
-fn say_what_was_found(recipes: &[Recipe]) {
+fn say_what_was_found(recipes: &[Recipe], omissions: &[Omission]) {
     for recipe in recipes {
         console::out_line(Tone::Plain, "found", &recipe.description);
+        for program in recipe.needs.iter().filter(|program| find_program(program).is_none()) {
+            console::out_line(
+                Tone::Careful,
+                "missing",
+                &format!("`{program}` is not installed, and the gates need it"),
+            );
+        }
     }
     if recipes.is_empty() {
-        let text = "no Rust, Python, Node, Go, Maven or Gradle project; put your test command under `gates`";
+        let text = "no tests of Rust, Python, Node, Go, Maven, Gradle, .NET, CMake or make; \
+                    put your test command under `gates`";
         console::out_line(Tone::Careful, "found", text);
+    }
+    for (name, gate) in policy_text::named_gates(recipes) {
+        console::out_line(Tone::Plain, "gate", &format!("{name}: {}", gate.command));
+    }
+    for note in recipes.iter().flat_map(|recipe| &recipe.notes) {
+        console::out_line(Tone::Careful, "note", note);
+    }
+    for omission in omissions {
+        console::out_line(Tone::Careful, "left out", &omission.to_string());
     }
 }
 
@@ -114,7 +143,8 @@ fn write_unless_present(checkout: &Checkout, name: &str, content: &str) -> Resul
 /// Takes the current directory if it is a project of its own, as in a monorepo, and otherwise the project around it.
 fn project() -> Result<Checkout> {
     let here = Checkout::at(".".as_ref())?;
-    if recipes::has_project_file(&here.project()) { Ok(here) } else { super::checkout() }
+    let is_project = ProjectFiles { checkout: &here }.has_any(&recipes::PROJECT_FILES);
+    if is_project { Ok(here) } else { super::checkout() }
 }
 
 /// Finds or makes the key with which this repository's workflow is to sign.
@@ -129,50 +159,10 @@ fn key_for_github(checkout: &Checkout) -> Result<PathBuf> {
     Ok(path)
 }
 
-fn policy(recipes: &[Recipe]) -> String {
-    let protected = recipes.iter().flat_map(|recipe| recipe.protect);
-    let quoted_globs: Vec<String> = protected.map(|glob| serde_json::Value::from(*glob).to_string()).collect();
-    let defaults = Policy::default();
-    let installed_cli = defaults.cli_names().find(|name| find_program(name).is_some());
-    format!(
-        include_str!("policy.yaml.in"),
-        setup = setup_setting(recipes),
-        gates = gates_setting(recipes),
-        protect = quoted_globs.join(", "),
-        cli = installed_cli.unwrap_or("claude")
-    )
-}
-
-/// Writes the policy's `setup`, or an example as a comment.
-fn setup_setting(recipes: &[Recipe]) -> String {
-    let commands: Vec<&str> = recipes.iter().filter_map(|recipe| recipe.setup.as_deref()).collect();
-    if commands.is_empty() {
-        return "# setup: make deps".to_owned();
-    }
-    format!("setup: {}", yaml_string(&commands.join(" && ")))
-}
-
-/// Writes the policy's `gates`, one for each recipe, or an example as a comment.
-fn gates_setting(recipes: &[Recipe]) -> String {
-    if recipes.is_empty() {
-        return "# gates:\n#   tests:\n#     command: make test\n#     junit: report.xml".to_owned();
-    }
-    let mut text = "gates:".to_owned();
-    for recipe in recipes {
-        let name = if recipes.len() == 1 { "tests" } else { recipe.language };
-        text += &format!("\n  {name}:\n    command: {}\n    ", yaml_string(&recipe.command));
-        match recipe.junit {
-            Some(glob) => text += &format!("junit: {}", yaml_string(glob)),
-            None => text += "# junit: report.xml        # without a report, a deleted or skipped test goes unnoticed",
-        }
-    }
-    text
-}
-
 /// Writes the workflow. `directory` is the project's path from the repository's root, and is empty for the root.
 fn workflow(recipes: &[Recipe], directory: &str) -> String {
     let mut tool_steps = String::new();
-    for command in recipes.iter().filter_map(|recipe| recipe.runner_setup) {
+    for command in recipes.iter().flat_map(|recipe| &recipe.runner_setup) {
         tool_steps += &format!("      - run: {command}\n");
     }
     let mut text = include_str!("workflow.yml").replacen(AFTER_TOOL_STEPS, &(tool_steps + AFTER_TOOL_STEPS), 1);
@@ -180,9 +170,4 @@ fn workflow(recipes: &[Recipe], directory: &str) -> String {
         text += &format!("          working-directory: {}\n", yaml_string(directory));
     }
     text
-}
-
-/// Writes text as a YAML string, in quotes only if it needs them.
-fn yaml_string(text: &str) -> String {
-    serde_yaml::to_string(text).unwrap_or_default().trim_end().to_owned()
 }
