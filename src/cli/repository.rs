@@ -9,8 +9,9 @@ use crate::base::with_hint;
 use crate::engine::{Document, LoadedPolicy, RunRequest};
 use crate::evidence::Signer;
 use crate::git::Checkout;
-use crate::plan::{POLICY_PATH, is_manifest_file, saved_manifest_paths};
+use crate::plan::{POLICY_PATH, TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
 use crate::process::Halt;
+use crate::report::text::shell_word;
 
 /// The flags that say whether the repository is trusted, and which of its policies holds.
 #[derive(clap::Args)]
@@ -54,8 +55,20 @@ impl RepositoryArgs {
 /// Reads the manifest at a path or, if no file is there, the saved manifest of that name.
 pub fn read_manifest(path: &Path) -> Result<Document> {
     let saved = if path.exists() && !path.is_dir() { None } else { saved_manifest(path) };
-    Document::read(saved.as_deref().unwrap_or(path))
-        .with_context(|| format!("cannot read the manifest {}", path.display()))
+    let message = format!("cannot read the manifest {}", path.display());
+    let read = Document::read(saved.as_deref().unwrap_or(path));
+    if saved.is_some() || path.exists() {
+        return read.context(message);
+    }
+    let text = path.to_string_lossy();
+    let hint = if text.contains(' ') && !is_manifest_file(&text) {
+        format!("if that is what you want done, say `paraph run --goal {}`", shell_word(&text))
+    } else {
+        format!(
+            "give a path, or the name of a manifest in {TASKS_DIRECTORY}; `paraph run --goal` takes a task in words"
+        )
+    };
+    read.context(with_hint(message, hint))
 }
 
 fn saved_manifest(name: &Path) -> Option<PathBuf> {

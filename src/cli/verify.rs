@@ -12,7 +12,7 @@ use crate::evidence::{self, load_public_keys, own_public_key};
 use crate::plan::Digest;
 use crate::process::variable;
 use crate::report::terminal::{Style, Tone};
-use crate::report::text::NOTHING_CHECKED;
+use crate::report::text::{NO_CHANGE, NOTHING_CHECKED};
 
 /// The number of hex digits in the whole id of a git object.
 const OBJECT_ID_LENGTH: usize = 40;
@@ -148,6 +148,7 @@ fn describe_run(run: &VerifiedRun, style: Style) -> String {
     add("start", or_none(&claims.start_commit));
     match &claims.result_commit {
         Some(commit) => add("result", &format!("{commit}, tree {}", or_none(&claims.result_tree))),
+        None if run.status.to_string() == "passed" => add("result", NO_CHANGE),
         None => add("result", "nothing landed"),
     }
     match (&claims.policy_digest, &claims.policy_commit) {
@@ -191,6 +192,12 @@ fn describe_verdict(verification: &Verification, style: Style) -> String {
             "the holder of that key wrote this with Bernstein, apart from what is listed as unsigned.\n\
              It does not prove that the run passed, or that any gate saw its result.",
         ),
+        (Verdict::Verified, Some(run)) if run.pinned && !run.claims.checked => style.line(
+            Tone::Careful,
+            "VERIFIED",
+            "the holder of that key vouches that this ran, on this tree, with this result.\n\
+             No gate judged that tree, so it proves nothing about the code.",
+        ),
         (Verdict::Verified, Some(run)) if run.pinned => style.line(
             Tone::Good,
             "VERIFIED",
@@ -212,6 +219,19 @@ fn describe_verdict(verification: &Verification, style: Style) -> String {
             "the evidence is authentic, and says that the run did not pass. --allow-failed accepts that.",
         ),
         (Verdict::Unsupported, _) => style.line(Tone::Bad, "UNSUPPORTED", "this release cannot judge it."),
-        _ => style.line(Tone::Bad, "REJECTED", "believe nothing that this evidence says."),
+        _ => style.line(Tone::Bad, "REJECTED", why_rejected(verification)),
+    }
+}
+
+/// Tells evidence that is damaged or forged from intact evidence of something other than what was demanded.
+fn why_rejected(verification: &Verification) -> &'static str {
+    match verification.checks.iter().find(|check| !check.ok).map(|check| &*check.name) {
+        Some("commit") => {
+            "the evidence is intact, but it does not vouch for that commit's tree, as after a merge onto a branch\n\
+             that has moved. `paraph run` on that commit runs the gates there, and leaves a receipt for it."
+        }
+        Some("repository") => "the evidence is intact, but it does not say that the run took place in that repository.",
+        Some("policy") => "the evidence is intact, but the run did not have that policy.",
+        _ => "believe nothing that this evidence says.",
     }
 }

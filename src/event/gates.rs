@@ -62,6 +62,9 @@ pub struct GateResult {
     pub status: GateStatus,
     /// What the gate proved, or why it did not pass, in one line.
     pub proof: String,
+    /// What the user can do about a gate that did not pass, if anything is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
     pub exit: Exit,
     pub millis: u64,
     /// This is `None` for a gate without a JUnit report.

@@ -209,7 +209,7 @@ impl<'a> Gatekeeper<'a> {
         // Every round is clean. The log says so because those of earlier releases were not.
         let round = Round { round: subject.kind, node, tree: subject.tree.clone(), reused, clean: true, gates };
         let output_tail = first_red.map(|seen| seen.output_tail.clone()).unwrap_or_default();
-        RoundVerdict { round, output_tail, hint: first_red.and_then(|seen| seen.hint.clone()) }
+        RoundVerdict { hint: round.gates.iter().find_map(|gate| gate.hint.clone()), round, output_tail }
     }
 
     fn warn_of_unchecked_tests(&self, round: &Round) -> Result<()> {

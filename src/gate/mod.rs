@@ -10,5 +10,6 @@ mod verdict;
 
 pub use keeper::Gatekeeper;
 pub use locate::Locator;
+pub use reports::Name;
 pub use rules::ChangeRules;
 pub use verdict::Approved;

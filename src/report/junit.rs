@@ -87,7 +87,8 @@ fn gate_cases(gate: &GateResult) -> Vec<TestCase> {
         GateStatus::Error => TestCase::error(&gate.gate, time, "error", &xml_text(&gate.proof)),
         _ => TestCase::failure(&gate.gate, time, &text::gate_word(gate), &xml_text(&gate.proof)),
     };
-    whole.set_system_out(&cdata(&gate.proof));
+    let help = gate.hint.as_ref().map(|hint| format!("\n{}", help_line(hint))).unwrap_or_default();
+    whole.set_system_out(&cdata(&format!("{}{help}", gate.proof)));
     let mut cases = vec![whole];
     if !gate.lets_through() {
         let failures = gate.findings.iter().filter(|finding| finding.level == Level::Failure);

@@ -6,10 +6,15 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 
 use crate::base::count;
-use crate::event::{GateResult, GateStatus, RoundKind, RunStart, RunState, Step, StepKind, StepResult, Usage};
+use crate::event::{
+    Failure, GateResult, GateStatus, Reason, Round, RoundKind, RunStart, RunState, RunStatus, Step, StepKind,
+    StepResult, Usage,
+};
 use crate::plan::NodeId;
 
 pub const NOTHING_CHECKED: &str = "nothing was checked: the policy has no gate";
+/// This is the result of a run that passed and had nothing to land.
+pub const NO_CHANGE: &str = "no change was made, so there is nothing to merge";
 /// This marks a node that could have made a change, and passed with an answer alone.
 pub const BRIEF: &str = "no change (brief)";
 
@@ -58,6 +63,27 @@ pub fn gate_word(gate: &GateResult) -> String {
     } else {
         gate.status.to_string()
     }
+}
+
+/// Gives a gate's name, status and proof. A result that is only the start tree says so, if a change was expected.
+pub fn gate_verdict(gate: &GateResult, round: &Round, run: &RunStart) -> String {
+    let place = if is_untouched_result(round, run) { " on the untouched start tree" } else { "" };
+    format!("{} {}{place}: {}", gate.gate, gate_word(gate), gate.proof)
+}
+
+pub fn is_untouched_result(round: &Round, run: &RunStart) -> bool {
+    round.round == RoundKind::Result && round.tree == run.start.tree && run.plan.can_change()
+}
+
+/// Says why a run has no result to merge.
+pub fn why_no_result(state: &RunState) -> &'static str {
+    if state.status == RunStatus::Passed { NO_CHANGE } else { "nothing landed" }
+}
+
+/// Writes who failed and why, such as "fix (exit): the command exited with 1". A gate's message names its reason itself.
+pub fn failure_headline(who: &str, failure: &Failure, most: usize) -> String {
+    let reason = if failure.reason == Reason::Gate { String::new() } else { format!(" ({})", failure.reason) };
+    format!("{who}{reason}: {}", headline(&failure.message, most))
 }
 
 /// Counts a run's nodes by status, such as "2 succeeded, 1 failed".

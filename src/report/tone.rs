@@ -32,6 +32,10 @@ impl Tone {
     }
 
     pub fn of_gate(gate: &GateResult) -> Self {
-        if gate.lets_through() { Self::Good } else { Self::Bad }
+        match (gate.lets_through(), gate.tolerated) {
+            (true, 0) => Self::Good,
+            (true, _) => Self::Careful,
+            (false, _) => Self::Bad,
+        }
     }
 }

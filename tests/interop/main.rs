@@ -9,6 +9,7 @@ mod evidence;
 mod github;
 mod manifests;
 mod projects;
+mod recipes;
 mod runners;
 
 use std::path::PathBuf;

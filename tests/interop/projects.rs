@@ -8,7 +8,7 @@ use crate::{tool, use_tools};
 /// Follows the README. The project has one red test, so its first run fails, with authentic evidence.
 fn adopt(project: &Project, found: &str) {
     project.paraph(&["init"]).exits(0).says(found);
-    project.paraph(&["doctor"]).exits(0).says("failed").says("READY");
+    project.paraph(&["doctor"]).exits(1).says("failed").says("NOT READY");
     project.paraph(&["run", "first"]).exits(1);
     project.paraph(&["verify"]).exits(4);
 }

@@ -2,6 +2,8 @@
 
 mod editable_install;
 mod gates;
+mod listed_tests;
+mod registries;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::repository::{self, RepositoryArgs};
-use super::{BAD_INPUT, console};
+use super::{BAD_INPUT, console, init};
 use crate::agent;
 use crate::base::{count, hint_of};
 use crate::engine::{self, CheckedRequest, Document, RunRequest};
@@ -18,6 +20,7 @@ use crate::git::Checkout;
 use crate::plan::{POLICY_PATH, Policy, Problems, TASKS_DIRECTORY, is_manifest_file};
 use crate::process::Halt;
 use crate::report::terminal::Tone;
+use gates::GateTrial;
 
 /// Check that a run would start, and that the gates work in the sandbox
 #[derive(clap::Args)]
@@ -88,6 +91,10 @@ pub fn execute(args: DoctorArgs) -> Result<u8> {
         diagnosis.note(&warning);
     }
 
+    if let Some(warning) = init::placeholder_warning(checkout) {
+        diagnosis.note(&warning);
+    }
+
     let manifests = match &args.manifest {
         Some(path) => vec![path.clone()],
         None => saved_manifests(checkout),
@@ -97,25 +104,45 @@ pub fn execute(args: DoctorArgs) -> Result<u8> {
     }
     check_default_agent(policy, &diagnosis);
     editable_install::check(checkout, policy, &mut diagnosis);
+    registries::check(checkout, policy, &diagnosis);
     if policy.gates.is_empty() {
-        diagnosis.problem(
-            "there is no gate, so nothing is checked and no change can land",
-            &format!("run `paraph init`, or add `gates` to {POLICY_PATH}"),
-        );
+        let fix = match request.policy.document {
+            Some(_) => format!("put the command that runs your tests under `gates` in {POLICY_PATH}"),
+            None => "run `paraph init`".to_owned(),
+        };
+        diagnosis.problem("there is no gate, so a run can pass with nothing checked, and no change can land", &fix);
     } else {
-        gates::check(checked, &mut diagnosis)?;
+        check_gates(checked, &args, &halt, &mut diagnosis)?;
     }
     Ok(diagnosis.conclude())
 }
 
+/// Tries the gates, and tries those that list tests once more, since a run compares the names in two rounds.
+fn check_gates(checked: CheckedRequest, args: &DoctorArgs, halt: &Halt, diagnosis: &mut Diagnosis) -> Result<()> {
+    let policy = checked.request().policy.parsed.clone();
+    let first = GateTrial::run(checked)?;
+    first.explain(&policy, diagnosis);
+
+    let mut again = trial_request(args)?;
+    again.policy.parsed.gates.truncate(first.gates_worth_repeating());
+    if !again.policy.parsed.gates.is_empty() {
+        console::err_line(Tone::Plain, "trying", "a second round, to see that the tests keep their names");
+        first.compare(&GateTrial::run(engine::preflight(again, halt)?)?, &policy, diagnosis);
+    }
+    Ok(())
+}
+
 /// Checks what `paraph run` would check before it starts.
 fn preflight(args: &DoctorArgs, manifest: Option<Document>, halt: &Halt) -> Result<CheckedRequest> {
+    Ok(engine::preflight(RunRequest { manifest, ..trial_request(args)? }, halt)?)
+}
+
+fn trial_request(args: &DoctorArgs) -> Result<RunRequest> {
     let mut request = args.repository.request(Signer::choose(args.signing_key.as_deref())?)?;
     // The evidence of this trial is thrown away, so it is not worth a timestamp.
     request.policy.parsed.timestamp_authority = None;
-    request.manifest = manifest;
     request.hidden = args.signing_key.iter().cloned().collect();
-    Ok(engine::preflight(request, halt)?)
+    Ok(request)
 }
 
 fn saved_manifests(checkout: &Checkout) -> Vec<PathBuf> {
@@ -148,7 +175,9 @@ fn check_manifest(path: &Path, args: &DoctorArgs, base: &RunRequest, halt: &Halt
         Err(mut error) => {
             let fix = take_fix(&mut error).unwrap_or_else(|| "correct the manifest".to_owned());
             diagnosis.has_bad_manifest = true;
-            diagnosis.problem(&format!("{name}: {error:#}"), &fix);
+            let message = format!("{error:#}");
+            let names_file = message.contains(&name.to_string());
+            diagnosis.problem(&if names_file { message } else { format!("{name}: {message}") }, &fix);
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::base::count;
 use crate::event::{NodeRecord, NodeStatus, RunState, Usage};
 use crate::report::terminal::{self, Style, Tone};
-use crate::report::text::{self, BRIEF, headline};
+use crate::report::text::{self, BRIEF};
 
 /// Beyond this many nodes, only those that went wrong or are under way are listed.
 const NODES_LISTED: usize = 100;
@@ -69,8 +69,7 @@ fn describe(node: &NodeRecord, usage: Option<&Usage>, state: &RunState, id_width
     let time = seconds.map(text::duration).unwrap_or_default();
     let mut text = format!("{:id_width$} {time:>8}  {}", node.id, notes.join(", ")).trim_end().to_owned();
     for (attempt, failure) in node.refusals() {
-        let message = headline(&failure.message, REFUSAL_CHARACTERS);
-        text += &format!("\n  attempt {attempt} ({}): {message}", failure.reason);
+        text += &format!("\n  {}", text::failure_headline(&format!("attempt {attempt}"), failure, REFUSAL_CHARACTERS));
     }
     text
 }

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, bail};
 
 use super::ShowArgs;
-use crate::base::with_hint;
+use crate::base::{help_line, with_hint};
 use crate::cli::console;
-use crate::event::{AttemptRecord, CandidateRecord, Failure, Round, RunState, StepResult, Work};
+use crate::event::{AttemptRecord, CandidateRecord, Failure, Reason, Round, RunState, StepResult, Work};
 use crate::plan::{Digest, suggest};
 use crate::report::terminal::{self, Tone};
 use crate::report::text::{self, shell_word};
@@ -70,8 +70,12 @@ fn gate_logs(state: &RunState, round: Option<&Round>, name: &str) -> Result<Foun
     let round = round.with_context(not_judged)?;
     let gate = round.gates.iter().find(|gate| gate.gate == name).with_context(not_judged)?;
     let verdict = format!("gate {name} {} on {}: {}", text::gate_word(gate), round.tree.short(), gate.proof);
-    let notes = console::err_style().line(Tone::Plain, &round.round.to_string(), &verdict);
+    let notes = console::err_style().line(Tone::Plain, &round.round.to_string(), &verdict) + &hint_line(&gate.hint);
     Ok(FoundLogs { blobs: gate.logs.clone(), notes })
+}
+
+fn hint_line(hint: &Option<String>) -> String {
+    hint.as_ref().map(|hint| console::err_style().line(Tone::Plain, "", &help_line(hint))).unwrap_or_default()
 }
 
 fn step_logs(result: &StepResult) -> FoundLogs {
@@ -83,10 +87,13 @@ fn work_logs(FoundWork { work, refusal }: &FoundWork, round: Option<&Round>) -> 
     let style = console::err_style();
     let mut notes = style.line(Tone::Plain, "attempt", &format!("{} of {} {}", work.attempt, work.node, work.exit));
     if let Some(failure) = refusal {
-        notes += &style.line(Tone::Careful, &failure.reason.to_string(), &failure.message);
+        // A gate's message names its reason itself.
+        let word = if failure.reason == Reason::Gate { "refused".to_owned() } else { failure.reason.to_string() };
+        notes += &style.line(Tone::Careful, &word, &failure.message);
         for finding in &failure.findings {
             notes += &style.line(Tone::Plain, "", &finding.to_string());
         }
+        notes += &hint_line(&failure.hint);
     }
     if let Some(round) = round {
         for gate in round.gates.iter().filter(|gate| !gate.lets_through()) {

@@ -1,5 +1,6 @@
 //! Turns what a gate left on a tree into a status and a proof, by comparing it with earlier trees.
 
+mod hint;
 mod lost;
 mod may_drop;
 #[cfg(test)]
@@ -63,6 +64,7 @@ pub fn assess(name: &str, gate: &Gate, seen: &Observation, earlier: &EarlierObse
         gate: name.to_owned(),
         status: GateStatus::Passed,
         proof: String::new(),
+        hint: fault.as_ref().and_then(|_| hint::for_failed_gate(name, gate, seen, earlier)),
         exit: seen.exit,
         millis: seen.elapsed.as_millis() as u64,
         tests: (!gate.junit.is_empty()).then_some(counts),

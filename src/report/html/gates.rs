@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 
 use super::parts::{MESSAGE_CHARACTERS, badge, findings, notice, table};
+use crate::base::help_line;
 use crate::event::{GateResult, Names, Round, RunState};
 use crate::report::text::{self, headline};
 use crate::report::tone::Tone;
@@ -21,7 +22,8 @@ pub fn render(state: &RunState) -> Markup {
     html! {
         @if let Some(round) = state.result_round() {
             @let rows: Vec<Markup> = round.gates.iter().map(result_row).collect();
-            p { "On the result, tree " code { (round.tree.short()) } }
+            @let subject = if text::is_untouched_result(round, &state.run) { "untouched start" } else { "result" };
+            p { "On the " (subject) ", tree " code { (round.tree.short()) } }
             (table(&["Gate", "Status", "What it proved"], &rows))
         } @else {
             (notice("The result had no round."))
@@ -45,6 +47,7 @@ fn result_row(gate: &GateResult) -> Markup {
             (test_names("added", &gate.added))
             (test_names("fixed", &gate.fixed))
             (findings(&gate.findings))
+            (hint(gate))
         }
     }
 }
@@ -59,7 +62,13 @@ fn round_row(round: &Round, gate: &GateResult) -> Markup {
         td { code { (round.tree.short()) } }
         td { (gate.gate) }
         td { (gate_badge(gate)) }
-        td { (headline(&gate.proof, MESSAGE_CHARACTERS)) }
+        td { (headline(&gate.proof, MESSAGE_CHARACTERS)) (hint(gate)) }
+    }
+}
+
+fn hint(gate: &GateResult) -> Markup {
+    html! {
+        @if let Some(hint) = &gate.hint { p { (help_line(hint)) } }
     }
 }
 

@@ -60,7 +60,7 @@ fn gates_tile(state: &RunState) -> Markup {
 fn result_tile(state: &RunState) -> Markup {
     match &state.landed {
         Some(landed) => tile("Result", &count(landed.nodes.len(), "commit"), &landed.branch),
-        None => tile("Result", "None", "nothing landed"),
+        None => tile("Result", "None", text::why_no_result(state)),
     }
 }
 

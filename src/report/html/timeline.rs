@@ -79,10 +79,13 @@ impl Bar {
     }
 
     fn of_gate(round: &Round, gate: &GateResult) -> Self {
-        let tooltip = match &round.node {
+        let mut tooltip = match &round.node {
             Some(node) => format!("{} of {node}: {}", round.round, text::gate_word(gate)),
             None => format!("{}: {}", round.round, text::gate_word(gate)),
         };
+        if gate.tolerated > 0 {
+            tooltip += &format!(", {} failing as before", gate.tolerated);
+        }
         Self { tone: Tone::of_gate(gate), tooltip, label: None }
     }
 

@@ -9,7 +9,7 @@ pub use escape::{code, cut, fenced};
 pub use receipt::Provenance;
 
 use super::text::{self, headline};
-use crate::base::count;
+use crate::base::{count, help_line};
 use crate::event::{Finding, GateResult, RunState, TreeId, Usage};
 use crate::plan::Plan;
 
@@ -58,6 +58,7 @@ pub fn gate(gate: &GateResult, tree: &TreeId) -> String {
     if gate.more_findings > 0 {
         blocks.push(format!("{} more are in the gate's reports.", gate.more_findings));
     }
+    blocks.extend(gate.hint.iter().map(|hint| plain(&help_line(hint))));
     blocks.join("\n\n")
 }
 
@@ -112,7 +113,11 @@ fn gate_cell(state: &RunState, name: &str, tree: &TreeId) -> String {
     let found = state.round_on(tree).and_then(|round| round.gates.iter().find(|gate| gate.gate == name));
     let Some(gate) = found else { return "not run".to_owned() };
     let mark = if gate.lets_through() { "✅" } else { "❌" };
-    format!("{mark} {}: {}", text::gate_word(gate), plain(&headline(&gate.proof, LINE_CHARACTERS)))
+    let mut cell = format!("{mark} {}: {}", text::gate_word(gate), plain(&headline(&gate.proof, LINE_CHARACTERS)));
+    if let Some(hint) = &gate.hint {
+        cell += &format!("<br>{}", plain(&headline(&help_line(hint), LINE_CHARACTERS)));
+    }
+    cell
 }
 
 fn finding(finding: &Finding) -> String {

@@ -2,7 +2,7 @@
 
 use super::{MOST_DETAILS, MOST_ROWS, bullets, code, fenced, finding, plain, table};
 use crate::base::{help_line, last_bytes};
-use crate::event::{NodeRecord, NodeStatus, RunState};
+use crate::event::{NodeRecord, NodeStatus, Reason, RunState};
 use crate::plan::Plan;
 use crate::report::text::{self, headline};
 
@@ -52,6 +52,7 @@ pub fn statuses(state: &RunState) -> String {
 
 fn row(node: &NodeRecord) -> Vec<String> {
     let note = match (&node.failure, node.inherited()) {
+        (Some(failure), _) if failure.reason == Reason::Gate => plain(&headline(&failure.message, NOTE_CHARACTERS)),
         (Some(failure), _) => format!("{}: {}", failure.reason, plain(&headline(&failure.message, NOTE_CHARACTERS))),
         (None, Some(run)) => format!("inherited from run {}", plain(run)),
         (None, None) => String::new(),

@@ -66,7 +66,7 @@ fn note_lines(note: &Note, state: &RunState, style: Style) -> String {
         Note::StepFinished(result) => step_line(result, style),
         // The other rounds need no lines, because the line about their node says how they went.
         Note::RoundFinished(round) if !matches!(round.round, RoundKind::Candidate | RoundKind::Combined) => {
-            round_lines(round, style)
+            round_lines(round, &state.run, style)
         }
         Note::Reviewed(Review { node, approved: true, .. }) => {
             style.line(Tone::Plain, "reviewed", &format!("{node}: approved"))
@@ -123,15 +123,22 @@ pub fn step_line(result: &StepResult, style: Style) -> String {
     style.line(Tone::Plain, "step", &format!("{} {} after {time}", text::step_title(&result.step), result.exit))
 }
 
-fn round_lines(round: &Round, style: Style) -> String {
+fn round_lines(round: &Round, run: &RunStart, style: Style) -> String {
     let mut lines = String::new();
     for gate in &round.gates {
         // Only the result's round decides the run. A red baseline may be just what the run is there to mend.
-        let tone = if round.round == RoundKind::Result { Tone::of_gate(gate) } else { Tone::Plain };
-        let verdict = format!("gate {} {}: {}", gate.gate, text::gate_word(gate), gate.proof);
+        let tone = if round.round == RoundKind::Result && !text::is_untouched_result(round, run) {
+            Tone::of_gate(gate)
+        } else {
+            Tone::Plain
+        };
+        let verdict = format!("gate {}", text::gate_verdict(gate, round, run));
         lines += &style.line(tone, &round.round.to_string(), &verdict);
         if !gate.lets_through() {
             lines += &finding_lines(&gate.findings, style);
+        }
+        if let Some(hint) = &gate.hint {
+            lines += &style.quote(help_line(hint).lines());
         }
     }
     lines

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::{Style, Tone};
-use crate::base::count;
-use crate::event::{RunState, StepKind};
-use crate::report::text::{self, headline};
+use crate::base::{count, help_line};
+use crate::event::{RunState, RunStatus, StepKind};
+use crate::report::text;
 
 const FAILURES_LISTED: usize = 30;
 const MESSAGE_CHARACTERS: usize = 200;
@@ -14,7 +14,10 @@ const MESSAGE_CHARACTERS: usize = 200;
 pub fn recap(state: &RunState, evidence: &Path, style: Style) -> String {
     let run = &state.run;
     let time = text::duration(state.seconds());
-    let title = format!("{} ({}) in {time}: {}", run.plan.name, run.run_id, text::tally(state));
+    let mut title = format!("{} ({}) in {time}: {}", run.plan.name, run.run_id, text::tally(state));
+    if run.gates.is_empty() && state.status == RunStatus::Passed {
+        title += ", with no gate";
+    }
     let mut lines = style.line(Tone::of_run(state.status), &state.status.to_string().to_uppercase(), &title);
     let mut add = |word: &str, text: &str| lines += &style.line(Tone::Plain, word, text);
 
@@ -23,21 +26,30 @@ pub fn recap(state: &RunState, evidence: &Path, style: Style) -> String {
     }
     let failures = state.nodes.iter().filter_map(|node| Some((&node.id, node.failure.as_ref()?)));
     for (node, failure) in failures.take(FAILURES_LISTED) {
-        add("node", &format!("{node} ({}): {}", failure.reason, headline(&failure.message, MESSAGE_CHARACTERS)));
+        add("node", &text::failure_headline(node, failure, MESSAGE_CHARACTERS));
+        if let Some(hint) = &failure.hint {
+            add("", &help_line(hint));
+        }
     }
     if run.gates.is_empty() {
         add("gates", text::why_unchecked(run));
     } else if let Some(round) = state.result_round() {
         for gate in &round.gates {
-            add("gate", &format!("{} {}: {}", gate.gate, text::gate_word(gate), gate.proof));
+            add("gate", &text::gate_verdict(gate, round, run));
+            if let Some(hint) = &gate.hint {
+                add("", &help_line(hint));
+            }
         }
     } else {
         add("gates", "the result has had no round");
     }
     if let Some(landed) = &state.landed {
-        add("result", &format!("{} on the branch {}", count(landed.nodes.len(), "commit"), landed.branch));
+        add(
+            "result",
+            &format!("{} on the branch {}, for you to merge", count(landed.nodes.len(), "commit"), landed.branch),
+        );
     } else {
-        add("result", "nothing landed");
+        add("result", text::why_no_result(state));
     }
     if let Some(total) = text::step_total(state, StepKind::Setup) {
         add("setup", &total);
@@ -46,5 +58,9 @@ pub fn recap(state: &RunState, evidence: &Path, style: Style) -> String {
         add("cost", &format!("{}, {}", text::cost(state.usage()), count(state.calls.len(), "agent call")));
     }
     add("evidence", &evidence.display().to_string());
+    let page = evidence.join("report.html");
+    if page.is_file() {
+        add("report", &page.display().to_string());
+    }
     lines
 }
