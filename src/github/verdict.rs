@@ -131,7 +131,7 @@ fn cause_of_failure(state: &RunState) -> String {
         if let Some(failure) = &node.failure
             && state.planned(&node.id).is_some_and(|planned| !planned.allow_failure)
         {
-            return format!("{} ({}): {}", node.id, failure.reason, failure.message);
+            return text::failure_headline(&node.id, failure, usize::MAX);
         }
     }
     if let Some(round) = state.result_round()

@@ -20,7 +20,7 @@ fn init_knows_each_kind_of_project_and_writes_what_loads() {
         ("Cargo.toml", "", "--workspace"),
         ("pyproject.toml", "[project]\ndependencies = ['six']\n", "pip install --quiet pytest -e ."),
         ("package.json", "{}", "node --test --test-reporter=junit"),
-        ("package.json", "\u{feff}{\"devDependencies\": {\"jest\": \"30\"}}", "--reporters=jest-junit"),
+        ("package.json", "\u{feff}{\"devDependencies\": {\"jest\": \"30\"}}", "/node_modules/jest-junit\""),
         ("go.mod", "", "gotestsum"),
         ("pom.xml", "", "surefire-reports"),
         ("build.gradle.kts", "", "test-results"),

@@ -76,7 +76,7 @@ fn workflow(steps: &[&str]) -> String {
 
 #[test]
 fn a_test_script_keeps_its_steps_its_hooks_and_its_runners_arguments() {
-    let package = r#"{"devDependencies": {"mocha": "10"}, "scripts": {
+    let package = r#"{"devDependencies": {"mocha": "10", "nyc": "15"}, "scripts": {
         "pretest": "tsc", "test": "npm run lint && npm run unit && tsd", "lint": "eslint .",
         "unit": "TZ=UTC nyc mocha --require 'test/my env' --bail -R spec test/"}}"#;
     let written = init(&[("package.json", package), ("package-lock.json", "{}")], &["npm"]);
@@ -85,6 +85,7 @@ fn a_test_script_keeps_its_steps_its_hooks_and_its_runners_arguments() {
         written.command("tests"),
         "TZ=UTC npx nyc mocha --reporter xunit --reporter-options output=junit.xml --require 'test/my env' test/"
     );
+    assert_eq!(written.command("tsd"), r#"PATH="$PWD/node_modules/.bin:$PATH" tsd"#, "npx would download it");
     assert_eq!((written.setup(), written.command("lint")), ("npm ci", "npm run lint"));
     written.assert_protects(&[
         "**/package.json#scripts",

@@ -1,4 +1,4 @@
-//! The gates that `init` writes, with the real AVA, Mocha, Jest and CMake.
+//! The gates that `init` writes, with the real AVA, Mocha, Jest, Vitest and CMake.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -16,7 +16,7 @@ fn init_and_try(project: &Project, scripts: &[(&str, &str)]) {
     let nodes: Vec<String> = scripts.iter().map(|(id, _)| format!("@{id}, max_attempts: 1")).collect();
     let run = project.run(&nodes.iter().map(String::as_str).collect::<Vec<_>>(), &[], 1);
     run.assert_fates(&scripts.iter().map(|(id, _)| (*id, id.split('_').next().unwrap())).collect::<Vec<_>>());
-    assert_contains(run.gate("result", "tests")["proof"].as_str().unwrap(), "1 turned from red to green");
+    assert_contains(&run.stderr, "1 turned from red to green");
 }
 
 /// Makes a package whose runner and reporter are where `setup` would have put them.
@@ -55,6 +55,19 @@ fn mocha_and_jest_keep_the_arguments_that_their_tests_need() {
         project.commit(&[("globals.js", "global.add = require('./add');\n"), ("test/add.test.js", tests)]);
         init_and_try(&project, &[("tests-lost", "sed -i 1d test/add.test.js"), ("succeeded", MEND)]);
     }
+}
+
+#[test]
+fn vitest_in_a_member_of_a_workspace() {
+    let project = node_project("npm test --workspaces", "vitest", "runners-js");
+    let tests = "import { expect, it } from 'vitest';\nimport add from '../../add.js';\n\
+        it('two', () => expect(add(1, 1)).toBe(2));\nit('fine', () => {});\n";
+    project.commit(&[
+        ("package.json", r#"{"workspaces": ["packages/*"]}"#),
+        ("packages/sums/package.json", r#"{"name": "sums", "scripts": {"test": "vitest"}}"#),
+        ("packages/sums/add.test.js", tests),
+    ]);
+    init_and_try(&project, &[("tests-lost", "sed -i 3d packages/sums/add.test.js"), ("succeeded", MEND)]);
 }
 
 #[test]

@@ -49,7 +49,12 @@ fn show_prints_the_log_and_the_patch_of_any_attempt() {
     project.run(&["@code", "id: never, command: 'true', when: 'false'"], &[], 0);
     let show = |flags: &str| project.paraph(&["show"].into_iter().chain(flags.split_whitespace()).collect::<Vec<_>>());
 
-    show("").exits(0).says("2 attempts").says("attempt 1 (gate)").says("skipped never").says("gate tests passed");
+    show("")
+        .exits(0)
+        .says("2 attempts")
+        .says("attempt 1: gate `tests`")
+        .says("skipped never")
+        .says("gate tests passed");
     assert_eq!(show("--log code").exits(0).stdout, "try 2\ngrumble\n");
     assert_eq!(show("--log code --attempt 1").exits(0).says("--gate tests").stdout, "try 1\ngrumble\n");
     assert_eq!(show("--log code --attempt 1 --gate tests").exits(0).stdout, "two\n");

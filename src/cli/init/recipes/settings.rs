@@ -14,6 +14,7 @@ const SETTINGS: [(&str, &[&str]); 20] = [
             // pytest loads a plugin that the project itself declares.
             "**/pyproject.toml#project.entry-points.pytest11",
             "**/pyproject.toml#tool.poetry.plugins.pytest11",
+            "**/pyproject.toml#tool.setuptools.dynamic.entry-points",
             "**/*.{dist,egg}-info/entry_points.txt",
         ],
     ),

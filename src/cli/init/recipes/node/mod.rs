@@ -119,6 +119,12 @@ fn use_of(step: &OwnStep, root: &NodePackage) -> StepUse {
             (false, _) => StepUse::Unknown,
         };
     }
+    if root.runs("test")
+        && root.script("test").is_none_or(is_only_recursive)
+        && is_only_recursive(&step.command.to_string())
+    {
+        return StepUse::Covered;
+    }
     let direct = match &words[..] {
         ["pnpm" | "yarn", "exec", rest @ ..] | ["npx" | "pnpm" | "yarn", rest @ ..] => rest,
         all => all,

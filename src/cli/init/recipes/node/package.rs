@@ -176,10 +176,14 @@ impl NodePackage {
 
     fn add_command(&self, command: &ShellCommand, recipe: &mut Recipe) {
         let program = command.words.first().map_or("", String::as_str);
-        let is_found = SYSTEM_PROGRAMS.contains(&program) || program.contains('/');
         let mut found = command.clone();
-        if !is_found {
+        if self.dependencies().contains(&program) || runners::among(&[program]).is_some() {
             found.words.insert(0, self.manager.run_program().to_owned());
+        } else if !SYSTEM_PROGRAMS.contains(&program) && !program.contains('/') {
+            // npx would download any package of that name if the program were not a dependency's.
+            let of_root = format!("$PWD/{}node_modules/.bin:", self.path_to_project());
+            let of_root = if self.directory.is_empty() { "" } else { &of_root };
+            found.variables.insert(0, format!(r#"PATH="$PWD/node_modules/.bin:{of_root}$PATH""#));
         }
         match runners::in_command(command) {
             Some(runner) => {
