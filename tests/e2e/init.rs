@@ -106,6 +106,15 @@ fn a_script_that_cannot_be_taken_apart_is_run_whole() {
 }
 
 #[test]
+fn scripts_that_are_called_by_a_list_or_a_pattern_are_followed() {
+    for script in ["run-s test:types test:unit", "pnpm run /^test:/"] {
+        let package = format!(r#"{{"scripts": {{"test": "{script}", "test:types": "tsc", "test:unit": "vitest"}}}}"#);
+        let written = init(&[("package.json", &package), ("pnpm-lock.yaml", "")], &["pnpm"]);
+        assert_eq!(written.gates(), ["test-types", "tests"]);
+    }
+}
+
+#[test]
 fn each_member_of_a_workspace_gets_a_gate_with_its_report() {
     let written = init(
         &[

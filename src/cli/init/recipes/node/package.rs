@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use regex::Regex;
 use serde_json::Value;
 
 use super::manager::PackageManager;
@@ -108,11 +109,23 @@ impl NodePackage {
                 {
                     commands.extend(names.iter().flat_map(|name| call(name)));
                 }
+                ["pnpm", "run", pattern]
+                    if command.variables.is_empty()
+                        && let Some(names) = self.scripts_matching(pattern) =>
+                {
+                    commands.extend(names.into_iter().flat_map(call));
+                }
                 _ => commands.push(command),
             }
         }
         commands.extend(hook("post"));
         commands
+    }
+
+    /// Lists the scripts that pnpm runs for a pattern between slashes, such as `/^test:/`.
+    fn scripts_matching(&self, pattern: &str) -> Option<Vec<&str>> {
+        let pattern = Regex::new(pattern.trim_matches(['"', '\'']).strip_prefix('/')?.strip_suffix('/')?).ok()?;
+        Some(keys_of(&self.json["scripts"]).into_iter().filter(|name| pattern.is_match(name)).collect())
     }
 
     fn callee(&self, command: &ShellCommand) -> Option<String> {
