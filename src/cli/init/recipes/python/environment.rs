@@ -1,4 +1,6 @@
-//! Installs a Python project and its tools into `.venv`, with uv, Poetry or pip.
+//! Installs a Python project and its tools into a virtual environment, with uv, Poetry or pip.
+//!
+//! pip's environment is in the worktree's home. A project that does not expect a `.venv` would have its linters read it.
 
 use indexmap::IndexSet;
 use serde_json::Value;
@@ -116,13 +118,18 @@ impl PythonEnvironment {
         match (self.installer, name) {
             (Installer::Nothing, "python") => "python3".to_owned(),
             (Installer::Nothing, _) => name.to_owned(),
+            (Installer::Pip, _) => format!("~/.venv/bin/{name}"),
             _ => format!(".venv/bin/{name}"),
         }
     }
 
     /// Gives what goes before a command that looks for the project's tools on PATH.
     pub fn path_setting(&self) -> &'static str {
-        if self.installer == Installer::Nothing { "" } else { r#"PATH="$PWD/.venv/bin:$PATH" "# }
+        match self.installer {
+            Installer::Nothing => "",
+            Installer::Pip => r#"PATH="$HOME/.venv/bin:$PATH" "#,
+            Installer::Uv | Installer::Poetry => r#"PATH="$PWD/.venv/bin:$PATH" "#,
+        }
     }
 
     pub fn set_up(mut self, recipe: &mut Recipe) {
@@ -147,11 +154,11 @@ impl PythonEnvironment {
             }
             Installer::Pip => {
                 recipe.needs.push("python3");
-                recipe.setup.push("python3 -m venv .venv".to_owned());
+                recipe.setup.push("python3 -m venv ~/.venv".to_owned());
                 if arguments.contains("--group") {
-                    recipe.setup.push(".venv/bin/pip install --quiet 'pip>=25.1'".to_owned());
+                    recipe.setup.push("~/.venv/bin/pip install --quiet 'pip>=25.1'".to_owned());
                 }
-                recipe.setup.push(format!(".venv/bin/pip install --quiet{additions}{arguments}"));
+                recipe.setup.push(format!("~/.venv/bin/pip install --quiet{additions}{arguments}"));
                 ("Python, with pip in a virtual environment", String::new())
             }
             Installer::Nothing => {
