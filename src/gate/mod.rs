@@ -16,6 +16,7 @@ mod warnings;
 pub use comparison::Basis;
 pub use keeper::{Gatekeeper, Objections};
 pub use locate::Locator;
+pub use reports::Name;
 pub use rules::ChangeRules;
 pub use runner::Subject;
 pub use verdict::Approved;

@@ -32,7 +32,7 @@ impl Job<'_> {
         let merge_base = self.merge_base(remote, &head, &mut warnings)?;
         if self.inputs.stage != Stage::Plan {
             remote.complete(&head, self.context)?;
-            // Only some policies run the gates on the merge base, and they then say what is missing.
+            // If the gates are to run on the merge base, their round says what could not be checked.
             if let Some(Err(error)) = merge_base.as_ref().map(|revision| remote.complete(revision, self.context)) {
                 warnings.push(format!("the merge base cannot be checked out: {error:#}"));
             }

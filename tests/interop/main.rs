@@ -13,6 +13,7 @@ mod manifests;
 mod needs_test;
 mod projects;
 mod repositories;
+mod recipes;
 mod runners;
 mod version_managers;
 
