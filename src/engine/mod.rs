@@ -37,8 +37,8 @@ use anyhow::{Context, Result};
 pub use document::{Document, LoadedPolicy};
 pub use preflight::{CheckedRequest, Rejection, preflight};
 pub use request::{Mode, RunRequest};
-pub use waivers::WaiverRequest;
 pub use shell::{Shell, ShellSource};
+pub use waivers::WaiverRequest;
 
 use crate::agent::Agents;
 use crate::event::{RunStart, TreeId};

@@ -26,7 +26,7 @@ pub struct RoundVerdict {
     red_gates: Vec<usize>,
     /// The end of the output of the first of those.
     output_tail: String,
-    /// What may mend that gate.
+    /// What may mend one of them.
     hint: Option<String>,
     /// The remarks that refuse the tree, with the name of each gate that has any.
     objections: Vec<(String, Vec<Remark>)>,
@@ -50,8 +50,8 @@ impl RoundVerdict {
         if is_red {
             if self.red_gates.is_empty() {
                 self.output_tail.clone_from(&seen.output_tail);
-                self.hint.clone_from(&seen.hint);
             }
+            self.hint = self.hint.take().or(result.hint.clone());
             self.red_gates.push(self.round.gates.len());
         }
         let refused: Vec<Remark> = remarks.iter().filter(|remark| remark.ruling == Ruling::Refused).cloned().collect();

@@ -71,7 +71,9 @@ pub fn switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Err
 }
 
 pub fn optional_switch<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
-    let read = |text: String| switch_from(&text).ok_or_else(|| de::Error::custom(format!("expected true or false, found `{text}`")));
+    let read = |text: String| {
+        switch_from(&text).ok_or_else(|| de::Error::custom(format!("expected true or false, found `{text}`")))
+    };
     Option::<String>::deserialize(deserializer)?.map(read).transpose()
 }
 

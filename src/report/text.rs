@@ -7,8 +7,8 @@ use jiff::Timestamp;
 
 use crate::base::count;
 use crate::event::{
-    Failure, GateResult, GateStatus, Reason, Round, RoundKind, RunStart, RunState, RunStatus, Step, StepKind,
-    StepResult, Usage, Finding, Waiver,
+    Failure, Finding, GateResult, GateStatus, Reason, Round, RoundKind, RunStart, RunState, RunStatus, Step, StepKind,
+    StepResult, Usage, Waiver,
 };
 use crate::plan::{Digest, NodeId};
 

@@ -7,8 +7,8 @@ use paraph_verify::envelope::{PREDICATE_TYPE, STATEMENT_TYPE};
 use serde::Serialize;
 
 use crate::event::{
-    AgentCall, Approval, CacheUse, ChangedCoverage, CommitId, EarlierRun, GateResult, GateStatus, Identity, Isolation, Landing,
-    PolicyOrigin, Revision, RunState, RunStatus, TestCounts, TreeId, Waiver,
+    AgentCall, Approval, CacheUse, ChangedCoverage, CommitId, EarlierRun, GateResult, GateStatus, Identity, Isolation,
+    Landing, PolicyOrigin, Revision, RunState, RunStatus, TestCounts, TreeId, Waiver,
 };
 use crate::evidence::{KeyOrigin, PATCH, Signer};
 use crate::plan::Digest;

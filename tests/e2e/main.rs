@@ -8,8 +8,8 @@ mod caches;
 mod clean_verdicts;
 mod combining;
 mod coverage;
-mod edited_tests;
 mod dirty;
+mod edited_tests;
 mod evidence;
 mod explanations;
 mod first_use;
@@ -37,6 +37,6 @@ mod terminal;
 #[cfg(target_os = "linux")]
 mod trees;
 mod unaltered;
-mod waivers;
 mod variables;
 mod version_managers;
+mod waivers;

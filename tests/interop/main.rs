@@ -12,8 +12,8 @@ mod github;
 mod manifests;
 mod needs_test;
 mod projects;
-mod repositories;
 mod recipes;
+mod repositories;
 mod runners;
 mod version_managers;
 

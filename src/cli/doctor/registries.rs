@@ -114,6 +114,6 @@ impl RegistrySettings {
 }
 
 fn is_passed_on(name: &str, policy: &Policy) -> bool {
-    let is_plain = policy.env.iter().any(|given| given == name);
+    let is_plain = policy.env.0.iter().any(|given| given.name == name);
     is_plain || policy.secret_grants().any(|(_, names)| names.iter().any(|given| given == name))
 }

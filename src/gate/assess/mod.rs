@@ -100,7 +100,7 @@ pub fn with_effects(
         gate: name.to_owned(),
         status: GateStatus::Passed,
         proof: String::new(),
-        hint: fault.as_ref().and_then(|_| hint::for_failed_gate(name, gate, seen, earlier)),
+        hint: own_fault.as_ref().and_then(|_| hint::for_failed_gate(name, gate, seen, baselines)),
         exit: seen.exit,
         millis: seen.elapsed.as_millis() as u64,
         tests: (!gate.junit.is_empty()).then(|| count_tests(tests.all())),

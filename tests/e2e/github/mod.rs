@@ -7,8 +7,8 @@ mod faults;
 mod merge_base;
 mod pull_request;
 mod stages;
-mod waivers;
 mod submodules;
+mod waivers;
 
 use serde_json::Value;
 
