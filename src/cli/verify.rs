@@ -225,7 +225,7 @@ fn describe_verdict(verification: &Verification, style: Style) -> String {
 
 /// Tells evidence that is damaged or forged from intact evidence of something other than what was demanded.
 fn why_rejected(verification: &Verification) -> &'static str {
-    match verification.checks.iter().find(|check| !check.ok).map(|check| &*check.name) {
+    match verification.checks.iter().find(|check| !check.ok).map(|check| check.name) {
         Some("commit") => {
             "the evidence is intact, but it does not vouch for that commit's tree, as after a merge onto a branch\n\
              that has moved. `paraph run` on that commit runs the gates there, and leaves a receipt for it."

@@ -222,7 +222,7 @@ fn tox_lends_its_requirements_its_arguments_and_its_checks() {
     let written = init(&[("tox.ini", tox), ("setup.py", ""), (WORKFLOW, &workflow(&["run: tox"]))], &["python3"]);
     assert_contains(written.setup(), "pip install --quiet pytest tox -r tests/needs.txt -e .");
     assert_contains(written.command("tests"), "SLOW=1 ~/.venv/bin/pytest -W error tests --continue");
-    assert_eq!(written.command("types"), "~/.venv/bin/tox -e types");
+    assert_eq!(written.command("types"), "~/.venv/bin/tox --workdir ~/.tox -e types");
     written.assert_leaves_out(&["tox's environment `docs`"]);
 }
 

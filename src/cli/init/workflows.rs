@@ -139,15 +139,12 @@ impl WorkflowJob<'_> {
         let mut obstacle = self.obstacle(step).or(has_logic.then_some("it is part of a longer script"));
         for mut command in commands {
             let words = command.words();
+            // A condition or a loop may be a check if its script can end on it, or if its body is on the same line.
+            let may_check = script.contains("exit") || matches!(words.last(), Some(&("fi" | "done")));
             match words.first().copied() {
                 Some("cd" | "pushd") => obstacle = Some(IN_OTHER_FOLDER),
                 Some("export") | None => obstacle = obstacle.or(Some("its script sets variables first")),
-                // A condition is a check only in a script that can end on it.
-                Some(word) if KEYWORDS.contains(&word) && (words.len() == 1 || !script.contains("exit")) => {
-                    if !words.last().is_some_and(|last| words.len() > 1 && ["fi", "done"].contains(last)) {
-                        continue;
-                    }
-                }
+                Some(word) if KEYWORDS.contains(&word) && (words.len() == 1 || !may_check) => continue,
                 _ => {}
             }
             command.variables.splice(0..0, self.variables(step));

@@ -31,7 +31,8 @@ pub fn recipe(project: &ProjectFiles, checks: &mut OwnChecks) -> Option<Recipe> 
     for (name, why) in tox.other_environments(checks) {
         match why {
             None if environment.provide("tox") => {
-                recipe.add_check(&name, format!("{} -e {name}", environment.program("tox")));
+                // A linter in a later gate would read tox's environments if they were in the worktree.
+                recipe.add_check(&name, format!("{} --workdir ~/.tox -e {name}", environment.program("tox")));
                 recipe.protect_settings_for(&tox.commands_of(&name));
             }
             _ => checks.leave_out(format!("tox's environment `{name}`"), why.unwrap_or("tox is not a dependency")),
