@@ -234,6 +234,7 @@ fn why_rejected(verification: &Verification) -> &'static str {
         }
         Some("repository") => "the evidence is intact, but it does not say that the run took place in that repository.",
         Some("policy") => "the evidence is intact, but the run did not have that policy.",
+        Some("waivers") => "the evidence is intact, but a person waived a rule in this run.",
         _ => "believe nothing that this evidence says.",
     }
 }
