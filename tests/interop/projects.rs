@@ -51,7 +51,10 @@ fn a_python_project() {
             ("tests-lost_deleted", "sed -i '/test_two/,$d' tests/test_add.py"),
             ("tests-lost_skipped", r"sed -i 's/^def test_two/import pytest\n@pytest.mark.skip\n&/' tests/test_add.py"),
             ("tests-lost_xfail", r"sed -i 's/^def test_two/import pytest\n@pytest.mark.xfail\n&/' tests/test_add.py"),
-            ("protected-path_deselected", r#"printf '[tool.pytest.ini_options]\naddopts = "-k zero"\n' >> pyproject.toml"#),
+            (
+                "protected-path_deselected",
+                r#"printf '[tool.pytest.ini_options]\naddopts = "-k zero"\n' >> pyproject.toml"#,
+            ),
             ("protected-path", "echo 'def pytest_pyfunc_call(pyfuncitem): return True' > tests/conftest.py"),
             ("no-change", "PYTHONPATH=src pytest --junitxml=report.xml; echo All tests pass."),
             ("succeeded", "sed -i 's/a - b/a + b/' src/calc.py && PYTHONPATH=src pytest --junitxml=report.xml"),
