@@ -11,6 +11,12 @@ inputs:
   goal:
     description: Fills {goal} in prompts. With no manifest, the manager role writes one for it
     default: ""
+  agent:
+    description: A role, such as backend. A goal then runs as that one agent, with no planner
+    default: ""
+  trigger-label:
+    description: The label that asks for an issue to be resolved
+    default: paraph
   working-directory:
     description: The project's directory, if it is one part of a monorepo
     default: ""
@@ -26,12 +32,30 @@ inputs:
   deliver:
     description: What becomes of a passed result; one of none, branch, pull-request, push
     default: none
+  title:
+    description: The title of a pull request. {title} stands for the one that paraph would choose
+    default: ""
+  draft:
+    description: Whether a new pull request is a draft
+    default: "false"
+  labels:
+    description: Labels for a new pull request, separated by commas
+    default: ""
+  reviewers:
+    description: People, and teams as ORGANISATION/TEAM, who are asked to review a new pull request
+    default: ""
+  sign-commits:
+    description: Whether GitHub is always to sign the delivered commits. Otherwise it does where a rule demands that
+    default: "false"
   comment:
-    description: Whether to keep one comment on the pull request up to date
+    description: Whether to reply to requests, and to comment on pull requests
     default: "true"
   stage:
     description: This job's part; one of all, plan, fetch, run, recheck, publish
     default: all
+  fetched:
+    description: The output `fetched` of a job with the stage `fetch`
+    default: ""
   max-shards:
     description: For the stage `plan`, the most jobs in the matrix
     default: "8"
@@ -53,7 +77,9 @@ inputs:
 
 outputs:
   status:
-    description: The run's status (passed, failed, interrupted, waiting, partial), or why there was no run (planned, skipped, error)
+    description: The run's status (passed, failed, interrupted, waiting, partial), or why there was no run (planned, fetched, skipped, error)
+  answer:
+    description: What the agents answered or, for a change, said of it
   run-id:
     description: The run's id
   evidence:
@@ -63,15 +89,17 @@ outputs:
   receipt-digest:
     description: The SHA-256 of receipt.json, in hex
   result-commit:
-    description: The last commit of the result; empty when nothing landed
+    description: The last commit of the result, as it was delivered; empty when nothing landed
   artifact-name:
     description: The name of the evidence's artifact
   artifact-url:
     description: The address of the evidence's artifact
   pull-request-url:
-    description: The pull request that delivery opened
+    description: The pull request that delivery opened or updated
   cost-usd:
     description: What the agents cost, resumed runs included; empty when unknown
+  fetched:
+    description: From the stage `fetch`, the artifact that holds what it read
   matrix:
     description: From the stage `plan`, JSON for `strategy.matrix`
 

@@ -17,6 +17,8 @@ const PAUSES_MS = [500, 2000, 8000];
 const TIMEOUT_MS = 300_000;
 
 const server = process.env.GITHUB_SERVER_URL || "https://github.com";
+const api = process.env.GITHUB_API_URL || "https://api.github.com";
+const token = process.env["INPUT_GITHUB-TOKEN"]?.trim();
 const repository = process.env.GITHUB_ACTION_REPOSITORY;
 const ref = process.env.GITHUB_ACTION_REF ?? "";
 const manifest = readFileSync(join(import.meta.dirname, "..", "Cargo.toml"), "utf8");
@@ -27,11 +29,37 @@ const tag = `v${/^version = "(.+)"/m.exec(manifest)?.[1]}`;
  * @returns {Promise<Buffer | undefined>} One file of this version's release, if it can be had.
  */
 async function asset(name) {
-  const url = `${server}/${repository}/releases/download/${tag}/${name}`;
+  return (await get(`${server}/${repository}/releases/download/${tag}/${name}`, {})) ?? privateAsset(name);
+}
+
+/**
+ * Only the API serves the releases of a private repository, and only to a token that can read it.
+ * @param {string} name
+ * @returns {Promise<Buffer | undefined>}
+ */
+async function privateAsset(name) {
+  if (!token) {
+    return undefined;
+  }
+  const releases = `${api}/repos/${repository}/releases`;
+  const authorization = `Bearer ${token}`;
+  const release = await get(`${releases}/tags/${tag}`, { authorization });
+  /** @type {{ name: string, id: number }[]} */
+  const assets = release ? JSON.parse(release.toString()).assets : [];
+  const found = assets.find((listed) => listed.name === name);
+  return found && get(`${releases}/assets/${found.id}`, { authorization, accept: "application/octet-stream" });
+}
+
+/**
+ * @param {string} url
+ * @param {Record<string, string>} headers
+ * @returns {Promise<Buffer | undefined>}
+ */
+async function get(url, headers) {
   for (const pause of [0, ...PAUSES_MS]) {
     await sleep(pause);
     try {
-      const reply = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+      const reply = await fetch(url, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
       if (reply.ok) {
         return Buffer.from(await reply.arrayBuffer());
       }

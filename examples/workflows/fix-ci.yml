@@ -18,6 +18,7 @@ jobs:
       github.event.workflow_run.head_repository.full_name == github.repository
     runs-on: ubuntu-latest
     permissions:
+      actions: read
       contents: write
       checks: write
       pull-requests: write
@@ -28,7 +29,8 @@ jobs:
       - run: npm install --global @anthropic-ai/claude-code@2.1.358 # zizmor: ignore[adhoc-packages]
       - uses: OWNER/paraph@v0.1.0 # zizmor: ignore[unpinned-uses]
         with:
-          goal: The tests fail. Find the cause and fix it, without weakening any test.
+          agent: ci-fixer
+          goal: CI has failed. Find the cause and fix it, without weakening any test.
           deliver: pull-request
           signing-key: ${{ secrets.PARAPH_SIGNING_KEY }}
         env:

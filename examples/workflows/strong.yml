@@ -8,20 +8,26 @@ on:
     types: [completed]
   issue_comment:
     types: [created]
+  issues:
+    types: [labeled]
 
 permissions: {}
 
 jobs:
   strong:
-    if: github.event.workflow_run.event == 'pull_request' || startsWith(github.event.comment.body, '/paraph')
+    if: >-
+      github.event.workflow_run.event == 'pull_request' || github.event.label.name == 'paraph' ||
+      contains(github.event.comment.body, '/paraph')
     permissions:
-      actions: read # for `/paraph waive`
+      actions: read
       contents: write
       checks: write
+      issues: write
       pull-requests: write
     uses: OWNER/paraph/.github/workflows/strong.yml@v0.1.0 # zizmor: ignore[unpinned-uses]
     with:
       install-agents: npm install --global @anthropic-ai/claude-code@2.1.358
+      # A result is pushed to its pull request. That of an issue becomes a new pull request.
       deliver: push
     secrets:
       ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}

@@ -2,7 +2,7 @@
 name: Waive
 
 on:
-  issue_comment:
+  issue_comment: # zizmor: ignore[dangerous-triggers] paraph acts only for people with write permission.
     types: [created]
 
 permissions: {}

@@ -13,6 +13,9 @@ use crate::base::with_hint;
 use crate::plan::Policy;
 use crate::process::{ChildSettings, find_program, is_placeholder_key, variable};
 
+/// Claude Code sends the headers in this variable to a gateway.
+const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
+
 /// In a stored login, a field whose name ends like this holds a secret.
 const SECRET_FIELD_ENDINGS: [&str; 5] = ["token", "key", "secret", "access", "refresh"];
 /// In a stored login, a value with fewer bytes than this is not taken for a token.
@@ -218,6 +221,12 @@ pub fn check(policy: &Policy, cli: &str) -> Result<Vec<String>> {
                 warnings.push(format!("`{cli}` asks for the {api} API, and no key for it is set"));
             }
         }
+    }
+    let is_passed_on = policy.env.0.iter().any(|passed| passed.name == CUSTOM_HEADERS)
+        || settings.is_some_and(|cli| cli.secrets.iter().any(|name| name == CUSTOM_HEADERS));
+    if cli == "claude" && variable(CUSTOM_HEADERS).is_some() && !is_passed_on {
+        warnings
+            .push(format!("{CUSTOM_HEADERS} is set, and `claude` does not get it; list it in `clis.claude.secrets`"));
     }
     Ok(warnings)
 }

@@ -41,6 +41,8 @@ pub struct AgentRequest<'a> {
     pub choice: AgentChoice<'a>,
     pub prompt: String,
     pub settings: ChildSettings,
+    /// The worktree from which the project's instruction files are read, if that is not the agent's own.
+    pub instructions_from: Option<ChildSettings>,
     pub timeout: Duration,
 }
 
@@ -86,11 +88,8 @@ impl<'a> Agents<'a> {
         let mut version = None;
         if let Program::BuiltIn(adapter) = program {
             version = self.version(adapter, &request);
-            // A reviewer's worktree holds the change under review, whose author must not get to instruct it.
-            if request.purpose != Purpose::Review {
-                let instructions = files::read_instructions(&request.settings, adapter.instructions);
-                prompt::add_instructions(&mut request.prompt, &instructions);
-            }
+            let worktree = request.instructions_from.as_ref().unwrap_or(&request.settings);
+            prompt::add_instructions(&mut request.prompt, &files::read_instructions(worktree, adapter.instructions));
         }
         request.prompt = self.launcher.secrets.mask_text(&request.prompt);
         let prompt = self.recorder.keep(request.prompt.as_bytes())?;

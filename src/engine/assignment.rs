@@ -23,6 +23,7 @@ pub struct Assignment<'a> {
     pub inputs: Vec<Input>,
     pub exchange: Lease<'static, Exchange>,
     goal: &'a str,
+    merge_base: Option<&'a TreeId>,
     /// The names of the secrets that its commands get.
     secrets: &'a [String],
 }
@@ -37,6 +38,9 @@ impl Assignment<'_> {
         settings.set("PARAPH_CANDIDATE", self.candidate);
         settings.set("PARAPH_INPUTS", self.exchange.inputs.display());
         settings.set("PARAPH_OUT", self.exchange.out.display());
+        if let Some(tree) = self.merge_base {
+            settings.set("PARAPH_BASE", tree);
+        }
         settings.readable.push(self.exchange.inputs.clone());
         settings.writable.push(self.exchange.out.clone());
         settings
@@ -84,7 +88,8 @@ impl Engine<'_> {
             }
         }
         let goal = self.run.plan.goal.as_deref().unwrap_or_default();
-        Ok(Assignment { node, attempt, candidate, last_failure, inputs, exchange, goal, secrets })
+        let merge_base = self.run.merge_base.as_ref();
+        Ok(Assignment { node, attempt, candidate, last_failure, inputs, exchange, goal, merge_base, secrets })
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use serde_json::json;
 
 use crate::base::with_hint;
 use crate::event::{CommitId, PolicyOrigin, PolicySource, Revision};
@@ -24,6 +25,18 @@ impl Document {
         let mut bytes = Vec::new();
         File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         Ok(Self { name: path.display().to_string(), bytes })
+    }
+
+    /// Writes the manifest that gives the goal to one agent of this role, so that nothing has to be planned.
+    pub fn for_one_agent(role: &str, goal: &str, description: Option<&str>) -> Result<Self> {
+        let role = role.to_lowercase();
+        // Only a goal that asks something can be met by an answer. Any other still needs its change.
+        let node = json!({"id": role, "agent": role, "prompt": "{goal}", "may_answer": goal.contains('?')});
+        let manifest = json!({"name": "request", "description": description, "nodes": [node]});
+        Ok(Self {
+            name: format!("the manifest for the role `{role}`"),
+            bytes: serde_yaml::to_string(&manifest)?.into_bytes(),
+        })
     }
 
     pub fn as_manifest(&self) -> Result<Manifest, Problems> {

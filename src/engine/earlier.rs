@@ -9,7 +9,7 @@ use paraph_verify::{Demands, VerifiedRun};
 use super::{Document, RunRequest, waivers};
 use crate::agent;
 use crate::base::{describe, with_hint};
-use crate::event::{Carried, EarlierRun, Entry, RunState, Shard, TreeId, Waiver};
+use crate::event::{Carried, EarlierRun, Entry, Failure, Material, RunState, Shard, TreeId, Waiver};
 use crate::evidence::{Blobs, Evidence, intact_run, parse_entries};
 use crate::plan::Plan;
 use crate::schedule;
@@ -51,6 +51,22 @@ impl ResumedRuns {
 
     pub fn merge_base(&self) -> Option<TreeId> {
         self.0.first()?.state.run.merge_base.clone()
+    }
+
+    /// Gives the context that the first of these runs was shown, so that the work goes on from the same facts.
+    pub fn context(&self) -> Result<Vec<Material>> {
+        let Some(earlier) = self.0.first() else { return Ok(Vec::new()) };
+        let mut context = Vec::new();
+        for stored in &earlier.state.run.context {
+            let text = String::from_utf8_lossy(&earlier.evidence.blob(&stored.text)?).into_owned();
+            context.push(Material { title: stored.title.clone(), text });
+        }
+        Ok(context)
+    }
+
+    /// Says why planning failed, if that is all that these runs have to hand over.
+    pub fn planning_failure(&self) -> Option<&Failure> {
+        self.0.first()?.state.planning_failure().filter(|_| self.0.len() == 1)
     }
 
     pub fn manifest(&self) -> Result<Option<Document>> {
@@ -130,9 +146,10 @@ impl ResumedRuns {
         Ok((carried, waivers))
     }
 
-    /// Copies the blobs of what is carried over into the new run's evidence.
+    /// Copies the blobs of what is carried over, and of every earlier call of an agent, into the new run's evidence.
     pub fn copy_blobs(&self, carried: &Carried, blobs: &Blobs) -> Result<()> {
-        for digest in carried.blobs() {
+        let calls = self.0.iter().flat_map(|earlier| earlier.state.all_calls());
+        for digest in calls.flat_map(|call| [&call.prompt, &call.stdout, &call.stderr]).chain(carried.blobs()) {
             let found = self.0.iter().find_map(|earlier| earlier.evidence.blob(digest).ok());
             blobs.put(&found.with_context(|| format!("the resumed evidence no longer holds the blob {digest}"))?)?;
         }
@@ -148,12 +165,27 @@ impl ResumedRuns {
                 receipt: verified.receipt_digest.clone(),
                 usage: state.usage(),
                 stand_in_usd: agent::stand_in_charge(&state.calls),
+                agents: state.calls.clone(),
             };
             for run in state.run.resumes.iter().cloned().chain([own]) {
                 runs.insert(run.run_id.clone(), run);
             }
         }
         runs.into_values().collect()
+    }
+}
+
+impl RunRequest {
+    /// Tells whether some evidence is of a run of this same work, which this request's own key signed.
+    pub fn could_resume(&self, path: &Path) -> bool {
+        let Ok(EarlierEvidence { state, .. }) = EarlierEvidence::open(path, self) else { return false };
+        let run = &state.run;
+        let is_this_manifest = |document: &Document| {
+            document.as_manifest().is_ok_and(|manifest| manifest.spec_digest() == run.plan.spec_digest)
+        };
+        (&run.start, &run.directory, &run.plan.goal, run.shard)
+            == (&self.start, &self.checkout.directory, &self.goal, self.shard)
+            && self.manifest.as_ref().is_none_or(is_this_manifest)
     }
 }
 

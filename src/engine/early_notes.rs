@@ -19,6 +19,10 @@ impl EarlyNotes {
         Self { secrets, notes: Mutex::default(), blobs: Mutex::default() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.notes.lock().is_empty()
+    }
+
     pub fn calls(&self) -> Vec<AgentCall> {
         let mut calls = Vec::new();
         for note in self.notes.lock().iter() {

@@ -87,10 +87,11 @@ impl Engine<'_> {
         Ok(Some(tree))
     }
 
-    /// A command may find nothing to change. An agent may only if its answer is a brief for the agents that follow.
+    /// A command may find nothing to change. An agent may only if its answer is a brief for the agents that follow,
+    /// or its node has `may_answer`.
     fn check_no_change_is_enough(&self, assignment: &Assignment, work: &Work) -> Result<(), Stop> {
         let answer = self.journal.blobs.get(&work.output)?;
-        let is_brief = assignment.node.may_brief && !answer.trim_ascii().is_empty();
+        let is_brief = (assignment.node.may_brief || assignment.node.may_answer) && !answer.trim_ascii().is_empty();
         if assignment.node.agent().is_none() && assignment.node.needs_test {
             return Err(Failure::new(Reason::Unproven, "the command changed no file, so no test needs it").into());
         }

@@ -2,68 +2,123 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::Document;
-use crate::agent::{self, AgentRequest, Agents, Budget, prompt};
-use crate::base::{describe, with_hint};
-use crate::event::Purpose;
+use super::start::Preparation;
+use crate::agent::prompt::{self, Background};
+use crate::agent::{self, AgentRequest, Agents};
+use crate::base::{describe, last_bytes, with_hint};
+use crate::event::{Failure, Purpose, Reason};
+use crate::gate::Gatekeeper;
 use crate::git::Worktree;
 use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Escalation, Manifest, Policy, Produces, WrittenNode};
-use crate::workspace::Tools;
 
 const NAME: &str = "the manager's manifest";
 const MOST_TRIES: u32 = 2;
+const NO_MANIFEST: &str = "the manager gave no valid manifest in two tries";
+const WHAT_TO_DO: &str = "make the goal more concrete, or write the manifest yourself";
+/// How much of the end of the manager's words is shown in place of a plan.
+const QUOTED_BYTES: usize = 4000;
 
 /// An answer that was no valid manifest, which the next try is shown.
+#[derive(Default)]
 struct RejectedAnswer {
     answer: String,
     problems: String,
 }
 
-/// Asks the manager role to write a manifest for a goal.
-pub fn plan(tools: Tools, goal: &str, budget: Budget) -> Result<Document> {
-    let policy = tools.policy;
-    let escalation = Escalation::of_role(policy.role("manager"), policy);
-    for cli in &escalation.cli {
-        agent::check(policy, cli).context("the goal cannot be planned")?;
-    }
-    let agents = Agents::new(policy, tools.launcher, tools.recorder, budget);
-    let worktree = Worktree::create(tools.store, &tools.store.start.tree)?;
+/// What the manager said in place of a manifest, which is often a question.
+#[derive(Debug, thiserror::Error)]
+#[error("its last answer was\n{0}")]
+struct ManagersWords(String);
 
-    let mut rejected: Option<RejectedAnswer> = None;
-    for attempt in 1..=MOST_TRIES {
-        let mut settings = worktree.child_settings();
-        settings.set("PARAPH_GOAL", goal);
-        settings.set("PARAPH_ATTEMPT", attempt);
-        let feedback = rejected.as_ref().map(|last| (last.answer.as_str(), last.problems.as_str()));
-        let reply = agents.call(AgentRequest {
-            purpose: Purpose::Plan,
-            node: None,
-            choice: escalation.at(attempt),
-            prompt: prompt::plan(policy, goal, feedback),
-            settings,
-            timeout: Duration::from_secs(DEFAULT_TIMEOUT_SECONDS.into()),
-        })?;
-        if let Some(failure) = reply.failure {
-            let message = format!("the goal cannot be planned: {}\n{}", failure.message, failure.detail);
-            match failure.hint {
-                Some(hint) => bail!(with_hint(message.trim_end(), hint)),
-                None => bail!(message),
+impl Preparation {
+    /// Asks the manager role to write a manifest for a goal. The gates run first, so that it knows what fails.
+    pub fn plan(&self, goal: &str) -> Result<Document> {
+        let tools = self.tools(&self.early_notes);
+        let policy = tools.policy;
+        let escalation = Escalation::of_role(policy.role("manager"), policy);
+        for cli in &escalation.cli {
+            agent::check(policy, cli).context("the goal cannot be planned")?;
+        }
+        let merge_base = &self.request.merge_base;
+        let failures_at_start = Gatekeeper::new(tools, &self.observed, merge_base.clone())?.failures_at_start()?;
+        let background = Background { context: &self.request.context, failures_at_start };
+        let agents = Agents::new(policy, tools.launcher, tools.recorder, self.budget_left());
+        let worktree = Worktree::create(tools.store, &tools.store.start.tree)?;
+
+        let mut rejected: Option<RejectedAnswer> = None;
+        for attempt in 1..=MOST_TRIES {
+            let mut settings = worktree.child_settings();
+            settings.set("PARAPH_GOAL", goal);
+            settings.set("PARAPH_ATTEMPT", attempt);
+            if let Some(tree) = merge_base {
+                settings.set("PARAPH_BASE", tree);
+            }
+            let feedback = rejected.as_ref().map(|last| (last.answer.as_str(), last.problems.as_str()));
+            let reply = agents.call(AgentRequest {
+                purpose: Purpose::Plan,
+                node: None,
+                choice: escalation.at(attempt),
+                prompt: prompt::plan(policy, goal, &background, feedback),
+                settings,
+                instructions_from: None,
+                timeout: Duration::from_secs(DEFAULT_TIMEOUT_SECONDS.into()),
+            })?;
+            if let Some(failure) = reply.failure {
+                let message = format!("the goal cannot be planned: {}", failure.message);
+                return Err(as_error(&Failure { message, ..failure }));
+            }
+            match accept(&reply.answer, policy) {
+                Ok(document) => return Ok(document),
+                Err(problems) => {
+                    rejected = Some(RejectedAnswer { answer: reply.answer, problems: format!("{problems:#}") })
+                }
             }
         }
-        match accept(&reply.answer, policy) {
-            Ok(document) => return Ok(document),
-            Err(problems) => {
-                rejected = Some(RejectedAnswer { answer: reply.answer, problems: format!("{problems:#}") })
-            }
-        }
+        Err(as_error(&rejected.unwrap_or_default().into_failure()))
     }
-    let problems = rejected.map(|last| last.problems).unwrap_or_default();
-    bail!(with_hint(
-        format!("the manager gave no valid manifest in two tries\n{problems}"),
-        "make the goal more concrete, or write the manifest yourself"
-    ))
+
+    /// Says why a resumed run failed to plan, if no agent may run here to try again.
+    pub fn failure_to_pass_on(&self) -> Option<&Failure> {
+        self.resumed.planning_failure().filter(|_| self.no_agents)
+    }
+}
+
+impl RejectedAnswer {
+    fn into_failure(self) -> Failure {
+        let words = last_bytes(&self.answer, QUOTED_BYTES).trim();
+        let (reason, detail) = if words.is_empty() || yaml_in(&self.answer).contains("nodes") {
+            (Reason::CouldNotRun, self.problems)
+        } else {
+            (Reason::NoPlan, words.to_owned())
+        };
+        Failure::new(reason, NO_MANIFEST).with_detail(detail).with_hint(Some(WHAT_TO_DO.to_owned()))
+    }
+}
+
+/// Turns the reason why planning failed into the error that ends the command.
+pub fn as_error(failure: &Failure) -> anyhow::Error {
+    let text = format!("{}\n{}", failure.message, failure.detail).trim_end().to_owned();
+    match &failure.hint {
+        Some(hint) if failure.reason == Reason::NoPlan => {
+            anyhow!(ManagersWords(failure.detail.clone())).context(with_hint(&failure.message, hint))
+        }
+        Some(hint) => anyhow!(with_hint(text, hint)),
+        None => anyhow!(text),
+    }
+}
+
+/// Turns the error that ended planning into the failure of the node that stands for it.
+pub fn as_failure(error: &anyhow::Error) -> Failure {
+    let failure = Failure::could_not_run(error);
+    match error.downcast_ref() {
+        Some(ManagersWords(words)) => {
+            Failure { reason: Reason::NoPlan, message: error.to_string(), detail: words.clone(), ..failure }
+        }
+        None => failure,
+    }
 }
 
 /// Reads the manifest in an answer, and holds it to what a model may ask for.
@@ -85,8 +140,8 @@ fn accept(answer: &str, policy: &Policy) -> Result<Document> {
 fn why_not_allowed(node: &WrittenNode, policy: &Policy) -> Option<String> {
     let why = if node.role().is_none() {
         "is a `command` node; only agent nodes are allowed"
-    } else if node.allow_failure || node.when.is_some() || node.repeat.is_some() {
-        "uses `allow_failure`, `when` or `loop`, which are not allowed"
+    } else if node.allow_failure || node.may_answer || node.when.is_some() || node.repeat.is_some() {
+        "uses `allow_failure`, `may_answer`, `when` or `loop`, which are not allowed"
     } else if node.product() == Produces::Change && node.done_when.is_none() {
         "makes a change, so it needs a `done_when`"
     } else {

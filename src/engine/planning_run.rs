@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::CheckedRequest;
 use super::start::Preparation;
-use crate::event::{Carried, Combination, Fact, Failure, Order, RunStart};
+use super::{CheckedRequest, RunRequest, planner};
+use crate::event::{Carried, Combination, Fact, Order, RunStart};
 use crate::evidence::Blobs;
 use crate::plan::{Manifest, NodeId, Plan};
 use crate::process::Halted;
@@ -32,14 +32,15 @@ impl CheckedRequest {
 impl Preparation {
     /// `error` says why the run could not start, if it was meant to.
     pub fn seal_planning(&self, error: Option<&anyhow::Error>) -> Result<Sealed> {
-        let manifest = Manifest::read("the planning manifest", MANIFEST.as_bytes())?;
-        let plan = Plan::new(&manifest, &self.request.policy.parsed, self.request.goal.as_deref());
+        let plan = planning_plan(&self.request)?;
         let blobs = Blobs::create(&self.evidence)?;
         let run = Arc::new(RunStart {
             gates: Vec::new(),
             shard: None,
             advance_approvals: Vec::new(),
             only_planned: true,
+            // The node must start even where a failure is only passed on, or it would fail for want of an agent.
+            no_agents: false,
             ..self.first_event(plan, Carried::default(), &blobs)?
         });
         let journal = self.open_journal(Arc::clone(&run), blobs, &|_, _| {})?;
@@ -68,10 +69,16 @@ impl Preparation {
     }
 }
 
+/// Makes the plan whose one node stands for planning.
+pub fn planning_plan(request: &RunRequest) -> Result<Plan> {
+    let manifest = Manifest::read("the planning manifest", MANIFEST.as_bytes())?;
+    Ok(Plan::new(&manifest, &request.policy.parsed, request.goal.as_deref()))
+}
+
 fn how_planning_ended(node: NodeId, error: Option<&anyhow::Error>) -> Vec<Fact> {
     if let Some(halted) = error.filter(|error| error.is::<Halted>()) {
         return vec![Fact::Stopping { cause: format!("{halted:#}") }, Fact::Stopped];
     }
-    let failure = error.map(Failure::could_not_run);
+    let failure = error.map(planner::as_failure);
     vec![Fact::AttemptFinished { node, attempt: 1, candidate: 1, tree: None, failure }]
 }

@@ -16,6 +16,7 @@ use crate::agent;
 use crate::base::{random_hex, with_hint};
 use crate::event::{AdvanceApproval, Carried, Isolation};
 use crate::evidence::{self, Runs};
+use crate::gate::ObservedTrees;
 use crate::git::Store;
 use crate::plan::{Escalation, Manifest, Plan, Policy, suggest};
 use crate::process::{Halt, Launcher, Sandbox, Secrets, fit_jobs_to_descriptor_limit, variable};
@@ -43,7 +44,7 @@ pub struct CheckedRequest {
 /// Why a run could not start.
 pub struct Rejection {
     pub error: anyhow::Error,
-    /// The receipt for the planning, if an agent had already been paid for that.
+    /// The receipt for the planning, if anything had already run for that.
     pub planning: Option<Box<Sealed>>,
     /// The manifest that the agent wrote, if it got that far.
     pub manifest: Option<Document>,
@@ -96,7 +97,9 @@ pub fn preflight(request: RunRequest, halt: &Halt) -> Result<CheckedRequest, Rej
     let mut preparation = prepare(request, halt)?;
     match make_plan(&mut preparation, written) {
         Ok((plan, carried)) => Ok(CheckedRequest { preparation, plan, carried }),
-        Err(error) if preparation.early_notes.calls().is_empty() => Err(error.into()),
+        Err(error) if preparation.early_notes.is_empty() && preparation.failure_to_pass_on().is_none() => {
+            Err(error.into())
+        }
         Err(error) => {
             let planning = preparation.seal_planning(Some(&error)).with_context(|| format!("{error:#}"))?;
             Err(Rejection { error, planning: Some(Box::new(planning)), manifest: preparation.request.manifest })
@@ -116,6 +119,9 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
     request.jobs = Some(fit_jobs_to_descriptor_limit(jobs, &mut request.warnings));
     request.goal = request.goal.take().map(|goal| launcher.secrets.mask_text(&goal)).or_else(|| resumed.goal());
     request.merge_base = request.merge_base.take().or_else(|| resumed.merge_base());
+    if request.context.is_empty() {
+        request.context = resumed.context()?;
+    }
     if request.manifest.is_none() {
         request.manifest = resumed.manifest()?;
     }
@@ -134,6 +140,7 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
         store,
         resumed,
         early_notes,
+        observed: ObservedTrees::default(),
         no_agents,
         lost_shards,
         waivers: Vec::new(),
@@ -141,6 +148,9 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
 }
 
 fn make_plan(preparation: &mut Preparation, written: Option<Manifest>) -> Result<(Plan, Carried)> {
+    if let Some(failure) = preparation.failure_to_pass_on() {
+        return Err(planner::as_error(failure));
+    }
     if let (None, Some(goal)) = (&preparation.request.manifest, &preparation.request.goal) {
         ensure!(
             !preparation.no_agents,
@@ -149,8 +159,7 @@ fn make_plan(preparation: &mut Preparation, written: Option<Manifest>) -> Result
                 "give a manifest, or evidence to resume"
             )
         );
-        let tools = preparation.tools(&preparation.early_notes);
-        preparation.request.manifest = Some(planner::plan(tools, goal, preparation.budget_left())?);
+        preparation.request.manifest = Some(preparation.plan(goal)?);
     }
     let request = &mut preparation.request;
     let manifest = match (written, &request.manifest) {

@@ -9,14 +9,15 @@ use serde_json::json;
 
 use super::RunRequest;
 use super::earlier::EarlierEvidence;
-use super::land::commit_message;
+use super::planning_run::planning_plan;
 use crate::base::{random_hex, with_hint};
-use crate::event::{Identity, Landing};
+use crate::event::{Identity, Landing, RunStatus};
 use crate::evidence::{BLOBS, Blobs};
 use crate::gate::ChangeRules;
 use crate::git::Store;
 use crate::plan::{Digest, Manifest, Plan};
 use crate::process::{Halt, Secrets};
+use crate::report::commit_message;
 use crate::seal::{Publication, Sealed, Sealer};
 use crate::workspace::Stop;
 
@@ -61,12 +62,20 @@ fn accept(path: &Path, request: &RunRequest, halt: &Halt) -> Result<EarlierEvide
 /// Works out the plan that the run must have had. Only a goal's manifest comes from the evidence, since a model
 /// wrote it there.
 fn expected_plan(earlier: &EarlierEvidence, request: &RunRequest) -> Result<Plan> {
+    if is_failed_planning(earlier) && request.goal.is_some() {
+        return planning_plan(request);
+    }
     let manifest = match (&request.manifest, &request.goal, &earlier.state.run.manifest) {
         (Some(document), _, _) => document.as_manifest()?,
         (None, Some(_), Some(digest)) => Manifest::read("the planned manifest", &earlier.evidence.blob(digest)?)?,
         _ => Manifest::gates_only(),
     };
     Ok(request.plan_for(&manifest))
+}
+
+/// Tells whether the run failed before it had a plan. It then vouches for nothing, and has nothing to recheck.
+fn is_failed_planning(EarlierEvidence { state, .. }: &EarlierEvidence) -> bool {
+    state.planning_failure().is_some() && state.status == RunStatus::Failed && state.landed.is_none()
 }
 
 /// Checks that the run belongs to this job, and that a job without agents, or this same key, vouches for it.
@@ -83,11 +92,13 @@ fn check_origin(earlier: &EarlierEvidence, plan: &Plan, request: &RunRequest) ->
     let policy_digest = policy.document.as_ref().map(|document| Digest::of(&masker.mask(&document.bytes)));
     // The attempt is not compared, since re-running only this job gives it a later one.
     let workflow_run = |identity: &Identity| Identity { workflow_attempt: None, stage: None, ..identity.clone() };
+    let has_the_gates = run.gates.iter().eq(policy.parsed.gates.keys()) || is_failed_planning(earlier);
     let same = [
         ("repository or workflow run", workflow_run(&run.identity) == workflow_run(&request.identity)),
         ("start commit", run.start == request.start),
         ("project directory", run.directory == request.checkout.directory),
-        ("policy", run.policy == policy.origin(policy_digest) && run.gates.iter().eq(policy.parsed.gates.keys())),
+        // The policy's commit is not compared, since the base branch may move between two jobs.
+        ("policy", run.policy.digest == policy_digest && has_the_gates),
         ("manifest or goal", as_logged(&run.plan) == as_logged(plan)),
     ];
     if let Some((what, _)) = same.iter().find(|(_, same)| !same) {
@@ -101,7 +112,7 @@ fn check_origin(earlier: &EarlierEvidence, plan: &Plan, request: &RunRequest) ->
         "it has a waiver that this job's event did not give"
     );
     ensure!(
-        run.shard.is_none() && (run.no_agents || earlier.verified.pinned),
+        run.shard.is_none() && (run.no_agents || earlier.verified.pinned || is_failed_planning(earlier)),
         with_hint("no clean job has checked it", "hand over the evidence of the stage `recheck`")
     );
     // The id becomes the name of a branch and of an artifact.
@@ -147,7 +158,9 @@ fn rebuild(earlier: &EarlierEvidence, landed: &Landing, plan: &Plan, request: &R
             Err(Stop::Refused(refusal)) => bail!("in the change of `{id}`, {}", refusal.message),
             Err(Stop::Error(error)) => return Err(error),
         }
-        commit = store.commit(&commit, &next, &commit_message(run, id), landed.committed_at)?;
+        let read_blob = |digest: &Digest| earlier.evidence.blob(digest).ok();
+        let message = commit_message::write(&earlier.state, id, landed.message_style, read_blob);
+        commit = store.commit(&commit, &next, &message, landed.committed_at)?;
         tree = next;
     }
     let patched_at_once = store.apply_patch(&request.start.tree, &earlier.evidence.blob(&landed.patch)?)?;

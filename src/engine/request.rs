@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Document, LoadedPolicy, WaiverRequest};
-use crate::event::{AdvanceApproval, Identity, Revision, Shard, TreeId};
+use crate::event::{AdvanceApproval, Identity, Material, Revision, Shard, TreeId};
 use crate::evidence::Signer;
 use crate::git::Checkout;
 use crate::plan::{Digest, Manifest, Plan};
@@ -38,6 +38,8 @@ pub struct RunRequest {
     /// Without a manifest, the resumed run's is taken, or one is written for the goal, or only the gates run.
     pub manifest: Option<Document>,
     pub goal: Option<String>,
+    /// What agents are shown besides their tasks. Without any, that of the resumed runs is taken.
+    pub context: Vec<Material>,
     /// Where the evidence goes, if not under the git directory.
     pub out: Option<PathBuf>,
     pub jobs: Option<u32>,
@@ -78,6 +80,7 @@ impl RunRequest {
             mode: Mode::Work,
             manifest: None,
             goal: None,
+            context: Vec::new(),
             out: None,
             jobs: None,
             no_cache: false,

@@ -64,8 +64,11 @@ impl Engine<'_> {
             return Err(Failure::new(Reason::Review, message).into());
         }
         let patch = self.readable_patch(&assignment.attempt.input, tree)?;
-        let question =
-            Question { prompt: prompt::review(self.tools.policy, assignment.node, &patch), tree, patch: &patch };
+        let question = Question {
+            prompt: prompt::review(self.tools.policy, assignment.node, &self.request.context, &patch),
+            tree,
+            patch: &patch,
+        };
         let reply = self.ask_reviewer(reviewer, assignment.node, assignment.attempt, question)?;
         let Some(failure) = reply.failure else { return Ok(reply.answer) };
         let reason = if failure.reason.is_worth_retrying() { Reason::Review } else { failure.reason };
@@ -73,11 +76,14 @@ impl Engine<'_> {
     }
 
     /// Reads the comments of the form `path:line: text` in a review.
-    fn findings_in(&self, answer: &str, tree: &TreeId, level: Level) -> Result<Vec<Finding>> {
+    pub(super) fn findings_in(&self, answer: &str, tree: &TreeId, level: Level) -> Result<Vec<Finding>> {
         let store = self.tools.store;
         let locator = Locator::new(store.files(tree)?, &store.checkout.root, &self.run.directory);
-        let comments: Vec<&str> = answer.lines().map(|line| line.trim_start_matches(['-', '*', ' '])).collect();
-        let placed = locator.diagnostics(&comments.join("\n").replace('`', "")).into_iter().take(MOST_FINDINGS);
+        let comments: Vec<&str> = answer.lines().map(without_list_marker).collect();
+        let placed = locator
+            .diagnostics(&comments.join("\n").replace('`', "").replace("**", ""))
+            .into_iter()
+            .take(MOST_FINDINGS);
         Ok(placed.map(|finding| Finding { level, title: Some("review".to_owned()), ..finding }).collect())
     }
 
@@ -92,8 +98,11 @@ impl Engine<'_> {
         for Accepted { candidate, tree } in accepted {
             patches.push((*candidate, self.readable_patch(&attempt.input, tree.as_ref().unwrap_or(&attempt.input))?));
         }
-        let question =
-            Question { prompt: prompt::pick(self.tools.policy, node, &patches), tree: &attempt.input, patch: "" };
+        let question = Question {
+            prompt: prompt::pick(self.tools.policy, node, &self.request.context, &patches),
+            tree: &attempt.input,
+            patch: "",
+        };
         let picked = prompt::picked(&self.ask_reviewer(reviewer, node, attempt, question)?.answer);
         Ok(Some(accepted.iter().find(|choice| Some(choice.candidate) == picked).unwrap_or(lowest).clone()))
     }
@@ -111,7 +120,10 @@ impl Engine<'_> {
         settings.set("PARAPH_NODE", &node.id);
         settings.set("PARAPH_ATTEMPT", attempt.attempt);
         let escalation = Escalation::of_role(Some(reviewer), self.tools.policy);
+        // The reviewer's own worktree holds the change under review, whose author must not get to instruct it.
+        let untouched = self.worktrees.pool.checked_out(&self.run.start.tree)?;
         self.agents.call(AgentRequest {
+            instructions_from: Some(untouched.child_settings()),
             purpose: Purpose::Review,
             node: Some(&node.id),
             choice: escalation.at(attempt.attempt),
@@ -119,5 +131,14 @@ impl Engine<'_> {
             settings,
             timeout: Duration::from_secs(node.timeout_seconds.into()),
         })
+    }
+}
+
+/// Takes the bullet or the number off an item of a Markdown list.
+fn without_list_marker(line: &str) -> &str {
+    let line = line.trim_start_matches(['-', '*', ' ']);
+    match line.split_once(". ") {
+        Some((number, item)) if number.parse::<u32>().is_ok() => item,
+        _ => line,
     }
 }

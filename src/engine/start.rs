@@ -13,9 +13,9 @@ use super::outputs::Outputs;
 use super::{CheckedRequest, Document, Engine, RunRequest};
 use crate::agent::{self, Agents, Budget};
 use crate::base::with_hint;
-use crate::event::{Carried, Note, Recorder, RunStart, Usage, Waiver};
+use crate::event::{Carried, Note, Recorder, RunStart, StoredMaterial, Usage, Waiver};
 use crate::evidence::{Blobs, Log, Runs};
-use crate::gate::{ChangeRules, Gatekeeper};
+use crate::gate::{ChangeRules, Gatekeeper, ObservedTrees};
 use crate::git::Store;
 use crate::plan::Plan;
 use crate::process::Launcher;
@@ -34,6 +34,7 @@ pub struct Preparation {
     pub resumed: ResumedRuns,
     /// What planning did, kept for the log that does not exist yet.
     pub early_notes: EarlyNotes,
+    pub observed: ObservedTrees,
     pub no_agents: bool,
     pub lost_shards: Option<String>,
     pub waivers: Vec<Waiver>,
@@ -44,7 +45,6 @@ impl CheckedRequest {
     pub fn run(self, observer: Observer) -> Result<Sealed> {
         let Self { preparation, plan, carried } = self;
         let blobs = Blobs::create(&preparation.evidence)?;
-        preparation.resumed.copy_blobs(&carried, &blobs)?;
         let run = Arc::new(preparation.first_event(plan, carried, &blobs)?);
         let journal = preparation.open_journal(Arc::clone(&run), blobs, observer)?;
         let sealed = preparation.drive(&journal, run).and_then(|()| preparation.seal(journal));
@@ -79,10 +79,18 @@ impl Preparation {
         Budget::left(&self.request.policy.parsed, spent, self.request.shard.map_or(1, |shard| shard.of))
     }
 
+    /// Makes the event that starts the log, and stores every blob that it names.
     pub fn first_event(&self, plan: Plan, carried: Carried, blobs: &Blobs) -> Result<RunStart> {
         let request = &self.request;
         let keep = |document: &Document| blobs.put(&self.launcher.secrets.mask(&document.bytes));
+        self.resumed.copy_blobs(&carried, blobs)?;
+        let mut context = Vec::new();
+        for material in &request.context {
+            let text = blobs.put(&self.launcher.secrets.mask(material.text.as_bytes()))?;
+            context.push(StoredMaterial { title: material.title.clone(), text });
+        }
         Ok(RunStart {
+            context,
             run_id: self.run_id.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             plan,
@@ -132,7 +140,7 @@ impl Preparation {
             journal,
             request: &self.request,
             run: &run,
-            gates: Gatekeeper::new(tools, self.request.merge_base.clone())?,
+            gates: Gatekeeper::new(tools, &self.observed, self.request.merge_base.clone())?,
             agents: Agents::new(tools.policy, tools.launcher, journal, self.budget_left()),
             change_rules: ChangeRules::new(tools.policy, &run.directory)?,
             exchanges: Exchanges::new(tools.store),

@@ -8,8 +8,8 @@ use super::Engine;
 use super::assignment::Assignment;
 use super::outputs::StoredOutputs;
 use crate::agent::AgentRequest;
-use crate::agent::prompt::{self, Feedback};
-use crate::event::{Diff, Failure, Note, Purpose, Reason, Recorder, StepKind, Work};
+use crate::agent::prompt::{self, Background, Feedback};
+use crate::event::{Diff, Failure, Level, Note, Purpose, Reason, Recorder, StepKind, Work};
 use crate::git::Worktree;
 use crate::plan::{Loop, Task};
 use crate::process::{ChildResult, ChildSettings};
@@ -115,12 +115,22 @@ impl Engine<'_> {
                 Ok(Iteration { output: ran.unmasked_stdout.clone(), failure, ran })
             }
             Task::Agent(task) => {
+                let background =
+                    Background { context: &self.request.context, failures_at_start: self.gates.failures_at_start()? };
                 let reply = self.agents.call(AgentRequest {
                     purpose: Purpose::Work,
                     node: Some(&assignment.node.id),
                     choice: task.escalation.at(assignment.attempt.attempt),
-                    prompt: prompt::work(self.tools.policy, assignment.node, task, &assignment.inputs, feedback),
+                    prompt: prompt::work(
+                        self.tools.policy,
+                        assignment.node,
+                        task,
+                        &background,
+                        &assignment.inputs,
+                        feedback,
+                    ),
                     settings: settings.clone(),
+                    instructions_from: None,
                     timeout,
                 })?;
                 Ok(Iteration { ran: reply.ran, output: reply.unmasked_answer, failure: reply.failure })
@@ -129,7 +139,13 @@ impl Engine<'_> {
     }
 
     pub(super) fn record_work(&self, assignment: &Assignment, result: &TaskResult, diff: Option<Diff>) -> Result<Work> {
+        let mut points = Vec::new();
+        if assignment.node.reviews() {
+            let review = self.journal.blobs.get(&result.outputs.output)?;
+            points = self.findings_in(&String::from_utf8_lossy(&review), &assignment.attempt.input, Level::Warning)?;
+        }
         let work = Work {
+            points,
             node: assignment.node.id.clone(),
             attempt: assignment.attempt.attempt,
             candidate: assignment.candidate,

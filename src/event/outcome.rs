@@ -59,6 +59,8 @@ pub enum Reason {
     NoChange,
     /// An agent that was to report said nothing and wrote no file.
     NoReport,
+    /// The manager answered a goal with words, and with no manifest.
+    NoPlan,
     ProtectedPath,
     OutOfScope,
     Secret,

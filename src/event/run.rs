@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AdvanceApproval, Carried, CommitId, EarlierRun, Offer, TreeId, Waiver};
+use super::{AdvanceApproval, Carried, CommitId, EarlierRun, Offer, StoredMaterial, TreeId, Waiver};
 use crate::plan::{Digest, NodeId, Plan};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,9 @@ pub struct RunStart {
     /// The project's directory within the repository, which is empty at the root.
     pub directory: String,
     pub identity: Identity,
+    /// What agents are shown besides their tasks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub context: Vec<StoredMaterial>,
     pub isolation: Isolation,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caches: Option<CacheUse>,
@@ -89,6 +92,9 @@ pub struct Identity {
     pub workflow_run: Option<String>,
     pub workflow_attempt: Option<String>,
     pub pull_request: Option<u64>,
+    /// The issue on which a person asked for the run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issue: Option<u64>,
     pub actor: Option<String>,
     /// The Action's stage. With `all`, only the sandbox stood between the agents and the signing key.
     pub stage: Option<String>,
@@ -155,4 +161,20 @@ pub struct Landing {
     pub committed_at: i64,
     /// The patch from the start tree to the result.
     pub patch: Digest,
+    #[serde(default)]
+    pub message_style: MessageStyle,
+}
+
+/// How the messages of a run's commits were written. A job that rebuilds the commits must write the same.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MessageStyle {
+    /// The node's id and the start of its task. A log that names no style has this one.
+    #[default]
+    TaskOnly,
+    /// A subject, and the agent's final message.
+    Described,
+    /// A style that a later release added.
+    #[serde(other)]
+    Other,
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    AgentCall, Approval, Entry, Event, Fact, Landing, NodeRecord, NodeStatus, Note, Order, Review, Round, RoundKind,
-    RunStart, RunStatus, StepKind, StepResult, TreeId, Usage, Waiver,
+    AgentCall, Approval, Entry, Event, Fact, Failure, Landing, NodeRecord, NodeStatus, Note, Order, Review, Round,
+    RoundKind, RunStart, RunStatus, StepKind, StepResult, TreeId, Usage, Waiver,
 };
 use crate::plan::{Digest, Node, NodeId};
 
@@ -187,6 +187,21 @@ impl RunState {
 
     pub fn usage(&self) -> Usage {
         self.calls.iter().map(|call| call.usage).sum()
+    }
+
+    /// Sums what this run and the runs that it resumes have spent.
+    pub fn total_usage(&self) -> Usage {
+        self.run.resumes.iter().map(|earlier| earlier.usage).sum::<Usage>() + self.usage()
+    }
+
+    /// Lists the calls of the runs that this one resumes, and then its own.
+    pub fn all_calls(&self) -> impl Iterator<Item = &AgentCall> {
+        self.run.resumes.iter().flat_map(|earlier| &earlier.agents).chain(&self.calls)
+    }
+
+    /// Says why the run could not start, if it got no further than planning and that was not all it was for.
+    pub fn planning_failure(&self) -> Option<&Failure> {
+        self.nodes.first()?.failure.as_ref().filter(|_| self.run.only_planned)
     }
 
     /// Sums the usage of each node that called an agent.

@@ -44,6 +44,9 @@ pub struct Work {
     pub masked: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<Diff>,
+    /// The points that a reviewing agent made on lines of its input tree.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub points: Vec<Finding>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

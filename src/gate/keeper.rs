@@ -9,11 +9,11 @@ use super::assess::{self, ChangeEffects};
 use super::comparison::{Basis, Comparison};
 use super::edits::{Remark, RemarkKey, RemarkKind, Ruling, TestFiles};
 use super::rules::ChangeRules;
-use super::runner::{GateRunner, Observations, References, Subject};
+use super::runner::{GateRunner, Observations, ObservedTrees, References, Subject};
 use super::verdict::RoundVerdict;
 use super::warnings::RoundWarnings;
 use crate::base::with_hint;
-use crate::event::{Excused, GateStatus, Note, RoundKind, TreeId};
+use crate::event::{Excused, Failure, GateStatus, Note, RoundKind, TreeId};
 use crate::plan::{NodeId, OnOthers, OnRewritten};
 use crate::workspace::{Stop, Tools, Worktrees};
 
@@ -48,10 +48,10 @@ impl Objections {
 }
 
 impl<'a> Gatekeeper<'a> {
-    pub fn new(tools: Tools<'a>, merge_base: Option<TreeId>) -> Result<Self> {
+    pub fn new(tools: Tools<'a>, observed: &'a ObservedTrees, merge_base: Option<TreeId>) -> Result<Self> {
         Ok(Self {
             merge_base: merge_base.filter(|tree| *tree != tools.store.start.tree),
-            runner: GateRunner::new(tools),
+            runner: GateRunner::new(tools, observed),
             test_files: TestFiles::new(tools.store, &tools.policy.tests)?,
             of_candidates: Mutex::default(),
             excused: Mutex::default(),
@@ -93,6 +93,25 @@ impl<'a> Gatekeeper<'a> {
             self.of_candidates.lock().insert(subject.tree.clone(), remarks);
         }
         Ok(verdict)
+    }
+
+    /// Says how each gate that is red on the start tree fails there. The gates run only if they have not yet.
+    pub fn failures_at_start(&self) -> Result<Vec<Failure>> {
+        let (tree, gates) = (&self.tools.store.start.tree, &self.tools.policy.gates);
+        if gates.is_empty() {
+            return Ok(Vec::new());
+        }
+        let subject = Subject { kind: RoundKind::Baseline, node: None, tree };
+        let references = self.references(tree)?;
+        let seen = self.runner.observe_for_comparison(subject, &references)?;
+        let mut failures = Vec::new();
+        for (index, ((name, gate), seen)) in gates.iter().zip(seen.iter()).enumerate() {
+            let baselines = references.for_gate(index, seen);
+            let mut verdict = RoundVerdict::new(subject.empty_round(true), false);
+            verdict.add(assess::with_effects(name, gate, seen, baselines, &ChangeEffects::default()), seen, &[]);
+            failures.extend(verdict.check().err());
+        }
+        Ok(failures)
     }
 
     /// Finds what a round would refuse a tree for, of the things that a person can waive. It gives no verdict.

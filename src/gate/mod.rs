@@ -18,5 +18,5 @@ pub use keeper::{Gatekeeper, Objections};
 pub use locate::Locator;
 pub use reports::Name;
 pub use rules::ChangeRules;
-pub use runner::Subject;
+pub use runner::{ObservedTrees, Subject};
 pub use verdict::Approved;

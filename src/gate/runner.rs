@@ -18,11 +18,14 @@ use crate::workspace::{LentWorktree, Stop, Tools, Worktrees};
 /// What each gate that ran found on one tree, in the policy's order.
 pub type Observations = Arc<Vec<Observation>>;
 
+/// What was found on each tree, by the number of gates that ran on it. A run shares this with its planning.
+#[derive(Default)]
+pub struct ObservedTrees(OnceMap<(TreeId, usize), Observations>);
+
 pub struct GateRunner<'a> {
     tools: Tools<'a>,
     pub worktrees: Worktrees<'a>,
-    /// What was found on each tree, by the number of gates that ran on it.
-    observed: OnceMap<(TreeId, usize), Observations>,
+    observed: &'a ObservedTrees,
 }
 
 /// A tree to run the gates on, and the reason for it.
@@ -51,8 +54,8 @@ impl References {
 }
 
 impl<'a> GateRunner<'a> {
-    pub fn new(tools: Tools<'a>) -> Self {
-        Self { tools, worktrees: Worktrees::for_gates(tools), observed: OnceMap::default() }
+    pub fn new(tools: Tools<'a>, observed: &'a ObservedTrees) -> Self {
+        Self { tools, worktrees: Worktrees::for_gates(tools), observed }
     }
 
     /// Returns what all the gates find on a tree, and whether that was already known.
@@ -69,7 +72,7 @@ impl<'a> GateRunner<'a> {
     /// build.
     pub fn observe_tests(&self, subject: Subject, references: &References) -> Result<Observations> {
         let gates = &self.tools.policy.gates;
-        if let Some(known) = self.observed.get(&(subject.tree.clone(), gates.len())) {
+        if let Some(known) = self.observed.0.get(&(subject.tree.clone(), gates.len())) {
             return Ok(known);
         }
         let count = gates.values().rposition(|gate| !gate.junit.is_empty()).map_or(0, |last| last + 1);
@@ -90,7 +93,7 @@ impl<'a> GateRunner<'a> {
 
     fn observe_first(&self, count: usize, subject: Subject, references: &References) -> Result<(Observations, bool)> {
         let mut reused = true;
-        let seen = self.observed.get_or_make(&(subject.tree.clone(), count), || {
+        let seen = self.observed.0.get_or_make(&(subject.tree.clone(), count), || {
             reused = false;
             match self.run_gates(count, subject, references) {
                 Ok(seen) => Ok(Arc::new(seen)),

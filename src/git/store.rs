@@ -24,7 +24,7 @@ use crate::event::{CommitId, Revision, TreeId};
 use crate::process::Halt;
 
 pub(super) const AUTHOR_NAME: &str = "paraph[bot]";
-pub(super) const AUTHOR_EMAIL: &str = "paraph[bot]@users.noreply.github.com";
+pub const AUTHOR_EMAIL: &str = "paraph[bot]@users.noreply.github.com";
 
 pub struct Store {
     /// The directory that holds the repository and every worktree. It is removed when the run ends.

@@ -1,12 +1,13 @@
-//! Calls GitHub's REST API for one repository. Replies stay JSON, since only a field or two of each matters.
+//! Calls GitHub's API for one repository. Replies stay JSON, since only a field or two of each matters.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use http::Method;
-use http::header::{ACCEPT, LINK};
+use http::header::{ACCEPT, LINK, USER_AGENT};
+use http::{Method, StatusCode};
 use octocrab::Octocrab;
-use serde_json::Value;
+use reqwest::{RequestBuilder, Response};
+use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use super::context::JobContext;
@@ -14,7 +15,7 @@ use super::retry::{ApiError, Retry};
 
 /// GitHub itself gives up on a request after ten seconds.
 const TIMEOUT: Duration = Duration::from_secs(15);
-const MOST_PAGES: u32 = 100;
+pub const MOST_PAGES: u32 = 100;
 
 pub struct GitHubApi {
     octocrab: Octocrab,
@@ -69,9 +70,8 @@ impl GitHubApi {
         pointer: &str,
         wanted: impl Fn(&Value) -> bool,
     ) -> Result<Option<Value>, ApiError> {
-        let query: String = query.iter().map(|(name, value)| format!("{name}={}&", encode(value))).collect();
         for page in 1..=MOST_PAGES {
-            let reply = self.exchange(Method::GET, &format!("{path}?{query}per_page=100&page={page}"), None)?;
+            let reply = self.page(path, query, page)?;
             if let Some(Value::Array(items)) = reply.body.pointer(pointer)
                 && let Some(found) = items.iter().find(|item| wanted(item))
             {
@@ -82,6 +82,50 @@ impl GitHubApi {
             }
         }
         Ok(None)
+    }
+
+    /// Reads all the pages of a list, each with its own retries.
+    pub fn list(&self, path: &str, query: &[(&str, &str)], pointer: &str) -> Result<Vec<Value>, ApiError> {
+        let mut all = Vec::new();
+        for page in 1..=MOST_PAGES {
+            let mut reply = self.retry.repeat(|| self.page(path, query, page))?;
+            if let Some(Value::Array(items)) = reply.body.pointer_mut(pointer) {
+                all.append(items);
+            }
+            if !reply.has_next_page {
+                break;
+            }
+        }
+        Ok(all)
+    }
+
+    /// Asks the GraphQL API, and returns the reply's data.
+    pub fn graphql(&self, context: &JobContext, query: &str, variables: Value) -> Result<Value> {
+        // GitHub Enterprise Server has its REST API under `/api/v3`, and this one at `/api/graphql`.
+        let url = format!("{}/graphql", context.api_url.trim_end_matches("/v3"));
+        let token = context.token.as_ref().context("there is no token")?;
+        let body = json!({"query": query, "variables": variables});
+        let request = || self.http.post(&url).header(USER_AGENT, "paraph").bearer_auth(token).json(&body);
+        let reply = self.retry.repeat(|| self.send_raw(request()))?;
+        Ok(self.runtime.block_on(reply.json::<Value>())?["data"].take())
+    }
+
+    /// Sends a request that is not for the REST API, or whose reply is not JSON, once.
+    pub fn send_raw(&self, request: RequestBuilder) -> Result<Response, ApiError> {
+        self.runtime.block_on(async {
+            let reply = request.send().await.map_err(|error| ApiError::no_reply(&error.without_url()))?;
+            if reply.status().is_success() || reply.status() == StatusCode::FOUND {
+                return Ok(reply);
+            }
+            let status = reply.status();
+            let headers = reply.headers().clone();
+            Err(ApiError::of_reply(status, &headers, &reply.text().await.unwrap_or_default()))
+        })
+    }
+
+    fn page(&self, path: &str, query: &[(&str, &str)], number: u32) -> Result<ApiReply, ApiError> {
+        let query: String = query.iter().map(|(name, value)| format!("{name}={}&", encode(value))).collect();
+        self.exchange(Method::GET, &format!("{path}?{query}per_page=100&page={number}"), None)
     }
 
     fn exchange(&self, method: Method, path: &str, body: Option<&Value>) -> Result<ApiReply, ApiError> {

@@ -3,29 +3,27 @@
 //! Their service is not part of the REST API, so this follows GitHub's own client.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Seek};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
-use reqwest::header::{LOCATION, USER_AGENT};
-use reqwest::{RequestBuilder, Response, StatusCode, Url};
+use reqwest::{StatusCode, Url};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 use zip::write::SimpleFileOptions;
 
 use super::api::GitHubApi;
-use super::context::JobContext;
+use super::download;
 use super::retry::{ApiError, Retry};
 use crate::process::variable;
 
 const SERVICE: &str = "/twirp/github.actions.results.api.v1.ArtifactService/";
 const BLOCK_BYTES: u64 = 8 << 20;
 const BLOCK_TIMEOUT: Duration = Duration::from_secs(120);
-const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(900);
 /// How many names are tried for one artifact.
 const MOST_NAMES: u32 = 6;
 /// A file of this size or more is written with the 64-bit fields of the zip format.
@@ -40,7 +38,8 @@ pub struct Artifacts<'a> {
     ids: BackendIds,
 }
 
-/// The ids by which the service knows this workflow run and this job.
+/// The ids by which the service knows one attempt of a workflow run, and one job in it.
+#[derive(Clone)]
 struct BackendIds {
     run: String,
     job: String,
@@ -56,8 +55,8 @@ struct UploadedZip {
 pub struct Artifact {
     pub name: String,
     pub id: String,
-    /// The backend id of the job that uploaded it.
-    job: String,
+    /// Who uploaded it. After "Re-run failed jobs", both ids can differ from this job's.
+    uploader: BackendIds,
 }
 
 impl<'a> Artifacts<'a> {
@@ -81,7 +80,7 @@ impl<'a> Artifacts<'a> {
         let uploaded = self.put_blocks(archive, &url)?;
         let id = self.finalize(&name, &uploaded)?;
         ensure!(!id.is_empty(), "the service did not accept it");
-        Ok(Artifact { name, id, job: self.ids.job.clone() })
+        Ok(Artifact { name, id, uploader: self.ids.clone() })
     }
 
     /// Sends a file block by block, and then the list that joins the blocks into one blob.
@@ -141,78 +140,43 @@ impl<'a> Artifacts<'a> {
         let describe = |item: &Value| Artifact {
             name: field(item, "name", "name"),
             id: field(item, "database_id", "databaseId"),
-            job: field(item, "workflow_job_run_backend_id", "workflowJobRunBackendId"),
+            uploader: BackendIds {
+                run: field(item, "workflow_run_backend_id", "workflowRunBackendId"),
+                job: field(item, "workflow_job_run_backend_id", "workflowJobRunBackendId"),
+            },
         };
         let reply = self.call("ListArtifacts", json!({}))?;
         Ok(reply["artifacts"].as_array().into_iter().flatten().map(describe).collect())
     }
 
     pub fn download(&self, artifact: &Artifact, to: &Path) -> Result<()> {
-        let mut request = json!({"name": artifact.name});
-        if !artifact.job.is_empty() {
-            request["workflow_job_run_backend_id"] = json!(artifact.job);
-        }
+        let BackendIds { run, job } = &artifact.uploader;
+        let request =
+            json!({"name": artifact.name, "workflow_run_backend_id": run, "workflow_job_run_backend_id": job});
         let reply = self.retry.repeat(|| self.call("GetSignedArtifactURL", request.clone()))?;
         let url: Url =
             field(&reply, "signed_url", "signedUrl").parse().context("the service gave no address for it")?;
-        Ok(self.retry.repeat(|| download(self.api, &url, to))?)
+        Ok(self.retry.repeat(|| download::from_signed_address(self.api, &url, to))?)
     }
 
     /// Calls a method of the service once. The call is about this run and this job, unless `body` names others.
     fn call(&self, method: &str, mut body: Value) -> Result<Value, ApiError> {
         for (name, id) in [("workflow_run_backend_id", &self.ids.run), ("workflow_job_run_backend_id", &self.ids.job)] {
-            if body[name].is_null() {
+            if body[name].as_str().is_none_or(str::is_empty) {
                 body[name] = json!(id);
             }
         }
         let request = self.api.http.post(format!("{}{method}", self.service)).bearer_auth(&self.token).json(&body);
-        self.api.runtime.block_on(send(self.api, request)?.json()).map_err(|error| ApiError::no_reply(&error))
+        self.api.runtime.block_on(self.api.send_raw(request)?.json()).map_err(|error| ApiError::no_reply(&error))
     }
 
     fn put(&self, url: &Url, query: &[(&str, &str)], bytes: &[u8]) -> Result<(), ApiError> {
         let mut url = url.clone();
         url.query_pairs_mut().extend_pairs(query);
         let request = || self.api.http.put(url.clone()).timeout(BLOCK_TIMEOUT).body(bytes.to_vec());
-        self.retry.repeat(|| send(self.api, request()))?;
+        self.retry.repeat(|| self.api.send_raw(request()))?;
         Ok(())
     }
-}
-
-/// Downloads an artifact of another workflow run. That goes through the REST API, and needs `actions: read`.
-pub fn download_of_another_run(api: &GitHubApi, context: &JobContext, id: u64, to: &Path) -> Result<()> {
-    // The redirect is followed by hand, because the signed address must not be sent the token.
-    let client =
-        reqwest::Client::builder().timeout(BLOCK_TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?;
-    let address = format!("{}/repos/{}/actions/artifacts/{id}/zip", context.api_url, context.repository);
-    let token = context.token.as_ref().context("there is no token")?;
-    let reply = api.retry.repeat(|| send(api, client.get(&address).header(USER_AGENT, "paraph").bearer_auth(token)))?;
-    let location = reply.headers().get(LOCATION).and_then(|location| location.to_str().ok()?.parse().ok());
-    let url: Url = location.context("GitHub gave no address for it")?;
-    Ok(api.retry.repeat(|| download(api, &url, to))?)
-}
-
-fn download(api: &GitHubApi, url: &Url, to: &Path) -> Result<(), ApiError> {
-    let mut reply = send(api, api.http.get(url.clone()).timeout(DOWNLOAD_TIMEOUT))?;
-    let mut save = || -> Result<()> {
-        let mut file = File::create(to)?;
-        while let Some(chunk) = api.runtime.block_on(reply.chunk())? {
-            file.write_all(&chunk)?;
-        }
-        Ok(())
-    };
-    save().map_err(|error| ApiError::no_reply(error.as_ref()))
-}
-
-fn send(api: &GitHubApi, request: RequestBuilder) -> Result<Response, ApiError> {
-    api.runtime.block_on(async {
-        let reply = request.send().await.map_err(|error| ApiError::no_reply(&error.without_url()))?;
-        if reply.status().is_success() || reply.status() == StatusCode::FOUND {
-            return Ok(reply);
-        }
-        let status = reply.status();
-        let headers = reply.headers().clone();
-        Err(ApiError::of_reply(status, &headers, &reply.text().await.unwrap_or_default()))
-    })
 }
 
 /// Reads the ids from the token's `Actions.Results:<run>:<job>` scope.

@@ -11,14 +11,12 @@ use super::job_record::{JobRecord, OpenCheck};
 use super::retry::ApiError;
 use super::runner;
 use super::verdict::CheckVerdict;
-use crate::base::{first_bytes, with_hint};
-use crate::event::{CommitId, Finding};
+use crate::base::{describe, first_bytes, with_hint};
+use crate::event::{CommitId, Finding, Level};
 use crate::report::markdown;
 use crate::report::text::{headline, sanitize};
 
 const ANNOTATIONS_PER_REQUEST: usize = 50;
-/// The limit of a check's summary. GitHub's description says characters, but its server counts bytes.
-const SUMMARY_BYTES: usize = 65_535;
 const TITLE_BYTES: usize = 255;
 const ANNOTATION_BYTES: usize = 64_000;
 /// The runner keeps no more than this many annotations from the workflow commands of one job.
@@ -30,12 +28,18 @@ pub struct CheckRuns<'a> {
     job_record: &'a JobRecord,
     /// This turns false once GitHub has denied the token a check.
     may_write: Cell<bool>,
+    /// GitHub keeps the token of a fork's job read-only, whatever the workflow asks for.
+    is_for_fork: bool,
 }
 
 impl<'a> CheckRuns<'a> {
     /// Unless `wanted`, nothing is written, and findings go out as commands.
     pub fn new(api: &'a GitHubApi, context: &'a JobContext, job_record: &'a JobRecord, wanted: bool) -> Self {
-        Self { api, context, job_record, may_write: Cell::new(wanted && context.token.is_some()) }
+        Self { api, context, job_record, may_write: Cell::new(wanted && context.token.is_some()), is_for_fork: false }
+    }
+
+    pub fn for_fork(self, is_for_fork: bool) -> Self {
+        Self { is_for_fork, ..self }
     }
 
     /// Shows a check as in progress.
@@ -125,7 +129,8 @@ impl<'a> CheckRuns<'a> {
         sent: &mut usize,
     ) -> Result<(), ApiError> {
         let path = format!("check-runs/{id}");
-        let output = json!({"title": title(&verdict.title), "summary": markdown::cut(&verdict.summary, SUMMARY_BYTES)});
+        let output =
+            json!({"title": title(&verdict.title), "summary": markdown::cut(&verdict.summary, markdown::BODY_BYTES)});
         let ending = json!({"status": "completed", "conclusion": verdict.conclusion, "output": output});
         for batch in findings.chunks(ANNOTATIONS_PER_REQUEST) {
             let total = *sent + batch.len();
@@ -166,10 +171,14 @@ impl<'a> CheckRuns<'a> {
         }
         self.may_write.set(false);
         self.job_record.update(|unfinished| unfinished.checks.retain(|check| check.id.is_some()));
-        runner::warn_of(with_hint(
-            format!("cannot write checks ({error}), so the verdict is only this job's"),
-            "give the job `checks: write`; for forks and Dependabot, GitHub keeps the token read-only",
-        ));
+        let message = format!("cannot write checks ({error}), so the verdict is only this job's");
+        if self.is_for_fork {
+            let hint =
+                format!("a fork's job never can; if `{name}` is a required check, give this job that name for forks");
+            runner::annotate_job(Level::Notice, &describe(&with_hint(message, hint).into()));
+        } else {
+            runner::warn_of(with_hint(message, "give the job `checks: write`"));
+        }
     }
 }
 

@@ -62,7 +62,7 @@ impl JobContext {
         }
     }
 
-    pub fn identity(&self, pull_request: Option<u64>, stage: Stage) -> Identity {
+    pub fn identity(&self, pull_request: Option<u64>, issue: Option<u64>, stage: Stage) -> Identity {
         Identity {
             repository: Some(self.repository.clone()),
             event: Some(self.event.clone()),
@@ -70,6 +70,7 @@ impl JobContext {
             workflow_run: self.workflow_run.clone(),
             workflow_attempt: Some(self.attempt.clone()),
             pull_request,
+            issue,
             actor: self.actor.clone(),
             stage: Some(stage.to_string()),
         }

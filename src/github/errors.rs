@@ -18,7 +18,7 @@ pub struct ErrorReport {
     status: &'static str,
     /// The error with its causes and its hint.
     text: String,
-    verdict: CheckVerdict,
+    pub verdict: CheckVerdict,
 }
 
 impl ErrorReport {
@@ -57,9 +57,16 @@ impl Job<'_> {
     pub fn report_error(&self, error: &anyhow::Error) -> u8 {
         let report = ErrorReport::of(error);
         report.tell_runner();
-        self.checks.close(&self.head, &self.check_name, &report.verdict);
+        if self.is_sure_to_judge_head() {
+            self.checks.close(&self.head, &self.check_name, &report.verdict);
+        } else {
+            self.checks.close(&self.head, &self.request_check_name(), &report.verdict.as_harmless());
+        }
         self.checks.close_remaining(&report.verdict.without_findings());
-        self.comment(&report.verdict.summary);
+        self.finish_comment(
+            &format!("{}\n\n[See the run]({}).", report.verdict.summary, self.context.run_url()),
+            false,
+        );
 
         // A run that could not be sealed has begun, so its error is not bad input.
         let evidence = self.job_record.evidence();

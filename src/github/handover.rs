@@ -1,7 +1,7 @@
 //! Passes evidence, as artifacts, and approvals between the jobs of a workflow run.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use globset::Glob;
@@ -11,22 +11,39 @@ use super::api::{GitHubApi, encode};
 use super::artifact::{Artifact, Artifacts};
 use super::context::JobContext;
 use super::inputs::{Inputs, Stage};
+use super::job::Job;
 use super::job_record::JobRecord;
 use super::runner;
 use crate::base::with_hint;
+use crate::engine::RunRequest;
 use crate::event::Shard;
 use crate::evidence::{LOG, RECEIPT};
 use crate::process::variable;
 
+/// GitHub lets a workflow run have this many attempts.
+const MOST_ATTEMPTS: u32 = 50;
+
 /// Names the artifact of a job's evidence. The run's id and the attempt keep it apart from those of other jobs and of
 /// re-runs.
 pub fn artifact_name(inputs: &Inputs, context: &JobContext, run_id: &str) -> String {
-    let part = match (inputs.shard, inputs.stage) {
-        (Some(Shard { number, of }), _) => format!("shard-{number}-of-{of}"),
-        (None, Stage::All | Stage::Publish) => "evidence".to_owned(),
-        (None, stage) => stage.to_string(),
-    };
-    format!("paraph-{part}-{run_id}-attempt-{}", context.attempt)
+    format!("{}-{run_id}-attempt-{}", artifact_prefix(inputs), context.attempt)
+}
+
+fn artifact_prefix(inputs: &Inputs) -> String {
+    match (inputs.shard, inputs.stage) {
+        (Some(Shard { number, of }), _) => format!("paraph-shard-{number}-of-{of}"),
+        (None, Stage::All | Stage::Publish) => "paraph-evidence".to_owned(),
+        (None, stage) => format!("paraph-{stage}"),
+    }
+}
+
+/// Finds the evidence of the latest earlier attempt of this job, if the request could resume it.
+pub fn earlier_attempt(job: &Job, request: &RunRequest) -> Option<PathBuf> {
+    let attempt: u32 = job.context.attempt.parse().ok()?;
+    (attempt.saturating_sub(MOST_ATTEMPTS).max(1)..attempt).rev().find_map(|earlier| {
+        let pattern = format!("{}-*-attempt-{earlier}", artifact_prefix(job.inputs));
+        download_matching(&pattern, job.api, job.job_record).ok()?.into_iter().find(|zip| request.could_resume(zip))
+    })
 }
 
 /// Uploads the evidence, if that is still to do. If it fails, the evidence is on the runner alone.
@@ -62,15 +79,15 @@ pub fn gather(
         if path.exists() {
             found.extend(evidence_in(path));
         } else {
-            download_matching(entry, api, &job_record.directory, &mut found)
-                .with_context(|| format!("cannot resume `{entry}`, which is not a path"))?;
+            let zips = download_matching(entry, api, job_record);
+            found.extend(zips.with_context(|| format!("cannot resume `{entry}`, which is not a path"))?);
         }
     }
     Ok(found)
 }
 
-/// Downloads the artifacts whose names match into `directory`, and adds their zip files to `found`.
-fn download_matching(pattern: &str, api: &GitHubApi, directory: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
+/// Downloads the artifacts of this workflow run whose names match, and returns their zip files.
+pub fn download_matching(pattern: &str, api: &GitHubApi, job_record: &JobRecord) -> Result<Vec<PathBuf>> {
     let service = Artifacts::connect(api)?;
     let pattern = Glob::new(pattern)?.compile_matcher();
     let mut artifacts = service.list()?;
@@ -80,12 +97,13 @@ fn download_matching(pattern: &str, api: &GitHubApi, directory: &Path, found: &m
         !artifacts.is_empty(),
         with_hint("this workflow run has no such artifact", "see whether the job that makes it failed")
     );
+    let mut zips = Vec::new();
     for artifact in artifacts {
-        let zip = directory.join(format!("{}-{}.zip", found.len(), encode(&artifact.name)));
+        let zip = job_record.directory.join(format!("{}-{}.zip", zips.len(), encode(&artifact.name)));
         service.download(&artifact, &zip)?;
-        found.push(zip);
+        zips.push(zip);
     }
-    Ok(())
+    Ok(zips)
 }
 
 /// Gives the runs in a directory, or else the path itself. actions/download-artifact makes a directory with one

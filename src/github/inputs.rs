@@ -13,20 +13,35 @@ use crate::plan::{Digest, suggest};
 use crate::process::variable;
 
 const DEFAULT_MAX_SHARDS: u32 = 8;
+const DEFAULT_TRIGGER_LABEL: &str = "paraph";
 
 /// The inputs that are no secrets. `action.yml` describes each.
 pub struct Inputs {
     pub manifest: Option<String>,
     pub goal: Option<String>,
+    pub agent: Option<String>,
+    pub trigger_label: String,
     pub working_directory: String,
     pub deliver: Deliver,
+    pub pull_request: PullRequestSettings,
+    pub sign_commits: bool,
     pub stage: Stage,
+    pub fetched: Option<String>,
     pub shard: Option<Shard>,
     pub max_shards: u32,
     pub resume: Vec<String>,
     pub resume_digests: Vec<Digest>,
     pub approve: Vec<String>,
     pub comment: bool,
+}
+
+/// The inputs that shape a pull request.
+pub struct PullRequestSettings {
+    /// In this, `{title}` stands for the title that paraph would choose.
+    pub title: Option<String>,
+    pub draft: bool,
+    pub labels: Vec<String>,
+    pub reviewers: Vec<String>,
 }
 
 /// How a result reaches GitHub.
@@ -47,7 +62,7 @@ pub enum Stage {
     #[default]
     All,
     Plan,
-    /// Brings the evidence that a waiver is for into this workflow run.
+    /// Acknowledges a request, and reads from GitHub what the jobs after it may not.
     Fetch,
     Run,
     Recheck,
@@ -60,6 +75,16 @@ impl Inputs {
         let inputs = Self {
             manifest: input("manifest"),
             goal: input("goal"),
+            agent: input("agent"),
+            trigger_label: input("trigger-label").unwrap_or_else(|| DEFAULT_TRIGGER_LABEL.to_owned()),
+            pull_request: PullRequestSettings {
+                title: input("title"),
+                draft: single("draft")?.unwrap_or(false),
+                labels: list("labels", &['\n', ',']),
+                reviewers: words("reviewers"),
+            },
+            sign_commits: single("sign-commits")?.unwrap_or(false),
+            fetched: input("fetched"),
             working_directory: input("working-directory").unwrap_or_default(),
             deliver: choice("deliver")?,
             stage: choice("stage")?,
@@ -84,7 +109,29 @@ impl Inputs {
                 "give it only to the jobs of the matrix"
             )
         );
+        ensure!(
+            inputs.agent.is_none() || inputs.manifest.is_none(),
+            with_hint("the inputs `agent` and `manifest` both say who does the work", "keep one of them")
+        );
+        ensure!(
+            inputs
+                .agent
+                .as_ref()
+                .is_none_or(|role| role.chars().all(|part| part.is_ascii_alphanumeric() || "-_".contains(part))),
+            with_hint("the input `agent` is not the name of a role", "give one such as `backend` or `analyst`")
+        );
         Ok(inputs)
+    }
+
+    /// Tells whether the workflow has work of its own, which needs no request.
+    pub fn has_standing_task(&self) -> bool {
+        self.manifest.is_some() || self.goal.is_some()
+    }
+
+    /// Tells whether this job writes a comment. `is_reply` says that it would answer a request.
+    pub fn writes_comment(&self, is_reply: bool) -> bool {
+        let is_first_job = self.stage == Stage::Fetch && self.approve.is_empty();
+        self.comment && token().is_some() && (self.is_final_job() || (is_reply && is_first_job))
     }
 
     /// Tells whether this job delivers the result and writes the checks. Other jobs only hand their evidence over.

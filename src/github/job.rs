@@ -1,18 +1,23 @@
-//! Starts one job of the Action. `request` then says what to run, `stages` runs it, and `results` or `errors` reports.
+//! Starts one job of the Action. `run_request` then says what to run, `stages` runs it, and `results` or `errors` reports.
+
+use std::cell::RefCell;
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 
 use super::api::GitHubApi;
 use super::checks::CheckRuns;
+use super::comment::Comment;
 use super::context::JobContext;
 use super::errors::ErrorReport;
 use super::inputs::Inputs;
 use super::job_record::JobRecord;
 use super::runner;
-use super::trigger::{self, RunTarget, Trigger};
+use super::trigger::{self, RunTarget, Trigger, UserRequest};
 use crate::event::{CommitId, Level};
 use crate::git::Checkout;
 use crate::process::Halt;
+use crate::report::markdown;
 
 pub const EXIT_PASSED: u8 = 0;
 pub const EXIT_FAILED: u8 = 1;
@@ -22,12 +27,17 @@ pub const EXIT_BAD_INPUT: u8 = 2;
 pub struct Job<'a> {
     pub context: &'a JobContext,
     pub inputs: &'a Inputs,
+    /// The event, as GitHub sent it.
+    pub payload: &'a Value,
+    pub user_request: Option<&'a UserRequest>,
     pub target: &'a RunTarget,
     pub api: &'a GitHubApi,
     pub job_record: &'a JobRecord,
     pub checks: CheckRuns<'a>,
     /// The name of the run's own check, with which the name of each gate's check starts.
     pub check_name: String,
+    /// The comment that this job is still to finish.
+    pub comment: RefCell<Option<Comment>>,
     pub checkout: Checkout,
     /// The commit that the run starts from, and on which its checks show.
     pub head: CommitId,
@@ -51,35 +61,53 @@ fn start(halt: &Halt) -> Result<u8> {
     let context = JobContext::read()?;
     let inputs = Inputs::read()?;
     let api = GitHubApi::new(&context)?;
-    let target = match trigger::read(&context, &api)? {
-        Trigger::Run(target) => target,
-        Trigger::Ignore { reason } => {
-            runner::annotate_job(Level::Notice, &format!("nothing was run: {reason}"));
-            runner::set_output("status", "skipped");
-            return Ok(EXIT_PASSED);
-        }
-    };
+    let payload = trigger::payload()?;
+    let user_request = UserRequest::read(&context.event, &payload, &inputs.trigger_label);
+    let reply = user_request.as_ref().ok().filter(|_| inputs.writes_comment(true));
+    let reply = reply.map(|request| Comment::reply(request, &context, &inputs.working_directory));
+    let answer = |text: &str| reply.clone().iter_mut().for_each(|reply| reply.write(&api, text));
+    let answer_with_error = |error: &anyhow::Error| answer(&ErrorReport::of(error).verdict.summary);
+
+    let target =
+        match trigger::read(&payload, user_request.as_ref(), &inputs, &context, &api).inspect_err(answer_with_error)? {
+            Trigger::Run(target) => target,
+            Trigger::Ignore { reason } => {
+                runner::annotate_job(Level::Notice, &format!("nothing was run: {reason}"));
+                runner::set_output("status", "skipped");
+                answer(&format!("paraph did nothing: {}.", markdown::plain(&reason)));
+                return Ok(EXIT_PASSED);
+            }
+        };
     // In a `container:` job, the workspace belongs to the runner's user.
     let checkout = Checkout::of_any_owner(&context.workspace.join(&inputs.working_directory))
-        .context("paraph needs the repository: run actions/checkout first, and check `working-directory`")?;
+        .context("paraph needs the repository: run actions/checkout first, and check `working-directory`")
+        .inspect_err(answer_with_error)?;
     let job_record = JobRecord::create(&context.temp)?;
     let head = match &target.head {
         Some(head) => head.clone(),
         None => checkout.head()?.commit,
     };
+    let check_name = check_name(&checkout);
+    let thread = target.pull_request.or(target.issue).filter(|_| inputs.writes_comment(false));
     let job = Job {
         context: &context,
         inputs: &inputs,
+        payload: &payload,
+        user_request: user_request.as_ref().ok(),
         target: &target,
         api: &api,
         job_record: &job_record,
-        checks: CheckRuns::new(&api, &context, &job_record, inputs.is_final_job()),
-        check_name: check_name(&checkout),
+        checks: CheckRuns::new(&api, &context, &job_record, inputs.is_final_job()).for_fork(target.is_from_fork()),
+        comment: RefCell::new(reply.or_else(|| thread.map(|number| Comment::status(number, &check_name)))),
+        check_name,
         checkout,
         head,
         halt,
     };
-    job.checks.open(&job.head, &job.check_name);
+    job.acknowledge();
+    if job.is_sure_to_judge_head() {
+        job.checks.open(&job.head, &job.check_name);
+    }
     Ok(job.carry_out().unwrap_or_else(|error| job.report_error(&error)))
 }
 
@@ -91,5 +119,23 @@ fn check_name(checkout: &Checkout) -> String {
 impl Job<'_> {
     pub fn gate_check_name(&self, gate: &str) -> String {
         format!("{} / {gate}", self.check_name)
+    }
+
+    /// Names the check of a run that says nothing about the head itself.
+    pub fn request_check_name(&self) -> String {
+        format!("{} request", self.check_name)
+    }
+
+    /// Tells whether the run with this goal decides the head's own checks. One that a person asked for on an issue, or
+    /// with a goal of their own, does not: however it ends, the head is as sound as it was.
+    pub fn judges_head(&self, goal: Option<&String>) -> bool {
+        let is_own_goal =
+            self.target.goal.is_some() || (!self.target.waivers.is_empty() && goal != self.inputs.goal.as_ref());
+        self.target.issue.is_none() && !(self.user_request.is_some() && is_own_goal)
+    }
+
+    /// Tells the same before the run. A waiver has the goal of the run that it resumes, which is not known by then.
+    pub fn is_sure_to_judge_head(&self) -> bool {
+        self.target.waivers.is_empty() && self.judges_head(None)
     }
 }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use signal_hook::consts::SIGTERM;
 use signal_hook::low_level::raise;
 
+use super::comment::Comment;
 use super::verdict::CheckVerdict;
 use super::{inputs, runner};
 use crate::base::random_hex;
@@ -46,6 +47,8 @@ pub struct Unfinished {
     /// The name of the artifact that is yet to be uploaded.
     pub upload: Option<String>,
     pub checks: Vec<OpenCheck>,
+    /// The reply that still says that the work goes on.
+    pub comment: Option<Comment>,
 }
 
 /// A check that is not completed. It is noted before it is created, and forgotten once it is completed.

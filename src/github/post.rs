@@ -10,7 +10,6 @@ use super::verdict::{CheckVerdict, Conclusion};
 use super::{handover, results, runner};
 use crate::base::describe;
 use crate::evidence::{LOG, RECEIPT};
-use crate::report::markdown;
 use crate::seal::seal_late;
 
 const TITLE: &str = "The job was cut short";
@@ -38,13 +37,15 @@ pub fn post() -> Result<()> {
     let summary = match newly_sealed {
         Some((sealed, signer)) => {
             runner::say("sealed", &format!("run {} as interrupted", sealed.state.run.run_id));
-            let provenance = results::provenance(&sealed, &signer, artifact.as_ref(), &context);
-            let report = markdown::report(&format!("paraph: {TITLE}"), &[], &sealed.state, &provenance);
+            let report = results::shown(&sealed, &signer, artifact.as_ref(), &context).report(Some(TITLE), &[]);
             runner::add_summary(&report);
             report
         }
-        None => format!("See [the workflow run]({}).", context.run_url()),
+        None => format!("### {TITLE}\n\nSee [the workflow run]({}).", context.run_url()),
     };
+    if let Some(mut reply) = job_record.unfinished().comment {
+        reply.write(&api, &summary);
+    }
     CheckRuns::new(&api, &context, &job_record, true).close_remaining(&CheckVerdict {
         conclusion: Conclusion::Cancelled,
         title: TITLE.to_owned(),

@@ -29,6 +29,13 @@ pub struct Remote {
     halt: Halt,
 }
 
+/// A file as a commit left it. A deleted file has zeros for its mode and its id.
+pub struct ChangedEntry {
+    pub path: String,
+    pub mode: String,
+    pub id: String,
+}
+
 impl Remote {
     pub fn of(checkout: &Checkout, context: &JobContext, halt: &Halt) -> Result<Self> {
         let mut git = Git::as_user(&checkout.root, halt)?;
@@ -61,6 +68,35 @@ impl Remote {
         self.fetch(depth, &[commit])
             .with_context(|| format!("cannot fetch the commit {commit} (the job needs `contents: read`)"))?;
         self.checkout.resolve(commit.as_str())
+    }
+
+    /// Finds the commit at the tip of a branch on GitHub.
+    pub fn tip(&self, branch: &str) -> Result<CommitId> {
+        let name = format!("refs/heads/{branch}");
+        let listed = self.run_with_retries(&["ls-remote", &self.address, &name])?;
+        let found = listed.lines().find_map(|line| line.strip_suffix(&name)?.strip_suffix('\t'));
+        Ok(found.context("there is no such branch")?.to_owned().into())
+    }
+
+    pub fn changes_between(&self, from: &CommitId, to: &CommitId) -> Result<Vec<ChangedEntry>> {
+        self.changes(&format!("{to} {from}\n"))
+    }
+
+    /// Lists what each commit up to `head` changed, but for those that lead to one of `excluded`, which need not exist.
+    pub fn changes_of_commits(&self, head: &CommitId, excluded: &[&str]) -> Result<Vec<ChangedEntry>> {
+        let arguments = [&["rev-list", "--ignore-missing", head.as_str(), "--not"], excluded, &["--"]].concat();
+        self.changes(&(self.git.text(&arguments)? + "\n"))
+    }
+
+    /// Each line of `commits` names a commit, and may then name the one to compare it with in place of its parent.
+    fn changes(&self, commits: &str) -> Result<Vec<ChangedEntry>> {
+        let arguments = ["diff-tree", "--stdin", "-r", "-z", "--no-renames", "--no-commit-id"];
+        let fields = self.git.clone().stdin(commits.as_bytes()).paths(&arguments)?;
+        let entry = |[status, path]: &[String; 2]| match status.split(' ').collect::<Vec<_>>()[..] {
+            [_, mode, _, id, _] => Some(ChangedEntry { path: path.clone(), mode: mode.to_owned(), id: id.to_owned() }),
+            _ => None,
+        };
+        Ok(fields.as_chunks().0.iter().filter_map(entry).collect())
     }
 
     /// Finds where `head` left `base`. A shallow checkout is deepened until that shows.
@@ -120,8 +156,7 @@ impl Remote {
         Ok(())
     }
 
-    /// Pushes a commit to a branch. With `expected`, the branch must still be at exactly that commit, which `commit`
-    /// descends from.
+    /// Pushes a commit to a branch. With `expected`, the branch must still be at exactly that commit.
     pub fn push(&self, commit: &CommitId, branch: &str, expected: Option<&CommitId>) -> Result<()> {
         // A plain push would also go through if the branch had been rewound or deleted since.
         let lease = expected.map(|expected| format!("--force-with-lease=refs/heads/{branch}:{expected}"));
@@ -134,37 +169,35 @@ impl Remote {
         match self.run_with_retries(&arguments) {
             // When a reply is lost, git sends the push again and is refused because of the first.
             Err(_) if self.is_at(branch, commit) => Ok(()),
-            outcome => outcome,
+            outcome => outcome.map(drop),
         }
     }
 
     /// Tells whether a branch on GitHub is known to be at this commit.
-    fn is_at(&self, branch: &str, commit: &CommitId) -> bool {
-        let listed = self.git.text(&["ls-remote", &self.address, &format!("refs/heads/{branch}")]);
-        listed.is_ok_and(|listed| listed.starts_with(commit.as_str()))
+    pub fn is_at(&self, branch: &str, commit: &CommitId) -> bool {
+        self.tip(branch).is_ok_and(|tip| tip == *commit)
     }
 
     fn fetch(&self, depth: &str, commits: &[&CommitId]) -> Result<()> {
         let mut arguments = vec!["fetch", "--no-tags", "--no-recurse-submodules", depth, &self.address];
         arguments.extend(commits.iter().map(|commit| commit.as_str()));
-        self.run_with_retries(&arguments)
+        self.run_with_retries(&arguments).map(drop)
     }
 
-    /// Runs a fetch or a push, and again after a transient error. That is safe, since neither does anything the second
-    /// time.
-    fn run_with_retries(&self, arguments: &[&str]) -> Result<()> {
+    /// Runs a command that talks to GitHub, and again after a transient error. That is safe, since none does anything
+    /// the second time.
+    fn run_with_retries(&self, arguments: &[&str]) -> Result<String> {
         let is_transient = |error: &anyhow::Error| {
             !error.is::<Halted>() && TRANSIENT_ERRORS.iter().any(|phrase| error.to_string().contains(phrase))
         };
         for pause in RETRY_PAUSES {
-            match self.git.run(arguments) {
-                Ok(_) => return Ok(()),
+            match self.git.text(arguments) {
+                Ok(output) => return Ok(output),
                 Err(error) if is_transient(&error) => std::thread::sleep(pause),
                 Err(error) => return Err(error),
             }
         }
-        self.git.run(arguments)?;
-        Ok(())
+        self.git.text(arguments)
     }
 
     fn is_shallow(&self) -> bool {

@@ -5,6 +5,7 @@ use std::io::Write;
 
 use crate::base::{describe, first_bytes};
 use crate::event::{Finding, Level};
+use crate::plan::Digest;
 use crate::process::printer::{self, Target};
 use crate::process::variable;
 use crate::report::markdown;
@@ -86,7 +87,13 @@ pub fn add_summary(text: &str) {
 }
 
 fn assign(file: &str, name: &str, value: &str) {
-    append(file, &format!("{name}={}\n", value.replace(['\r', '\n'], " ")));
+    if value.contains(['\r', '\n']) {
+        // No text can hold its own digest, so none can end the value early and set another.
+        let delimiter = Digest::of(value.as_bytes());
+        append(file, &format!("{name}<<{delimiter}\n{value}\n{delimiter}\n"));
+    } else {
+        append(file, &format!("{name}={value}\n"));
+    }
 }
 
 /// Appends to the step's file that the variable `file` names, if it is set.

@@ -1,22 +1,21 @@
-//! Carries out a job's stage: it plans a matrix, fetches a refused run, makes a run, or publishes another job's run.
-
-use std::fs::File;
+//! Carries out a job's stage: it plans a matrix, makes a run, or publishes another job's run.
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::artifact::Artifacts;
-use super::delivery::Deliverer;
 use super::inputs::Stage;
 use super::job::{EXIT_PASSED, Job};
+use super::progress::ProgressFeed;
 use super::remote::Remote;
+use super::run_request::PreparedJob;
 use super::{handover, runner};
-use crate::base::with_hint;
+use crate::base::{describe, with_hint};
 use crate::engine::{self, Document, Mode, Rejection, RunRequest, publish};
 use crate::evidence::Blobs;
 use crate::plan::{Manifest, Plan};
 use crate::report::{markdown, terminal};
 use crate::schedule;
+use crate::seal::Sealed;
 
 impl Job<'_> {
     /// Does the work of the job's stage, and returns the job's exit code.
@@ -25,40 +24,20 @@ impl Job<'_> {
             return self.fetch();
         }
         let remote = Remote::of(&self.checkout, self.context, self.halt)?;
-        let request = self.request(&remote)?;
-        let deliverer = Deliverer {
-            api: self.api,
-            context: self.context,
-            remote: &remote,
-            mode: self.inputs.deliver,
-            head_branch: self.target.branch.as_deref(),
-        };
+        let PreparedJob { request, deliverer, mut circumstances } = self.prepare(&remote)?;
         // A result that would have nowhere to go is refused before anyone pays for it.
         if self.inputs.is_final_job() && (request.manifest.is_some() || request.goal.is_some()) {
             deliverer.destination()?;
         }
         self.check_matrix_has_manifest(&request)?;
-        match self.inputs.stage {
-            Stage::Plan => self.plan_matrix(&request),
-            Stage::Publish => self.publish(&request, &deliverer),
-            _ => self.run(request, &deliverer),
-        }
-    }
-
-    /// Makes the evidence that a waiver is for an artifact of this workflow run, for jobs that may not read other runs'.
-    fn fetch(&self) -> Result<u8> {
-        let Some(waiver) = self.target.waivers.first() else {
-            runner::set_output("status", "skipped");
-            return Ok(EXIT_PASSED);
+        let signer = request.signer.clone();
+        let sealed = match self.inputs.stage {
+            Stage::Plan => return self.plan_matrix(&request),
+            Stage::Publish => publish::publish(&request, self.halt)?,
+            _ => self.showing_progress(|feed| self.run(request, feed, &mut circumstances.lost_shards))?,
         };
-        let refused = self.refused_run(waiver)?;
-        let name = format!("paraph-fetch-{:.12}-attempt-{}", refused.receipt, self.context.attempt);
-        let artifact = Artifacts::connect(self.api)?.upload_zip(File::open(&refused.zip)?, &name)?;
-        runner::say("artifact", &artifact.name);
-        runner::set_output("status", "fetched");
-        runner::set_output("artifact-name", artifact.name);
-        runner::set_output("receipt-digest", refused.receipt);
-        Ok(EXIT_PASSED)
+        self.expect_upload(&sealed.state.run.run_id);
+        Ok(self.conclude(&sealed, &signer, &deliverer, &circumstances))
     }
 
     fn check_matrix_has_manifest(&self, request: &RunRequest) -> Result<()> {
@@ -90,36 +69,33 @@ impl Job<'_> {
         Ok(EXIT_PASSED)
     }
 
-    fn run(&self, request: RunRequest, deliverer: &Deliverer) -> Result<u8> {
-        let signer = request.signer.clone();
+    /// Plans and runs. If planning fails, its own receipt is the result, since the manager's calls were paid for.
+    fn run(&self, request: RunRequest, feed: &ProgressFeed, lost_shards: &mut Option<String>) -> Result<Sealed> {
+        if request.manifest.is_none() && request.goal.is_some() && request.resume.is_empty() {
+            runner::say("planning", "the gates run first, so that the manager knows what fails");
+            feed.tell("The gates run first, and then the work is planned.");
+        }
         let checked = match engine::preflight(request, self.halt) {
             Ok(checked) => checked,
-            Err(Rejection { error, planning, .. }) => {
-                // The manager's calls were paid for, so their receipt is kept although no run follows.
-                if let Some(sealed) = planning {
-                    self.expect_upload(&sealed.state.run.run_id);
-                    self.hand_over(&sealed, &signer);
-                }
-                return Err(error);
+            Err(Rejection { error, planning: Some(sealed), .. }) => {
+                runner::say("error", &describe(&error));
+                return Ok(*sealed);
             }
+            Err(rejection) => return Err(rejection.error),
         };
         self.expect_upload(checked.run_id());
-        for gate in checked.request().policy.parsed.gates.keys() {
-            self.checks.open(&self.head, &self.gate_check_name(gate));
+        if self.judges_head(checked.request().goal.as_ref()) {
+            for gate in checked.request().policy.parsed.gates.keys() {
+                self.checks.open(&self.head, &self.gate_check_name(gate));
+            }
         }
 
-        let lost_shards = checked.lost_shards().map(str::to_owned);
+        *lost_shards = checked.lost_shards().map(str::to_owned);
         let blobs = Blobs::at(checked.evidence());
-        let sealed = checked.run(&|event, state| {
+        checked.run(&|event, state| {
             runner::log(&(terminal::folded_output(event, &blobs) + &terminal::progress(event, state, runner::STYLE)));
-        })?;
-        Ok(self.conclude(&sealed, &signer, deliverer, lost_shards.as_deref()))
-    }
-
-    fn publish(&self, request: &RunRequest, deliverer: &Deliverer) -> Result<u8> {
-        let sealed = publish::publish(request, self.halt)?;
-        self.expect_upload(&sealed.state.run.run_id);
-        Ok(self.conclude(&sealed, &request.signer, deliverer, None))
+            feed.observe(event, state);
+        })
     }
 
     /// Notes that this run's evidence is to be uploaded, so that `post` does it if the job is cut short.

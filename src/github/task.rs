@@ -2,15 +2,13 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::context::JobContext;
-use super::inputs::Inputs;
+use super::job::Job;
 use super::remote::Remote;
 use super::runner;
-use super::trigger::RunTarget;
 use crate::base::with_hint;
 use crate::engine::Document;
 use crate::event::{CommitId, Revision};
-use crate::git::Checkout;
+use crate::git::AUTHOR_EMAIL;
 use crate::plan::{Manifest, TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
 
 /// What a job is asked to do.
@@ -26,7 +24,7 @@ pub struct JobTask {
 
 impl JobTask {
     /// Makes the task of running only the gates, and logs the reason for it.
-    fn gates_only(reason: &str) -> Self {
+    pub fn gates_only(reason: &str) -> Self {
         runner::say("gates only", reason);
         Self { is_gates_only: true, ..Self::default() }
     }
@@ -38,28 +36,34 @@ impl JobTask {
 }
 
 pub struct TaskFinder<'a> {
-    pub context: &'a JobContext,
-    pub checkout: &'a Checkout,
+    pub job: &'a Job<'a>,
     pub remote: &'a Remote,
     pub head: &'a Revision,
     pub merge_base: Option<&'a Revision>,
 }
 
 impl TaskFinder<'_> {
-    pub fn find(&self, inputs: &Inputs, target: &RunTarget) -> Result<JobTask> {
+    /// `events_goal` is the goal that the event brings, or the run that it resumes.
+    pub fn find(&self, events_goal: Option<String>) -> Result<JobTask> {
+        let Job { inputs, target, .. } = self.job;
         if let Some(outsider) = target.outsider {
             return Ok(JobTask::gates_only(&format!("no task is taken from {outsider}")));
         }
-        if self.context.event == "merge_group" {
+        if self.job.context.event == "merge_group" {
             return Ok(JobTask::gates_only("a merge queue takes no changes"));
         }
         let manifest = match (&inputs.manifest, self.merge_base) {
             (Some(name), _) => Some(self.named_manifest(name)?),
             // Someone who writes a goal in a comment wants that, and not the pull request's task once more.
-            (None, Some(merge_base)) if target.goal.is_none() => self.task_of_pull_request(merge_base)?,
+            (None, Some(merge_base)) if events_goal.is_none() => self.task_of_pull_request(merge_base)?,
             (None, _) => None,
         };
-        let task = JobTask { manifest, goal: self.goal(inputs, target), ..JobTask::default() };
+        // A request's goal outranks the input `goal`, which outranks that of any other event.
+        let goal = match self.job.user_request {
+            Some(_) => events_goal.or(inputs.goal.clone()),
+            None => inputs.goal.clone().or(events_goal),
+        };
+        let task = JobTask { manifest, goal, ..JobTask::default() };
         if !target.follows_a_push {
             return Ok(task);
         }
@@ -75,40 +79,31 @@ impl TaskFinder<'_> {
         }
         // A task file comes only from a person. The workflow's own task would answer each delivery with the next.
         let is_from_workflow = inputs.manifest.is_some() || (task.manifest.is_none() && task.goal.is_some());
-        if is_from_workflow && !self.delivered_specs(None)?.is_empty() {
+        if is_from_workflow && self.is_head_ours()? {
             return Ok(JobTask::gates_only("paraph itself made this commit"));
         }
         Ok(task)
     }
 
-    /// Chooses the goal. A comment's goal outranks the input `goal`, which outranks that of any other event.
-    fn goal(&self, inputs: &Inputs, target: &RunTarget) -> Option<String> {
-        if self.context.event == "issue_comment" {
-            target.goal.clone().or(inputs.goal.clone())
-        } else {
-            inputs.goal.clone().or(target.goal.clone())
-        }
-    }
-
     /// Reads the input `manifest` from the head, or else from the workspace, where an earlier step may have written it.
     fn named_manifest(&self, name: &str) -> Result<Document> {
-        let given = self.checkout.project().join(name);
-        let name = given.strip_prefix(self.checkout.project()).map_or(name.into(), |path| path.to_string_lossy());
+        let given = self.job.checkout.project().join(name);
+        let name = given.strip_prefix(self.job.checkout.project()).map_or(name.into(), |path| path.to_string_lossy());
         let paths = [vec![name.to_string()], saved_manifest_paths(&name)].concat();
         for path in paths.iter().filter(|path| !path.starts_with('/') && !path.contains("..")) {
-            if let Ok(Some(document)) = self.read_from_head(&self.checkout.path_of(path)) {
+            if let Ok(Some(document)) = self.read_from_head(&self.job.checkout.path_of(path)) {
                 return Ok(document);
             }
         }
-        let on_disk = paths.iter().map(|path| self.checkout.project().join(path)).find(|path| path.is_file());
+        let on_disk = paths.iter().map(|path| self.job.checkout.project().join(path)).find(|path| path.is_file());
         let document = Document::read(on_disk.as_ref().unwrap_or(&given))
             .with_context(|| format!("cannot read the manifest {name}, in the head commit or in the workspace"))?;
-        Ok(Document { name: self.checkout.path_of(&name), ..document })
+        Ok(Document { name: self.job.checkout.path_of(&name), ..document })
     }
 
     /// Reads the one task file that the pull request adds or changes.
     fn task_of_pull_request(&self, merge_base: &Revision) -> Result<Option<Document>> {
-        let folder = format!(":(literal){}/", self.checkout.path_of(TASKS_DIRECTORY));
+        let folder = format!(":(literal){}/", self.job.checkout.path_of(TASKS_DIRECTORY));
         let mut arguments = vec!["diff-tree", "-r", "-z", "--name-only", "--diff-filter=AMT"];
         arguments.extend([merge_base.tree.as_str(), self.head.tree.as_str(), "--", &folder]);
         let mut paths = self.remote.git.paths(&arguments)?;
@@ -124,13 +119,35 @@ impl TaskFinder<'_> {
     }
 
     fn read_from_head(&self, path: &str) -> Result<Option<Document>> {
-        Ok(self.checkout.read(&self.head.tree, path)?.map(|bytes| Document { name: path.to_owned(), bytes }))
+        Ok(self.job.checkout.read(&self.head.tree, path)?.map(|bytes| Document { name: path.to_owned(), bytes }))
     }
 
     /// Tells whether a commit since `base` is the result of this manifest.
     fn is_delivered(&self, manifest: &Document, base: Option<&CommitId>) -> Result<bool> {
         let digest = Manifest::read(&manifest.name, &manifest.bytes)?.spec_digest();
-        Ok(self.delivered_specs(base)?.iter().any(|spec| spec == digest.as_str()))
+        let has_trailer = self.delivered_specs(base)?.iter().any(|spec| spec == digest.as_str());
+        match base {
+            Some(base) => Ok(has_trailer || self.job.has_taken_result(self.remote, base, &digest)?),
+            // If CI fails on a result that a person has merged, the task that mends CI is wanted again.
+            None => Ok(has_trailer && (self.job.context.event != "workflow_run" || self.is_head_ours()?)),
+        }
+    }
+
+    /// Tells whether paraph itself put the head on its branch. A person's squash or rebase keeps its trailers, but has
+    /// another committer.
+    fn is_head_ours(&self) -> Result<bool> {
+        let head = self.head.commit.as_str();
+        let shown =
+            self.remote.git.text(&["log", "--no-show-signature", "-1", "--format=%ce%n%cn%n%an%n%s", head, "--"])?;
+        let [email, committer, author, subject] = shown.lines().collect::<Vec<_>>()[..] else { return Ok(false) };
+        // GitHub commits both what it signs for us and what it squashes. It ends a squash's subject with "(#12)".
+        let is_squash = subject
+            .strip_suffix(')')
+            .and_then(|rest| rest.rsplit_once("(#"))
+            .is_some_and(|(_, number)| number.parse::<u64>().is_ok());
+        let is_signed_for_us =
+            author.ends_with("[bot]") && [author, "GitHub", "GitHub Enterprise"].contains(&committer) && !is_squash;
+        Ok((email == AUTHOR_EMAIL || is_signed_for_us) && !self.delivered_specs(None)?.is_empty())
     }
 
     /// Lists the `Paraph-Spec` of each commit since `base`, or of the head alone. Every line of a message is searched,

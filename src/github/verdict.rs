@@ -2,14 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::delivery::Delivery;
+use super::delivery::{Delivery, DeliveryOutcome};
 use crate::base::count;
-use crate::event::{Finding, Round, RunState, RunStatus, TreeId};
-use crate::report::markdown;
+use crate::event::{Finding, NodeStatus, Reason, Round, RunState, RunStatus, TreeId};
+use crate::report::markdown::{self, ShownRun};
 use crate::report::text::{self, NOTHING_CHECKED};
 
 /// The length at which a title that quotes a failure is cut.
 pub const TITLE_LENGTH: usize = 200;
+
+const NOT_DELIVERED: &str = "The work passed its gates, but has not been delivered";
 
 /// All that a completed check shows.
 #[derive(Clone, Serialize, Deserialize)]
@@ -25,6 +27,12 @@ impl CheckVerdict {
     pub fn without_findings(&self) -> Self {
         Self { findings: Vec::new(), ..self.clone() }
     }
+
+    /// Gives the same verdict in a form that puts no red mark on its commit.
+    pub fn as_harmless(&self) -> Self {
+        let conclusion = if self.conclusion.passes() { self.conclusion } else { Conclusion::Neutral };
+        Self { conclusion, ..self.clone() }
+    }
 }
 
 /// What the list of a commit's checks shows of the run's own check.
@@ -34,8 +42,13 @@ pub struct CheckHeading {
 }
 
 impl CheckHeading {
+    /// A title is not Markdown, so it loses its backticks.
+    fn new(conclusion: Conclusion, title: &str) -> Self {
+        Self { conclusion, title: text::headline(&title.replace('`', ""), TITLE_LENGTH) }
+    }
+
     fn failure(title: &str) -> Self {
-        Self { conclusion: Conclusion::Failure, title: text::headline(title, TITLE_LENGTH) }
+        Self::new(Conclusion::Failure, title)
     }
 }
 
@@ -71,11 +84,30 @@ pub fn of_head(state: &RunState, delivery: &Delivery, lost_shards: Option<&str>)
             let title = format!("Waiting for the approval of {}", waiting.join(", "));
             CheckHeading { conclusion: Conclusion::ActionRequired, title }
         }
-        (RunStatus::Failed, None) => CheckHeading::failure(&format!("Failed: {}", cause_of_failure(state))),
+        (RunStatus::Failed, None) => CheckHeading::failure(&cause_of_failure(state)),
         (RunStatus::Partial, None) => {
             CheckHeading { conclusion: Conclusion::ActionRequired, title: "This shard has done its part".to_owned() }
         }
         (RunStatus::Passed, None) => of_head_after_pass(state, delivery),
+    }
+}
+
+/// Gives the heading of a run that a person asked for, which says what became of the request.
+pub fn of_request(shown: &ShownRun, delivery: &Delivery, lost_shards: Option<&str>) -> CheckHeading {
+    let state = shown.state;
+    // A question is answered even if the gates were red before it was asked.
+    let all_succeeded = state.nodes.iter().all(|node| node.status == NodeStatus::Succeeded);
+    let has_ended = matches!(state.status, RunStatus::Passed | RunStatus::Failed);
+    if has_ended && all_succeeded && state.landed.is_none() && !shown.words().answers.is_empty() {
+        CheckHeading::new(Conclusion::Neutral, "Answered, with no change to the code")
+    } else if state.status != RunStatus::Passed || delivery.refusal.is_some() || lost_shards.is_some() {
+        of_head(state, delivery, lost_shards)
+    } else if state.landed.is_none() {
+        CheckHeading::new(Conclusion::Neutral, "Done, with no change to the code")
+    } else if delivery.outcome == DeliveryOutcome::NotDelivered {
+        CheckHeading::new(Conclusion::Neutral, NOT_DELIVERED)
+    } else {
+        CheckHeading { conclusion: Conclusion::Neutral, ..of_result(state) }
     }
 }
 
@@ -86,7 +118,8 @@ fn of_head_after_pass(state: &RunState, delivery: &Delivery) -> CheckHeading {
     } else if state.run.gates.is_empty() {
         CheckHeading { conclusion: Conclusion::Neutral, title: format!("Done, but {NOTHING_CHECKED}") }
     } else if state.round_on(&state.run.start.tree).is_some_and(Round::passed) {
-        of_result(state)
+        let is_undelivered = state.landed.is_some() && delivery.outcome == DeliveryOutcome::NotDelivered;
+        if is_undelivered { CheckHeading::new(Conclusion::Neutral, NOT_DELIVERED) } else { of_result(state) }
     } else if let Some(branch) = &delivery.branch {
         CheckHeading::failure(&format!("This commit fails its gates; a fix that passes them is on {branch}"))
     } else {
@@ -98,24 +131,40 @@ fn of_head_after_pass(state: &RunState, delivery: &Delivery) -> CheckHeading {
 
 /// Gives the heading of the run's check on a commit that has the tree of a passed run's result.
 pub fn of_result(state: &RunState) -> CheckHeading {
-    let mut title = format!("Passed {}", count(state.run.gates.len(), "gate"));
+    let gates = state.result_round().map_or(&[][..], |round| &round.gates);
+    let mut title = match gates {
+        [gate] => format!("The gate {} passed", gate.gate),
+        _ => format!("All {} passed", count(gates.len(), "gate")),
+    };
     if !text::changed_expectations(state).is_empty() {
         title += &format!(", with {}", text::changed_expectations_title(state));
     }
     if !state.waivers.is_empty() {
         title += &format!(", by {}", count(state.waivers.len(), "waiver"));
     }
-    title += &format!(": {}", text::tally(state));
-    CheckHeading { conclusion: Conclusion::Success, title }
+    let tests = gates.iter().filter_map(|gate| gate.tests).map(|tests| tests.total.saturating_sub(tests.skipped));
+    match tests.fold(0, usize::saturating_add) {
+        0 => {}
+        number => title += &format!(": {} run", count(number, "test")),
+    }
+    CheckHeading::new(Conclusion::Success, &title)
+}
+
+/// Lists what reviewing agents said of the lines of one tree.
+pub fn review_points(state: &RunState, tree: &TreeId) -> Vec<Finding> {
+    let of_nodes = state.nodes.iter().filter_map(|node| node.work.as_ref()).filter(|work| work.input == *tree);
+    let of_policy = state.reviews.iter().filter(|review| review.tree == *tree);
+    of_nodes.flat_map(|work| &work.points).chain(of_policy.flat_map(|review| &review.findings)).cloned().collect()
 }
 
 /// Gives the verdict of one gate's check on a commit that has this tree.
-pub fn of_gate(state: &RunState, tree: &TreeId, name: &str) -> CheckVerdict {
+pub fn of_gate(shown: &ShownRun, tree: &TreeId, name: &str) -> CheckVerdict {
+    let state = shown.state;
     match state.round_on(tree).and_then(|round| round.gates.iter().find(|gate| gate.gate == name)) {
         Some(gate) => CheckVerdict {
             conclusion: if gate.lets_through() { Conclusion::Success } else { Conclusion::Failure },
             title: format!("{}: {}", text::gate_word(gate), gate.proof),
-            summary: markdown::gate(gate, tree),
+            summary: markdown::gate(gate, tree, &shown.blobs()),
             findings: gate.findings.clone(),
         },
         // The conclusion is never `skipped`, which GitHub counts as a pass.
@@ -138,13 +187,17 @@ fn cause_of_failure(state: &RunState) -> String {
         if let Some(failure) = &node.failure
             && state.planned(&node.id).is_some_and(|planned| !planned.allow_failure)
         {
-            return text::failure_headline(&node.id, failure, usize::MAX);
+            return match failure.reason {
+                _ if state.run.only_planned => format!("Planning failed: {}", failure.message),
+                Reason::Gate => format!("The change by {} was refused by {}", node.id, failure.message),
+                _ => format!("The node {} failed: {}", node.id, failure.message),
+            };
         }
     }
     if let Some(round) = state.result_round()
         && let Some(gate) = round.gates.iter().find(|gate| !gate.lets_through())
     {
-        return format!("gate {}: {}", gate.gate, gate.proof);
+        return format!("The gate {} failed: {}", gate.gate, gate.proof);
     }
-    text::tally(state)
+    format!("Failed: {}", text::tally(state))
 }

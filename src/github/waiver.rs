@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::artifact;
+use super::download;
 use super::job::Job;
 use crate::base::with_hint;
 use crate::engine::WaiverRequest;
@@ -79,8 +79,10 @@ impl Job<'_> {
     /// Downloads the evidence of the run on this commit that offered the waiver.
     pub fn refused_run(&self, waiver: &WaiverRequest) -> Result<RefusedRun> {
         let path = format!("commits/{}/check-runs", self.head);
-        let query = [("check_name", self.check_name.as_str()), ("filter", "all")];
-        let look = || self.api.find(&path, &query, "/check_runs", |check| offer_in(check, waiver).is_some());
+        let names = [self.check_name.clone(), self.request_check_name()];
+        let offers =
+            |check: &Value| names.iter().any(|name| check["name"] == *name) && offer_in(check, waiver).is_some();
+        let look = || self.api.find(&path, &[("filter", "all")], "/check_runs", offers);
         let check = self.api.retry.repeat(look).context(with_hint(
             "cannot read the checks of this commit, among which is the refusal to waive",
             "give the job `checks: read`",
@@ -96,10 +98,12 @@ impl Job<'_> {
             )
         })?;
         let zip = self.job_record.directory.join("refused.zip");
-        artifact::download_of_another_run(self.api, self.context, id, &zip).context(with_hint(
-            "cannot download the evidence that holds the patch",
-            "give the job `actions: read`; if the artifact has expired, run the task again",
-        ))?;
+        download::through_api(self.api, self.context, &format!("actions/artifacts/{id}/zip"), &zip).context(
+            with_hint(
+                "cannot download the evidence that holds the patch",
+                "give the job `actions: read`; if the artifact has expired, run the task again",
+            ),
+        )?;
         Ok(RefusedRun { zip, receipt })
     }
 }

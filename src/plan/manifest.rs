@@ -72,6 +72,9 @@ pub struct WrittenNode {
     /// Refuse its change unless an added or edited test fails without it.
     #[serde(default, deserialize_with = "values::switch", skip_serializing_if = "is_default")]
     pub needs_test: bool,
+    /// An answer with no change also passes, for a task that may be only a question.
+    #[serde(default, deserialize_with = "values::switch", skip_serializing_if = "is_default")]
+    pub may_answer: bool,
     /// By default 2 for an agent and 1 for a command.
     #[serde(default, deserialize_with = "values::count", skip_serializing_if = "Option::is_none")]
     pub max_attempts: Option<u32>,

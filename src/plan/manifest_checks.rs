@@ -83,6 +83,7 @@ impl NodeCheck<'_> {
             ("cli", !node.cli.is_empty()),
             ("model", !node.model.is_empty()),
             ("effort", node.effort.is_some()),
+            ("may_answer", node.may_answer),
         ];
         for (field, is_written) in for_agents {
             found.require(node.role().is_some() || !is_written, || {

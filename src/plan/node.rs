@@ -21,6 +21,8 @@ pub struct Node {
     pub produces: Produces,
     /// An answer with no diff is accepted, as a brief for the agents that follow.
     pub may_brief: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_answer: bool,
     pub files: Option<Vec<String>>,
     pub done_when: Option<String>,
     pub defer_gates: bool,
@@ -109,6 +111,7 @@ impl Node {
                 && written.produces.is_none()
                 && written.files.is_none()
                 && !written.needs_test,
+            may_answer: written.may_answer,
             files: written.files.as_ref().map(|files| files.to_vec()),
             done_when: written.done_when.clone(),
             defer_gates: written.defer_gates,
@@ -157,6 +160,11 @@ impl Node {
     /// Tells whether its edits are to be gated and landed.
     pub fn changes(&self) -> bool {
         self.produces == Produces::Change
+    }
+
+    /// Tells whether its report is a review, whose points belong on the lines that they name.
+    pub fn reviews(&self) -> bool {
+        !self.changes() && self.agent().is_some_and(|agent| ["reviewer", "security"].contains(&agent.role.as_str()))
     }
 
     /// Tells whether its commands and steps get the policy's `secrets`. Nothing that an agent can steer gets them.

@@ -86,6 +86,11 @@ const PATH_VARIABLES: &[&str] = &[
     "CARGO_HTTP_CAINFO",
 ];
 
+/// No hint suggests giving a child one of these.
+const NEVER_FOR_CHILDREN: [&str; 5] = ["PARAPH_*", "ACTIONS_*", "INPUT_*", "GITHUB_*", "GH_TOKEN"];
+/// A shorter word in capitals, such as SHELL or DEBUG, is too often not meant as the name of a variable.
+const SHORTEST_NAME: usize = 6;
+
 /// The permission bits that let anyone execute a file.
 const EXECUTABLE_BITS: u32 = 0o111;
 
@@ -144,6 +149,17 @@ impl SharedVariables {
         env.extend(self.from_policy.clone());
         env
     }
+}
+
+/// Finds a variable that a failed child's output names, and that paraph has but did not give it.
+pub(super) fn explain_withheld_variable(output: &str, given: &BTreeMap<String, String>) -> Option<String> {
+    let mut words = output.split(|character: char| !character.is_ascii_alphanumeric() && character != '_');
+    let looks_like_a_name = |word: &str| word.len() >= SHORTEST_NAME && !word.contains(char::is_lowercase);
+    let is_ours = |word: &str| NEVER_FOR_CHILDREN.iter().any(|pattern| fits(pattern, word));
+    let name = words.rfind(|word| {
+        looks_like_a_name(word) && !given.contains_key(*word) && !is_ours(word) && variable(word).is_some()
+    })?;
+    Some(format!("{name} is set, and children do not get it; list it in the policy, under `env` or as a secret"))
 }
 
 /// Reads the variables of paraph's own environment whose names fit one of the patterns.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::environment::SharedVariables;
+use super::environment::{SharedVariables, explain_withheld_variable};
 use super::{ChildResult, ChildSettings, Command, Halt, Sandbox, Secrets, attached, own_home};
 use crate::event::Exit;
 use crate::plan::PolicyVariables;
@@ -61,7 +61,9 @@ impl Launcher {
         let mut result =
             ChildResult { exit: finished.exit, stdout, stderr, unmasked_stdout, elapsed: finished.elapsed, hint: None };
         if !result.exit.is_success() {
-            result.hint = self.sandbox.explain_denial(&result.output_tail(), settings);
+            let output = result.output_tail();
+            let withheld = || explain_withheld_variable(&output, &self.environment(settings));
+            result.hint = self.sandbox.explain_denial(&output, settings).or_else(withheld);
         }
         Ok(result)
     }

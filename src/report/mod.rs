@@ -1,5 +1,6 @@
 //! The views of a run, for people and for other tools. Each is drawn from the run's state, and changes nothing.
 
+pub mod commit_message;
 pub mod html;
 pub mod json;
 pub mod junit;
@@ -9,3 +10,4 @@ mod spans;
 pub mod terminal;
 pub mod text;
 mod tone;
+pub mod words;

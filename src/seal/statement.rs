@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::event::{
     AgentCall, Approval, CacheUse, ChangedCoverage, CommitId, EarlierRun, GateResult, GateStatus, Identity, Isolation,
-    Landing, PolicyOrigin, Revision, RunState, RunStatus, TestCounts, TreeId, Waiver,
+    Landing, PolicyOrigin, Revision, RunState, RunStatus, StoredMaterial, TestCounts, TreeId, Waiver,
 };
 use crate::evidence::{KeyOrigin, PATCH, Signer};
 use crate::plan::Digest;
@@ -60,6 +60,7 @@ struct Predicate<'a> {
     isolation: &'a Isolation,
     #[serde(skip_serializing_if = "Option::is_none")]
     caches: Option<&'a CacheUse>,
+    context: &'a [StoredMaterial],
     resumes: &'a [EarlierRun],
     /// True if the policy has a gate.
     checked: bool,
@@ -72,6 +73,9 @@ struct Predicate<'a> {
     waivers: &'a [Waiver],
     cost_usd: Option<f64>,
     tokens: u64,
+    /// These two also count the runs in `resumes`.
+    total_cost_usd: Option<f64>,
+    total_tokens: u64,
     signer: StatedSigner,
     #[serde(skip_serializing_if = "Option::is_none")]
     published: Option<Publication<'a>>,
@@ -168,6 +172,7 @@ impl<'a> Statement<'a> {
             policy: &run.policy,
             isolation: &run.isolation,
             caches: run.caches.as_ref(),
+            context: &run.context,
             resumes: &run.resumes,
             checked: !run.gates.is_empty(),
             result: state.landed.as_ref().map(StatedResult::of),
@@ -178,6 +183,8 @@ impl<'a> Statement<'a> {
             waivers: &state.waivers,
             cost_usd: usage.cost_usd(),
             tokens: usage.tokens(),
+            total_cost_usd: state.total_usage().cost_usd(),
+            total_tokens: state.total_usage().tokens(),
             signer: StatedSigner { public_key: signer.public_key().to_pem(), origin: signer.origin },
             published,
             contents,

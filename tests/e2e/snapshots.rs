@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use snapbox::assert::Action;
 use snapbox::{Assert, Data};
 
-use crate::support::github::Site;
-use crate::support::{Output, Project, Run, TESTS_GATE};
+use crate::support::github::{Site, post, with};
+use crate::support::{Output, Project, Run, TESTS_GATE, assert_contains};
 
 /// Each pattern matches something that differs between runs or machines, and is paired with what stands in for it.
 const REDACTIONS: [(&str, &str); 9] = [
@@ -119,7 +119,7 @@ fn doctor_on_a_sound_project_and_on_a_faulty_one() {
     assert_snapshot("doctor-not-ready", &project, &doctor());
 }
 
-/// Runs the Action on a pull request whose task this agent does, and holds its checks and its comment.
+/// Runs the Action on a pull request whose task this agent does, and holds its checks. Its comment says the same.
 #[track_caller]
 fn assert_pull_request(name: &str, agent: &str, exit_code: i32) {
     let project = Project::new();
@@ -140,7 +140,49 @@ fn assert_pull_request(name: &str, agent: &str, exit_code: i32) {
     });
     assert_snapshot(&format!("github-checks-{name}"), &site.project, &checks.join("\n"));
     let comment = text(&site.hub.state().comments[0]["body"]);
-    assert_snapshot(&format!("github-comment-{name}"), &site.project, &comment);
+    assert_contains(&comment, checks[0].split_once("\n\n").unwrap().1.trim());
+}
+
+/// Runs the Action on a request about an issue, and holds the agent's prompt, the reply, the pull request and its commit.
+#[track_caller]
+fn assert_request(name: &str, request: &str, agent: &str) {
+    let project = Project::new();
+    project.policy(&format!("{TESTS_GATE}default_cli: scripted"), &[("scripted", agent)]);
+    let site = Site::new(project);
+    site.push_main();
+    site.hub.state().writers = vec!["lead"];
+    site.hub.state().comments = vec![with(post(1, "dev", "Staff get 110, on purpose."), json!({"issue": "3"}))];
+    let issue =
+        with(post(2, "stranger", "A discount of 150 gives -50."), json!({"number": 3, "title": "Negative totals"}));
+    let event = json!({"issue": issue, "comment": post(4, "lead", request)});
+
+    let ended = site.job("issue_comment", &event).with("agent", "backend").with("deliver", "pull-request").run(0);
+
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let mut parts = vec![format!("[prompt]\n{}", prompt(&ended.run(), "work"))];
+    let state = site.hub.state();
+    parts.push(format!("[reply]\n{}", text(&state.comments[1]["body"])));
+    for pull in &state.pulls {
+        parts.push(format!("[pull request] {}\n{}", text(&pull["title"]), text(&pull["body"])));
+        parts.push(format!("[commit]\n{}\n", site.git(&["log", "-1", "--format=%B", &text(&pull["head"]["ref"])])));
+    }
+    assert_snapshot(&format!("github-request-{name}"), &site.project, &parts.join("\n"));
+}
+
+#[test]
+fn an_issue_that_becomes_a_pull_request() {
+    let said = "Subject: Cap discounts at 100 percent\\n\\nA discount above 100 made `total()` negative, so it now raises an \
+        error. I added a test for that.\\n\\n- checkout.py passes 110 for staff, and will now fail. I did not change it.";
+    assert_request("fix", "/paraph fix this", &format!("echo true > tests/cap.sh; printf '{said}'"));
+}
+
+#[test]
+fn a_question_that_is_answered() {
+    assert_request(
+        "question",
+        "/paraph can this happen at checkout?",
+        "echo 'Yes: `checkout.py:12` passes **110** for staff.'",
+    );
 }
 
 #[test]

@@ -102,9 +102,12 @@ fn a_change_cannot_hide_a_secret_in_lfs_nor_point_to_nothing_nor_keep_gates_from
 fn lfs_files_are_found_wherever_they_are_stored_and_missed_by_name() {
     let project = lfs_project("", &[("code", "cp draft.bin seen.txt; echo new > new.bin")]);
     fs::rename(project.repo.join(".git/lfs"), project.root.join("elsewhere")).unwrap();
+    // Git would store the working file again, whenever it reads that to see if it has changed.
+    fs::remove_file(project.repo.join("data.bin")).unwrap();
     project.refuses(&["@code"], &[], "`data.bin` is stored through Git LFS, and its content is not on this machine");
 
     project.git(&["config", "--global", "lfs.storage", project.root.join("elsewhere").to_str().unwrap()]);
+    project.git(&["checkout", "data.bin"]);
     project.write("draft.bin", "draft\n");
     let run = project.run(&["@code"], &["--dirty"], 0);
 

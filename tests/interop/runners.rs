@@ -8,7 +8,8 @@ use crate::{tool, use_tools};
 /// The command and the report field that the manual gives for a tool, as a policy's gates.
 pub fn recipe(name: &str) -> String {
     let manual = include_str!("../../docs/policy.md");
-    let row = manual.lines().find(|line| line.starts_with(&format!("| {name} | `"))).expect("the manual has no recipe");
+    let is_recipe = |line: &&str| line.starts_with(&format!("| {name} | `")) && line.contains(": ");
+    let row = manual.lines().find(is_recipe).expect("the manual has no recipe");
     let quoted: Vec<&str> = row.split('`').skip(1).step_by(2).collect();
     format!("gates:\n  tests:\n    command: {}\n    {}\n", quoted[0], quoted[1])
 }

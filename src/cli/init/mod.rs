@@ -96,7 +96,9 @@ pub fn execute(args: InitArgs) -> Result<u8> {
     );
     let key = key_for_github(&checkout)?;
     let set_secret = format!("gh secret set PARAPH_SIGNING_KEY < {}", shell_word(&key.display().to_string()));
-    console::out_line(Tone::Plain, "for GitHub", &set_secret);
+    let for_agents = "gh secret set ANTHROPIC_API_KEY    # for agents\n\
+        and allow Actions to create pull requests, under Settings > Actions > General";
+    console::out_line(Tone::Plain, "for GitHub", &format!("{set_secret}\n{for_agents}"));
     console::out_line(Tone::Plain, "public key", &Signer::public_path(&key).display().to_string());
     Ok(0)
 }
@@ -168,6 +170,11 @@ fn workflow(recipes: &[Recipe], directory: &str) -> String {
     let mut text = include_str!("workflow.yml").replacen(AFTER_TOOL_STEPS, &(tool_steps + AFTER_TOOL_STEPS), 1);
     if !directory.is_empty() {
         text += &format!("          working-directory: {}\n", yaml_string(directory));
+        // The job takes the name of the project's own check. It stands in a literal of an expression, in plain YAML.
+        let name = format!("paraph ({directory})").replace('\'', "''");
+        if !name.contains([':', '#']) {
+            text = text.replacen("&& 'paraph' ||", &format!("&& '{name}' ||"), 1);
+        }
     }
     text
 }

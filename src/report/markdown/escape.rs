@@ -1,6 +1,7 @@
 //! Keeps other people's text from becoming markup, a link or a mention on GitHub.
 
 use crate::base::first_bytes;
+use crate::report::commit_message::without_closing_words;
 use crate::report::text::sanitize;
 
 /// This ends a text that was too long for GitHub.
@@ -13,6 +14,7 @@ const SHORTEST_FENCE: usize = 3;
 pub fn plain(text: &str) -> String {
     let characters: Vec<char> = sanitize(text).chars().collect();
     let is_alphanumeric_at = |index: usize| characters.get(index).is_some_and(|found| found.is_alphanumeric());
+    let is_digit_at = |index: usize| characters.get(index).is_some_and(char::is_ascii_digit);
     let mut escaped = String::new();
     for (index, &character) in characters.iter().enumerate() {
         match character {
@@ -24,6 +26,12 @@ pub fn plain(text: &str) -> String {
             '_' if index > 0 && is_alphanumeric_at(index - 1) && is_alphanumeric_at(index + 1) => escaped.push('_'),
             '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' => escaped += &format!("\\{character}"),
             '@' | '#' => escaped += &format!("{character}{ZERO_WIDTH_SPACE}"),
+            '-' if index >= 2
+                && matches!(characters[index - 2..index], ['g' | 'G', 'h' | 'H'])
+                && is_digit_at(index + 1) =>
+            {
+                escaped += &format!("-{ZERO_WIDTH_SPACE}");
+            }
             _ => escaped.push(character),
         }
     }
@@ -32,8 +40,8 @@ pub fn plain(text: &str) -> String {
 
 /// Writes text as a name in fixed-width type.
 pub fn code(text: &str) -> String {
-    let needs_no_escape = |character: char| character.is_alphanumeric() || "-_./:+= ".contains(character);
-    if !text.is_empty() && text.chars().all(needs_no_escape) {
+    let needs_no_escape = |character: char| character.is_alphanumeric() || "-_./:+=(), ".contains(character);
+    if !text.is_empty() && text.chars().all(needs_no_escape) && without_closing_words(text) == text {
         format!("`{text}`")
     } else {
         format!("<code>{}</code>", plain(text))
@@ -42,9 +50,14 @@ pub fn code(text: &str) -> String {
 
 /// Writes text as a block that nothing in it can close.
 pub fn fenced(text: &str) -> String {
+    fenced_as("text", text)
+}
+
+/// Does the same for code in a language that GitHub is to colour.
+pub(super) fn fenced_as(language: &str, text: &str) -> String {
     let most_backticks = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(SHORTEST_FENCE.max(most_backticks + 1));
-    format!("{fence}text\n{}\n{fence}", sanitize(text.trim_end()))
+    format!("{fence}{language}\n{}\n{fence}", sanitize(text.trim_end()))
 }
 
 /// Shortens Markdown to at most `most` bytes, at the end of a line where there is one, and says that it did.

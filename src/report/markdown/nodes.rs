@@ -1,6 +1,6 @@
 //! The blocks about nodes: their graph, a table of their statuses, and why any of them failed.
 
-use super::{MOST_DETAILS, MOST_ROWS, bullets, code, fenced, finding, plain, table};
+use super::{MOST_DETAILS, MOST_ROWS, OUTPUT_BYTES, bullets, code, fenced, finding, plain, quote, table};
 use crate::base::{help_line, last_bytes};
 use crate::event::{NodeRecord, NodeStatus, Reason, RunState};
 use crate::plan::Plan;
@@ -10,12 +10,11 @@ use crate::report::text::{self, headline};
 const MOST_NODES_DRAWN: usize = 60;
 const MOST_EDGES_DRAWN: usize = 200;
 const NOTE_CHARACTERS: usize = 200;
-const OUTPUT_BYTES: usize = 1500;
 
-/// Draws a plan in Mermaid, unless it is empty or too large. With a state, each node is marked with its status.
+/// Draws a plan in Mermaid, unless it has no edge or is too large. With a state, each node is marked with its status.
 pub fn graph(plan: &Plan, state: Option<&RunState>) -> Option<String> {
     let edges: usize = plan.nodes.iter().map(|node| node.depends_on.len()).sum();
-    if plan.nodes.is_empty() || plan.nodes.len() > MOST_NODES_DRAWN || edges > MOST_EDGES_DRAWN {
+    if edges == 0 || plan.nodes.len() > MOST_NODES_DRAWN || edges > MOST_EDGES_DRAWN {
         return None;
     }
     let graph = plan.graph();
@@ -50,6 +49,17 @@ pub fn statuses(state: &RunState) -> String {
     text
 }
 
+/// Says in a few lines how far a run has got.
+pub fn progress(state: &RunState) -> String {
+    if state.nodes.is_empty() {
+        return "The gates are running.".to_owned();
+    }
+    bullets(&state.nodes, MOST_DETAILS, |node| {
+        let attempt = if node.attempts() > 1 { format!(", attempt {}", node.attempts()) } else { String::new() };
+        format!("{} {}: {}{attempt}", mark(node.status), code(&node.id), node.status)
+    })
+}
+
 fn row(node: &NodeRecord) -> Vec<String> {
     let note = match (&node.failure, node.inherited()) {
         (Some(failure), _) if failure.reason == Reason::Gate => plain(&headline(&failure.message, NOTE_CHARACTERS)),
@@ -66,7 +76,9 @@ pub fn explanation(node: &NodeRecord) -> Option<String> {
     let failure = node.failure.as_ref()?;
     let output = failure.detail.trim();
     let mut blocks = Vec::new();
-    if !failure.findings.is_empty() {
+    if matches!(failure.reason, Reason::NoChange | Reason::NoPlan) && !output.is_empty() {
+        blocks.push(format!("The agent said:\n\n{}", quote(output)));
+    } else if !failure.findings.is_empty() {
         blocks.push(bullets(&failure.findings, MOST_DETAILS, finding));
     } else if !output.is_empty() {
         blocks.push(fenced(last_bytes(output, OUTPUT_BYTES)));

@@ -1,11 +1,14 @@
 //! The block that says who signed a run's receipt, and how to verify it.
 
 use super::{MOST_ROWS, bullets, code, fenced, plain};
-use crate::event::{RunState, RunStatus};
+use std::collections::BTreeSet;
+
+use crate::event::{AgentCall, CommitId, RunState, RunStatus};
 use crate::plan::Digest;
-use crate::report::text::shell_word;
+use crate::report::text::{self, shell_word};
 
 /// Who signed a run's receipt, and where it is.
+#[derive(Clone)]
 pub struct Provenance {
     pub receipt: Digest,
     /// The fingerprint of the key that signed.
@@ -16,6 +19,8 @@ pub struct Provenance {
     /// The command that puts the evidence in the directory `evidence`.
     pub download: Option<String>,
     pub run_url: String,
+    /// The commit on GitHub that has the result's tree. If GitHub signed it, it is not the one that the receipt names.
+    pub delivered: Option<CommitId>,
 }
 
 pub fn render(state: &RunState, provenance: &Provenance) -> String {
@@ -23,7 +28,8 @@ pub fn render(state: &RunState, provenance: &Provenance) -> String {
     let about_the_key = match (provenance.one_time_key, run.identity.stage.as_deref()) {
         (true, _) => "a one-time key, which shows integrity but names nobody; set the input `signing-key`",
         (false, Some("recheck")) => "in a job that ran no agent",
-        (false, _) => "in the job that ran the agents and gates, with only the sandbox between them and the key",
+        (false, _) if state.calls.is_empty() => "in the job that ran the gates",
+        (false, _) => "in the job that ran the agents and the gates",
     };
     let evidence = match &provenance.artifact {
         Some((name, url)) => format!("[{}]({url})", plain(name)),
@@ -35,6 +41,14 @@ pub fn render(state: &RunState, provenance: &Provenance) -> String {
         format!("Sandbox: {}", plain(&run.isolation.backend)),
         format!("Evidence: {evidence}"),
     ];
+    let agents: BTreeSet<String> = state.all_calls().map(program_and_model).collect();
+    if !agents.is_empty() {
+        lines.push(format!("Agents: {}; cost {}", Vec::from_iter(agents).join(", "), text::cost(state.total_usage())));
+    }
+    if !run.context.is_empty() {
+        let titles: Vec<String> = run.context.iter().map(|material| plain(&material.title)).collect();
+        lines.push(format!("They were shown: {}", titles.join("; ")));
+    }
     for approval in &state.approvals {
         let tree = code(approval.tree.short());
         lines.push(format!("{} approved by {} on the tree {tree}", code(&approval.node), plain(&approval.by)));
@@ -44,7 +58,19 @@ pub fn render(state: &RunState, provenance: &Provenance) -> String {
         Some(download) => format!("{download}\n{verify}"),
         None => verify,
     };
-    format!("#### Receipt\n\n{}\n\n{}", bullets(&lines, MOST_ROWS, String::clone), fenced(&commands))
+    let where_key_is = if provenance.one_time_key {
+        ""
+    } else {
+        ", with the signer's public key saved as `paraph.pub.pem` (`paraph init` prints where it is)"
+    };
+    format!("{}\n\nTo verify it{where_key_is}:\n\n{}", bullets(&lines, MOST_ROWS, String::clone), fenced(&commands))
+}
+
+fn program_and_model(call: &AgentCall) -> String {
+    match &call.model {
+        Some(model) => format!("{} with {}", code(&call.cli), code(model)),
+        None => code(&call.cli),
+    }
 }
 
 /// Writes the strictest `paraph verify` that this run's evidence passes.
@@ -59,7 +85,7 @@ fn verify_command(state: &RunState, provenance: &Provenance) -> String {
         command += " --allow-failed";
     } else if !run.gates.is_empty() {
         let commit = state.landed.as_ref().map_or(&run.start.commit, |landed| &landed.commit);
-        command += &format!(" --commit {commit}");
+        command += &format!(" --commit {}", provenance.delivered.as_ref().unwrap_or(commit));
     }
     command
 }

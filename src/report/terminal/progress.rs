@@ -64,6 +64,8 @@ fn note_lines(note: &Note, state: &RunState, style: Style) -> String {
             style.line(Tone::Plain, "started", &text::step_title(step))
         }
         Note::StepFinished(result) => step_line(result, style),
+        // The baseline of a goal was shown when it ran, before planning.
+        Note::RoundFinished(round) if round.round == RoundKind::Baseline && round.reused => String::new(),
         // The other rounds need no lines, because the line about their node says how they went.
         Note::RoundFinished(round)
             if matches!(round.round, RoundKind::Baseline | RoundKind::MergeBase | RoundKind::Result) =>

@@ -56,10 +56,12 @@ pub fn recap(state: &RunState, evidence: &Path, style: Style) -> String {
         add("gates", "the result has had no round");
     }
     if let Some(landed) = &state.landed {
-        add(
-            "result",
-            &format!("{} on the branch {}, for you to merge", count(landed.nodes.len(), "commit"), landed.branch),
-        );
+        let commits = count(landed.nodes.len(), "commit");
+        // In the Action the branch is on the runner alone, until delivery says where the result went.
+        match run.identity.stage {
+            Some(_) => add("result", &format!("{commits}, ending at {}", landed.commit.short())),
+            None => add("result", &format!("{commits} on the branch {}, for you to merge", landed.branch)),
+        }
     } else {
         add("result", text::why_no_result(state));
     }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::support::assert_contains;
 
 /// As the manager it plans, and otherwise it writes its goal down.
 const PLANNER: &str = r#"if [ "$PARAPH_NODE" = code ]; then echo "$PARAPH_GOAL" > greet.txt; else
@@ -19,7 +20,8 @@ fn a_fork_gets_the_gates_alone_and_its_findings_as_commands() {
 
     assert_eq!(ended.run().summary["agents"], json!([]));
     assert_eq!(ended.log.matches("cannot write checks").count(), 1);
-    ended.says("::error file=tests/app.sh");
+    assert!(!ended.log.contains("`checks: write`"));
+    ended.says("give this job that name for forks").says("::error file=tests/app.sh");
     site.download("paraph-evidence-");
 }
 
@@ -79,6 +81,29 @@ fn on_a_comment_a_base_other_than_the_default_branch_does_not_rule() {
 }
 
 #[test]
+fn the_policy_is_that_of_the_bases_tip_and_a_stand_in_for_it_is_warned_of() {
+    let site = site(GREETER);
+    let mut event = site.pull_request(&[("notes.txt", "a\n")]);
+    site.project.policy("gates: {lint: {command: 'echo \"<b>no lint.sh\"; exit 2'}}", &[]);
+    let tip = site.push_main();
+    site.hub.state().writers = vec!["lead"];
+
+    for (name, event) in
+        [("pull_request", &event), ("issue_comment", &comment("lead", "/paraph")), ("workflow_run", &failed_ci(&event))]
+    {
+        let ended = site.job(name, event).env("GITHUB_SHA", &site.tip("main^")).run(1);
+        assert_eq!(ended.run().summary["policy"]["commit"], tip);
+        assert_contains(&ended.summary, "bring the branch up to date");
+    }
+    let check = site.hub.check(head(&event), "paraph / lint");
+    assert_contains(check["output"]["summary"].as_str().unwrap(), "```text\n<b>no lint.sh\n```");
+
+    event["pull_request"]["base"]["ref"] = "renamed".into();
+    let ended = site.job("pull_request", &event).run(0);
+    assert_contains(&ended.summary, "cannot read the tip of renamed, so the policy is that of");
+}
+
+#[test]
 fn a_schedule_or_a_dispatch_turns_a_goal_into_a_pull_request() {
     let site = site(PLANNER);
 
@@ -86,10 +111,7 @@ fn a_schedule_or_a_dispatch_turns_a_goal_into_a_pull_request() {
     site.job("workflow_dispatch", &json!({"inputs": {"goal": "by hand"}})).with("deliver", "pull-request").run(0);
 
     let pulls = site.hub.state().pulls.clone();
-    assert_eq!(
-        [&pulls[0]["title"], &pulls[1]["title"], &pulls[0]["base"]["ref"]],
-        ["paraph: tidy up", "paraph: by hand", "main"]
-    );
+    assert_eq!([&pulls[0]["title"], &pulls[1]["title"], &pulls[0]["base"]["ref"]], ["tidy up", "by hand", "main"]);
     assert_eq!(pulls[0]["html_url"], nightly.outputs["pull-request-url"]);
 }
 

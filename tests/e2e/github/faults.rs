@@ -54,7 +54,7 @@ fn rate_limits_are_waited_out_and_no_annotation_is_sent_twice() {
 fn an_outage_costs_no_receipt_and_post_closes_the_checks_afterwards() {
     let site = site(GREETER);
     let event = site.pull_request(&[(TASK, GREET)]);
-    site.hub.state().faults = vec![("PATCH|comments", Fault::Status(500)); 100];
+    site.hub.state().faults = vec![("PATCH|POST .*comments", Fault::Status(500)); 100];
     let job = site.job("pull_request", &event);
 
     job.run(0).says("cannot write the check `paraph`");
@@ -62,7 +62,24 @@ fn an_outage_costs_no_receipt_and_post_closes_the_checks_afterwards() {
     site.hub.state().faults.clear();
     job.post();
 
-    assert_eq!(site.hub.checks_on(head(&event)), GREEN);
+    assert_eq!(site.hub.checks_on(head(&event)), UNDELIVERED);
+}
+
+#[test]
+fn a_rerun_takes_over_the_work_of_the_attempt_whose_delivery_was_refused() {
+    let site = team(FIXER);
+    let job = |body| site.job("issue_comment", &on_issue("lead", body)).with("deliver", "pull-request");
+    site.hub.state().read_only = vec!["contents"];
+    job("/paraph fix this").run(1);
+    site.hub.state().read_only.clear();
+
+    let other_goal = job("/paraph fix that").attempt(2).run(0).run();
+    let other_key = job("/paraph fix this").with("signing-key", "").attempt(3).run(0).run();
+    let rerun = job("/paraph fix this").attempt(4).run(0).run();
+
+    assert_eq!([other_goal, other_key].map(|run| prompts(&run).len()), [2, 2]);
+    assert_eq!((prompts(&rerun).len(), &rerun.summary["context"][0]["title"]), (0, &"Issue 3".into()));
+    assert_eq!((replies(&site, 3).len(), site.hub.state().pulls.len()), (1, 1));
 }
 
 /// Starts a job, and waits until its agent is at work.

@@ -41,7 +41,7 @@ fn a_failure_that_the_pull_request_brings_is_new_although_the_base_has_since_got
     site.project.commit(&[("app.txt", "two\n"), ("more.txt", "a\n")]);
     let event = site.pull_request(&[("notes.txt", "a\n")]);
 
-    site.job("pull_request", &event).run(1).says("gate tests: 1 new failure");
+    site.job("pull_request", &event).run(1).says("gate tests failed: 1 new failure");
 
     assert_eq!(site.hub.checks_on(head(&event)), RED);
     assert_eq!(annotated_paths(&site, &event), ["tests/app.sh"]);

@@ -13,7 +13,7 @@ fn a_task_becomes_checks_a_comment_and_an_artifact_that_verifies() {
     let job = site.job("pull_request", &event);
     let ended = job.run(0);
 
-    assert_eq!(site.hub.checks_on(head(&event)), GREEN);
+    assert_eq!(site.hub.checks_on(head(&event)), UNDELIVERED);
     let (outputs, receipt) = (&ended.outputs, ended.run().summary);
     let check = site.hub.check(head(&event), "paraph");
     for fact in [&outputs["receipt-digest"], &outputs["artifact-url"], "Signed by `SHA256:"] {
@@ -23,7 +23,7 @@ fn a_task_becomes_checks_a_comment_and_an_artifact_that_verifies() {
     assert_eq!(receipt["start"]["commit"], head(&event));
     assert_eq!(receipt["policy"]["commit"], site.tip("main"));
     assert_eq!((&receipt["identity"]["pull_request"], &receipt["identity"]["stage"]), (&json!(7), &json!("all")));
-    assert_contains(&ended.summary, "```mermaid\nflowchart LR\n  n0[\"✅ code\"]");
+    assert_contains(&ended.summary, "| `code` | ✅ succeeded |");
     assert_eq!(site.hub.state().comments.len(), 1);
     assert_eq!(site.branches(), ["main", "topic"], "nothing is delivered unless asked");
 
@@ -160,7 +160,7 @@ fn a_child_gets_neither_the_jobs_keys_nor_a_word_with_the_runner() {
     let (groups, commands): (Vec<&str>, Vec<&str>) =
         commands.into_iter().partition(|line| line.starts_with("::group::output of ") || *line == "::endgroup::");
     assert!(groups.contains(&"::group::output of code"), "{groups:?}");
-    assert!(matches!(commands[..], [only] if only.starts_with("::error::Failed: code (exit)")), "{commands:?}");
+    assert!(matches!(commands[..], [only] if only.starts_with("::error::The node code failed")), "{commands:?}");
     assert!(ended.run().holds("PARAPH_NODE=code"));
     assert!(!["INPUT_", "ACTIONS_", "GITHUB_OUTPUT"].iter().any(|name| ended.run().holds(name)));
     assert!(!ended.outputs.contains_key("forged"));
@@ -175,7 +175,7 @@ fn a_rerun_has_its_own_artifact_and_updates_our_comment_in_place() {
     site.hub.state().comments.extend((1..=4).map(pasted));
 
     let first = site.job("pull_request", &event).run(0);
-    let second = site.job("pull_request", &event).env("GITHUB_RUN_ATTEMPT", "2").run(0);
+    let second = site.job("pull_request", &event).attempt(2).run(0);
 
     assert_ne!(first.outputs["artifact-name"], second.outputs["artifact-name"]);
     assert_eq!(second.run().summary["identity"]["workflow_attempt"], "2");

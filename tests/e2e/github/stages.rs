@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::*;
 use crate::support::github::{Ended, Job};
-use crate::support::{BINARY, Output};
+use crate::support::{BINARY, Output, assert_contains};
 
 /// The next job of the workflow, given the evidence of the one before.
 pub fn after<'a>(earlier: &Ended, job: Job<'a>) -> Job<'a> {
@@ -53,7 +53,7 @@ fn only_publish_writes_and_it_signs_the_rechecked_commits_without_running_anythi
     let recheck = rechecked(&site, &event, 0);
     assert!(site.hub.state().requests.iter().all(|request| request["method"] == "GET"));
 
-    let published = after(&recheck, publisher(&site, &event)).env("GITHUB_RUN_ATTEMPT", "2").run(0);
+    let published = after(&recheck, publisher(&site, &event)).attempt(2).run(0);
 
     assert_eq!(site.tip("topic"), recheck.outputs["result-commit"]);
     assert_eq!(site.hub.checks_on(&site.tip("topic")), GREEN);
@@ -65,6 +65,62 @@ fn only_publish_writes_and_it_signs_the_rechecked_commits_without_running_anythi
     site.project.git(&["fetch", "-q", &site.origin, "topic:topic"]);
     let later = site.pull_request(&[("notes.txt", "a\n")]);
     after(&rechecked(&site, &later, 0), publisher(&site, &later)).run(0).run().assert_fates(&[("code", "skipped")]);
+}
+
+/// Takes a request on the issue through the jobs of the strong workflow, and returns how the last one ended.
+fn through_four_jobs(site: &Site, code: i32) -> Ended {
+    let event = on_issue("lead", "/paraph fix this");
+    let job = |stage| site.job("issue_comment", &event).with("stage", stage).with("deliver", "push");
+    let fetched = job("fetch").with("signing-key", "").run(0);
+    assert_contains(&replies(site, 3)[0], "paraph is working on this");
+    site.hub.state().requests.clear();
+    let run = job("run").with("signing-key", "").with("fetched", &fetched.outputs["fetched"]).run(code);
+    let recheck = after(&run, job("recheck").with("signing-key", "")).run(code);
+    assert!(site.hub.state().requests.iter().all(|request| request["path"].as_str().unwrap().ends_with("/permission")));
+    after(&recheck, job("publish")).attempt(2).run(code)
+}
+
+#[test]
+fn the_published_receipt_has_the_context_agents_prompts_and_cost_of_the_jobs_before_it() {
+    let site = team(FIXER);
+
+    let published = through_four_jobs(&site, 0).run();
+
+    let earlier = published.summary["resumes"].as_array().unwrap();
+    let calls: Vec<&Value> = earlier.iter().flat_map(|run| run["agents"].as_array()).flatten().collect();
+    assert_eq!(calls.iter().map(|call| &call["purpose"]).collect::<Vec<_>>(), ["plan", "work"]);
+    assert_contains(&published.blob(&calls[1]["prompt"]), &published.blob(&published.summary["context"][0]["text"]));
+    // A scripted agent's cost is unknown, and the jobs that called none must not turn that into nothing.
+    assert_eq!((&published.summary["cost_usd"], &published.summary["total_cost_usd"]), (&json!(0.0), &Value::Null));
+    let body = site.hub.state().pulls[0]["body"].as_str().unwrap().to_owned();
+    assert!(body.contains("Staff now pay full price.") && body.contains("Agents: `scripted`"), "{body}");
+    assert_eq!(replies(&site, 3).len(), 1);
+}
+
+#[test]
+fn a_plan_that_failed_is_published_with_the_managers_words() {
+    let site = site("echo 'Which discount do you mean?'");
+    site.hub.state().writers = vec!["lead"];
+
+    let published = through_four_jobs(&site, 2);
+
+    published.run().assert_fates(&[("plan", "no-plan")]);
+    assert_eq!([&published.outputs["status"], &published.outputs["answer"]], ["error", "Which discount do you mean?"]);
+    assert_contains(&replies(&site, 3)[0], "> Which discount do you mean?");
+    site.project.verify(&site.download("paraph-evidence-"), &["--allow-failed"]).exits(0);
+}
+
+#[test]
+fn a_base_that_moves_between_two_jobs_stops_nothing_while_its_policy_is_the_same() {
+    let site = site(GREETER);
+    let event = site.pull_request(&[(TASK, GREET)]);
+    let recheck = rechecked(&site, &event, 0);
+    site.project.commit(&[("notes.txt", "a\n")]);
+    site.push_main();
+
+    after(&recheck, publisher(&site, &event)).run(0);
+
+    assert_eq!(site.tip("topic"), recheck.outputs["result-commit"]);
 }
 
 #[test]
@@ -126,7 +182,7 @@ fn publish_accepts_an_edit_to_a_file_that_an_earlier_change_moved_out_of_its_sco
 
     after(&rechecked(&site, &event, 0), publisher(&site, &event)).run(0);
 
-    assert_eq!(site.git(&["log", "-1", "--format=%s", "--name-only", "topic"]), "b-edit: Edit.\n\nlib/util.txt");
+    assert_eq!(site.git(&["log", "-1", "--format=%s", "--name-only", "topic"]), "Edit\n\nlib/util.txt");
     assert_eq!(site.git(&["show", "topic:lib/util.txt"]), "1\n2\n3\nmore");
 }
 
@@ -206,7 +262,7 @@ fn shards_give_one_machines_tree_and_a_lost_one_fails_the_run_by_name() {
     short.run().assert_fates(&[("a", "succeeded"), ("b", "missing-work")]);
     assert_eq!(site.tip("topic"), head(&event));
 
-    job().with("shard", "2/2").env("GITHUB_RUN_ATTEMPT", "2").run(0);
+    job().with("shard", "2/2").attempt(2).run(0);
     let whole = job().with("deliver", "none").run(0).run();
     assert_eq!(job().with("resume", "paraph-shard-*").run(0).run().summary["agents"], json!([]));
     assert_eq!(whole.summary["result"]["tree"], site.tip("topic^{tree}"));

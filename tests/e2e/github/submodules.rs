@@ -85,7 +85,7 @@ fn the_merge_base_is_judged_with_its_own_commit_of_a_submodule() {
     let job = site.job("pull_request", &event);
     check_out_library(&site, job.workspace(), &format!("{}/acme/library.git", site.hub.url));
 
-    job.run(1).says("gate tests: 1 new failure");
+    job.run(1).says("gate tests failed: 1 new failure");
 }
 
 #[test]

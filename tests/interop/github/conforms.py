@@ -16,11 +16,16 @@ def resolved(item):
     return description[section][kind][name]
 
 
+def pattern_of(template):
+    """The name of a git ref is the one parameter that spans segments."""
+    return re.sub(r"\{[^}]+\}", "[^/]+", template.replace("git/refs/{ref}", "git/refs/.+"))
+
+
 def operation_for(request):
     matching = [
         template
         for template, methods in description["paths"].items()
-        if request["method"].lower() in methods and re.fullmatch(re.sub(r"\{[^}]+\}", "[^/]+", template), request["path"])
+        if request["method"].lower() in methods and re.fullmatch(pattern_of(template), request["path"])
     ]
     if not matching:
         return None
@@ -28,13 +33,17 @@ def operation_for(request):
 
 
 def errors(schema, value):
+    """JSON Schema does not know OpenAPI's `nullable`, so a null that it allows is excused here."""
     validator = Draft4Validator({**schema, "components": description["components"]})
-    return [error.message[:200] for error in validator.iter_errors(value)]
+    found = validator.iter_errors(value)
+    return [error.message[:200] for error in found if not (error.instance is None and error.schema.get("nullable"))]
 
 
 def unknown_fields(schema, value):
     """The description allows any extra field, but GitHub would silently ignore a misspelt one."""
     schema = resolved(schema)
+    if "oneOf" in schema and ("properties" if isinstance(value, dict) else "items") not in schema:
+        return unknown_fields(schema["oneOf"][0], value)
     if isinstance(value, list):
         return [name for item in value for name in unknown_fields(schema["items"], item)]
     if not isinstance(value, dict):

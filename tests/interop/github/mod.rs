@@ -3,6 +3,7 @@
 mod description;
 mod namespaces;
 mod shim;
+mod week;
 mod workflows;
 
 use std::fs;

@@ -49,6 +49,8 @@ fn the_release_of_the_ref_is_run_only_if_its_checksum_holds() {
     for reference in [TAG, "v0", &"a".repeat(40)] {
         run(reference).exits(3).says("released action");
     }
+    site.hub.state().hides_releases = true;
+    run(TAG).exits(3).says("released action");
     site.hub.state().releases.values_mut().last().unwrap().extend(b"# changed");
     assert!(!run(TAG).exits(2).says("but SHA256SUMS lists").stdout.contains("released action"));
     Output::of(&mut node(&at_ref(&site, TAG).with("binary", "absent"), "main.js")).exits(2).says("does not exist");

@@ -8,19 +8,30 @@ use super::shim::{TAG, release};
 use super::*;
 use crate::support::TESTS_GATE;
 
-/// A project with one of the examples. The agent is scripted, so `npm` is a stub; the release starts the built binary.
+/// A project with one of the examples. Its agent is scripted.
 fn with_example(name: &str) -> (Site, String) {
-    let mut project = Project::new();
-    let npm = project.write("../bin/npm", "#!/bin/sh\n");
-    fs::set_permissions(&npm, PermissionsExt::from_mode(0o755)).unwrap();
-    use_tools(&mut project, &["conda/bin"]);
-    project.set_env("PATH", format!("{}:{}", npm.parent().unwrap().display(), project.env["PATH"]));
-    let action = project.root.join("action");
-    copy_action(&action);
-    let source = |path: &str| fs::read_to_string(Path::new(SOURCE).join(path)).unwrap();
-    project.write("../action/.github/workflows/strong.yml", source(".github/workflows/strong.yml"));
+    let project = Project::new();
     project.write(".github/workflows/paraph.yml", source(&format!("examples/workflows/{name}.yml")));
     project.policy(TESTS_GATE, &[("claude", "echo $PARAPH_NODE > $PARAPH_NODE.txt")]);
+    with_released_action(project)
+}
+
+pub fn source(path: &str) -> String {
+    fs::read_to_string(Path::new(SOURCE).join(path)).unwrap()
+}
+
+/// Hosts a project, and returns the flag with which `act` finds the action. The release starts the built binary.
+pub fn with_released_action(mut project: Project) -> (Site, String) {
+    // There is no network, so a workflow's installing steps do nothing, and find their programs already there.
+    for installer in ["npm", "pipx"] {
+        let stub = project.write(&format!("../bin/{installer}"), "#!/bin/sh\n");
+        fs::set_permissions(&stub, PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    use_tools(&mut project, &["conda/bin"]);
+    project.set_env("PATH", format!("{}:{}", project.root.join("bin").display(), project.env["PATH"]));
+    let action = project.root.join("action");
+    copy_action(&action);
+    project.write("../action/.github/workflows/strong.yml", source(".github/workflows/strong.yml"));
     let site = Site::new(project);
     release(&site, &format!("exec {BINARY} \"$@\""));
     (site, format!("--local-repository=OWNER/paraph@{TAG}={}", action.display()))
@@ -48,6 +59,48 @@ fn the_strong_workflow_runs_rechecks_and_publishes() {
         site.project.verify(&stored(&artifacts, stage), &[]).exits(1).says("not among the given keys");
     }
     description::assert_described(&site);
+}
+
+#[test]
+fn the_strong_workflow_passes_on_a_gateways_address_and_waits_for_an_approval() {
+    let (site, action) = with_example("strong");
+    let inputs = "deliver: push\n      approve: ship\n      anthropic-base-url: http://gateway.localhost/v";
+    site.project.write(
+        ".github/workflows/paraph.yml",
+        source("examples/workflows/strong.yml").replace("deliver: push", inputs),
+    );
+    site.project.policy(
+        &format!("{TESTS_GATE}env: [ANTHROPIC_BASE_URL]"),
+        &[("claude", "echo $ANTHROPIC_BASE_URL > $PARAPH_NODE.txt")],
+    );
+    let ship = "  - {id: ship, agent: backend, prompt: Ship., depends_on: [a], interactive: true}\n";
+    let event = site.pull_request(&[(TASK, &manifest(&["a"], ship))]);
+    site.hub.state().reviews = vec![json!({"state": "approved", "user": {"login": "lead"}})];
+    let run = json!({"event": "pull_request", "head_sha": site.tip("topic"), "head_branch": "topic", "pull_requests": [event["pull_request"]]});
+
+    let (output, _) =
+        act(&site, "workflow_run", &json!({"workflow_run": run, "repository": event["repository"]}), &[&action]);
+
+    output.exits(0).says("WAITING");
+    assert_eq!(site.git(&["show", "topic:a.txt", "topic:ship.txt"]), ["http://gateway.localhost/v"; 2].join("\n"));
+    assert_contains(site.hub.state().comments[0]["body"].as_str().unwrap(), "`ship` approved by lead");
+}
+
+#[test]
+fn a_release_is_refused_while_a_workflow_names_another() {
+    let project = Project::empty();
+    let workflows = [".github/workflows/strong.yml", "src/cli/init/workflow.yml"];
+    project.write("Cargo.toml", source("Cargo.toml"));
+    let check = |owner: &str, times: usize, tag: &str| {
+        workflows.iter().for_each(|path| drop(project.write(path, source(path).replacen("OWNER", owner, times))));
+        let mut script = project.command(Path::new(SOURCE).join(".ci/check-release"));
+        Output::of(script.env("GITHUB_REPOSITORY", "acme/paraph").env("GITHUB_REF_NAME", tag))
+    };
+
+    check("acme", usize::MAX, TAG).exits(0);
+    check("acme", usize::MAX, "v99.0.0").exits(1).says("Cargo.toml does not have");
+    check("OWNER", 0, TAG).exits(1).says("does not have uses: acme/paraph");
+    check("acme", 1, TAG).exits(1).says("names another release");
 }
 
 #[test]

@@ -17,12 +17,15 @@ pub struct Artifact {
     pub zip: Vec<u8>,
     /// Until then nobody sees it.
     pub finalized: bool,
+    /// The backend ids of the attempt and of the job that uploaded it.
+    run: String,
     job: String,
     blocks: BTreeMap<String, Vec<u8>>,
 }
 
-pub fn runtime_token(job: &str) -> String {
-    let claims = json!({"scp": format!("Actions.GenericRead:0 Actions.Results:run-1:{job}")});
+/// Each attempt of a workflow run has a backend id of its own.
+pub fn runtime_token(run: &str, job: &str) -> String {
+    let claims = json!({"scp": format!("Actions.GenericRead:0 Actions.Results:{run}:{job}")});
     format!("e30.{}.dummy", URL_SAFE_NO_PAD.encode(claims.to_string()))
 }
 
@@ -34,8 +37,9 @@ pub fn serve(state: &mut State, request: &Request) -> Response {
     let body = request.json();
     let (name, job) =
         (body["name"].as_str().unwrap_or_default(), body["workflow_job_run_backend_id"].as_str().unwrap());
-    let is_own_job = request.header("authorization") == format!("Bearer {}", runtime_token(job));
-    if body["workflow_run_backend_id"] != "run-1" || !(is_own_job || last == "GetSignedArtifactURL") {
+    let run = body["workflow_run_backend_id"].as_str().unwrap();
+    let is_own_job = request.header("authorization") == format!("Bearer {}", runtime_token(run, job));
+    if !is_own_job && last != "GetSignedArtifactURL" {
         return refuse(401, "unauthenticated");
     }
     let index = state.artifacts.iter().position(|artifact| artifact.name == name);
@@ -48,7 +52,12 @@ pub fn serve(state: &mut State, request: &Request) -> Response {
             if body["version"] == 4 && !name.contains(['"', ':', '<', '>', '|', '*', '?', '\\', '/']) =>
         {
             let url = url(state.artifacts.len());
-            state.artifacts.push(Artifact { name: name.to_owned(), job: job.to_owned(), ..Artifact::default() });
+            state.artifacts.push(Artifact {
+                name: name.to_owned(),
+                run: run.to_owned(),
+                job: job.to_owned(),
+                ..Artifact::default()
+            });
             reply(200, json!({"ok": true, "signed_upload_url": url}))
         }
         ("FinalizeArtifact", Some(index)) if !state.artifacts[index].finalized => {
@@ -58,12 +67,18 @@ pub fn serve(state: &mut State, request: &Request) -> Response {
             reply(200, json!({"ok": artifact.finalized, "artifact_id": (900 + index).to_string()}))
         }
         ("ListArtifacts", _) => {
-            let listed = state.artifacts.iter().zip(900..).filter(|(artifact, _)| artifact.finalized).map(|(artifact, id)| {
-                json!({"name": artifact.name, "database_id": id.to_string(), "workflow_job_run_backend_id": artifact.job})
-            });
+            let listed =
+                state.artifacts.iter().zip(900..).filter(|(artifact, _)| artifact.finalized).map(|(artifact, id)| {
+                    json!({
+                        "name": artifact.name, "database_id": id.to_string(),
+                        "workflow_run_backend_id": artifact.run, "workflow_job_run_backend_id": artifact.job,
+                    })
+                });
             reply(200, json!({"artifacts": listed.collect::<Vec<_>>()}))
         }
-        ("GetSignedArtifactURL", Some(index)) if state.artifacts[index].job == job => {
+        ("GetSignedArtifactURL", Some(index))
+            if state.artifacts[index].run == run && state.artifacts[index].job == job =>
+        {
             reply(200, json!({"signed_url": url(index)}))
         }
         _ => refuse(400, "invalid_argument"),

@@ -26,8 +26,7 @@ pub fn serve(state: &State, request: &Request) -> Response {
         return (StatusCode::FORBIDDEN, "Write access to repository not granted.").into_response();
     }
 
-    let mut input = tempfile::tempfile().unwrap();
-    input.write_all(&request.body).and_then(|()| input.rewind()).unwrap();
+    let input = as_file(&request.body);
     let variables = [
         ("GIT_HTTP_EXPORT_ALL", "1"),
         ("REMOTE_USER", "job"),
@@ -50,9 +49,21 @@ pub fn serve(state: &State, request: &Request) -> Response {
 }
 
 pub fn has_commit(state: &State, name: &str) -> bool {
+    hosted(state, &["cat-file", "commit", name], b"").is_some()
+}
+
+/// Runs git in the hosted repository, and gives its output unless it failed.
+pub fn hosted(state: &State, arguments: &[&str], input: &[u8]) -> Option<String> {
     let mut git = git();
-    git.current_dir(state.git_root.join(format!("{REPOSITORY}.git"))).args(["cat-file", "commit", name]);
-    git.output().unwrap().status.success()
+    git.current_dir(state.git_root.join(format!("{REPOSITORY}.git"))).args(arguments).stdin(as_file(input));
+    let output = git.output().unwrap();
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn as_file(bytes: &[u8]) -> std::fs::File {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(bytes).and_then(|()| file.rewind()).unwrap();
+    file
 }
 
 fn git() -> Command {

@@ -61,7 +61,8 @@ impl Site {
         project.git(&["push", "-q", "-f", &self.origin, "topic", &format!("{merge}:refs/pull/7/merge")]);
         let repository = json!({"full_name": REPOSITORY, "default_branch": "main"});
         let pull = json!({
-            "number": 7, "state": "open", "user": {"login": "dev"},
+            "number": 7, "state": "open", "user": {"login": "dev"}, "author_association": "MEMBER",
+            "title": "Add tax", "body": "Tax is due in March.",
             "head": {"sha": head, "ref": "topic", "repo": repository}, "base": {"sha": base, "ref": "main", "repo": repository},
         });
         let pulls = &mut self.hub.state().pulls;
@@ -126,7 +127,7 @@ impl Site {
             ("GITHUB_WORKSPACE", &workspace),
             ("RUNNER_TEMP", &inside("temp")),
             ("ACTIONS_RESULTS_URL", &format!("{}/", self.hub.url)),
-            ("ACTIONS_RUNTIME_TOKEN", &runtime_token(&name)),
+            ("ACTIONS_RUNTIME_TOKEN", &runtime_token("attempt-1", &name)),
             ("INPUT_GITHUB-TOKEN", TOKEN),
             ("INPUT_SIGNING-KEY", &fs::read_to_string(&self.project.key).unwrap()),
         ];
@@ -151,6 +152,12 @@ impl Job<'_> {
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.env.insert(name.to_owned(), value.to_owned());
         self
+    }
+
+    /// Makes this a job of a later attempt of the workflow run.
+    pub fn attempt(self, number: u32) -> Self {
+        let token = runtime_token(&format!("attempt-{number}"), self.directory.file_name().unwrap().to_str().unwrap());
+        self.env("GITHUB_RUN_ATTEMPT", &number.to_string()).env("ACTIONS_RUNTIME_TOKEN", &token)
     }
 
     pub fn workspace(&self) -> &str {
@@ -191,10 +198,17 @@ impl Job<'_> {
 
     fn assignments(&self, file: &str) -> BTreeMap<String, String> {
         let text = fs::read_to_string(self.directory.join(file)).unwrap_or_default();
-        text.lines()
-            .map(|line| line.split_once('=').unwrap())
-            .map(|(name, value)| (name.into(), value.into()))
-            .collect()
+        let (mut found, mut lines) = (BTreeMap::new(), text.split_terminator('\n'));
+        while let Some(line) = lines.next() {
+            let (name, value) = match line.split_once("<<").filter(|(name, _)| !name.contains('=')) {
+                Some((name, end)) => {
+                    (name, lines.by_ref().take_while(|line| *line != end).collect::<Vec<_>>().join("\n"))
+                }
+                None => line.split_once('=').map(|(name, value)| (name, value.to_owned())).unwrap(),
+            };
+            found.insert(name.to_owned(), value);
+        }
+        found
     }
 }
 

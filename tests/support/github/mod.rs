@@ -1,9 +1,11 @@
 //! A GitHub on loopback that keeps state: checks, comments, pull requests, artifacts, releases and real git.
 
 mod artifacts;
+mod discussion;
 mod git;
 mod job;
 mod lfs;
+mod objects;
 mod rest;
 
 use std::collections::BTreeMap;
@@ -17,6 +19,7 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 pub use artifacts::{Artifact, runtime_token};
+pub use discussion::{AFTER, ASKED, post, with};
 pub use job::{Ended, Job, Site};
 
 pub const REPOSITORY: &str = "acme/shop";
@@ -40,6 +43,18 @@ pub struct State {
     pub checks: Vec<Value>,
     pub comments: Vec<Value>,
     pub pulls: Vec<Value>,
+    pub review_comments: Vec<Value>,
+    pub pull_reviews: Vec<Value>,
+    /// Every GraphQL request.
+    pub queries: Vec<Value>,
+    pub lacks_graphql: bool,
+    /// The jobs of another workflow run, each with its `log`.
+    pub jobs: Vec<Value>,
+    /// The rules of every branch.
+    pub rules: Vec<Value>,
+    /// GitHub signs no commit for a person's token.
+    pub token_is_personal: bool,
+    /// The reviews of this workflow run's environments.
     pub reviews: Vec<Value>,
     pub writers: Vec<&'static str>,
     /// Scopes that the token may only read, such as `checks`.
@@ -50,6 +65,8 @@ pub struct State {
     pub artifacts: Vec<Artifact>,
     /// By `tag/name`.
     pub releases: BTreeMap<String, Vec<u8>>,
+    /// The releases are those of a private repository, which only the API serves.
+    pub hides_releases: bool,
     /// The files of Git LFS, by their SHA-256.
     pub lfs_files: BTreeMap<String, Vec<u8>>,
     pub faults: Vec<(&'static str, Fault)>,
@@ -161,10 +178,18 @@ fn route(state: &mut State, request: &Request) -> Response {
     let path = request.path.as_str();
     if let Some(path) = path.strip_prefix("/api/v3") {
         rest::serve(state, request, path)
+    } else if path == "/api/graphql" {
+        discussion::graphql(state, request)
+    } else if let Some(index) = path.strip_prefix("/logs/").filter(|_| request.header("authorization").is_empty()) {
+        state.jobs[index.parse::<usize>().unwrap()]["log"].as_str().unwrap().to_owned().into_response()
     } else if path.starts_with("/twirp/") || path.starts_with("/blobs/") {
         artifacts::serve(state, request)
     } else if let Some((_, asset)) = path.split_once("/releases/download/") {
-        state.releases.get(asset).map_or_else(|| refuse(404, "Not Found"), |bytes| bytes.clone().into_response())
+        state
+            .releases
+            .get(asset)
+            .filter(|_| !state.hides_releases)
+            .map_or_else(|| refuse(404, "Not Found"), |bytes| bytes.clone().into_response())
     } else if let Some((_, action)) = path.split_once("/info/lfs/") {
         lfs::serve(state, request, action)
     } else {

@@ -3,10 +3,10 @@
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::{REPOSITORY, Request, State, TOKEN, git, refuse, reply};
+use super::{REPOSITORY, Request, State, TOKEN, discussion, git, objects, refuse, reply};
 
 /// Smaller than any page that is asked for, so that every list is paged.
-const PAGE: usize = 3;
+pub const PAGE: usize = 3;
 
 pub fn serve(state: &mut State, request: &Request, path: &str) -> Response {
     let (method, body) = (request.method.as_str(), request.json());
@@ -25,6 +25,9 @@ pub fn serve(state: &mut State, request: &Request, path: &str) -> Response {
         return refuse(422, rule);
     }
 
+    if let Some(reply) = discussion::serve(state, request, &parts) {
+        return reply;
+    }
     let wanted = |name: &str, value: &Value| request.query.get(name).is_none_or(|wanted| value == wanted);
     let numbered =
         |items: &[Value], key: &str, text: &str| items.iter().position(|item| item[key].as_u64() == text.parse().ok());
@@ -43,37 +46,58 @@ pub fn serve(state: &mut State, request: &Request, path: &str) -> Response {
                 state.checks.iter().filter(|check| check["head_sha"] == *sha && wanted("check_name", &check["name"]));
             return page(request, checks, |checks| json!({"check_runs": checks}));
         }
-        ("GET", ["issues", number, "comments"]) => {
-            return page(request, state.comments.iter().filter(|comment| comment["issue"] == *number), Value::from);
-        }
-        ("POST", ["issues", number, "comments"]) => {
-            let user = json!({"login": "github-actions[bot]", "type": "Bot"});
-            let comment =
-                json!({"id": 500 + state.comments.len(), "issue": number, "user": user, "body": body["body"]});
-            return reply(201, state.comments.push_mut(comment).clone());
-        }
-        ("PATCH", ["issues", "comments", id]) => numbered(&state.comments, "id", id).map(|index| {
-            state.comments[index]["body"] = body["body"].clone();
-            state.comments[index].clone()
+        ("GET" | "PATCH", ["pulls", number]) => numbered(&state.pulls, "number", number).map(|index| {
+            state.pulls[index].as_object_mut().unwrap().extend(body.as_object().cloned().unwrap_or_default());
+            state.pulls[index].clone()
         }),
-        ("GET", ["pulls", number]) => numbered(&state.pulls, "number", number).map(|index| state.pulls[index].clone()),
+        ("POST", ["issues" | "pulls", number, list @ ("labels" | "requested_reviewers")]) => {
+            numbered(&state.pulls, "number", number).map(|index| {
+                state.pulls[index][list] = body.clone();
+                json!([])
+            })
+        }
         ("GET", ["pulls"]) => {
-            return page(
-                request,
-                state.pulls.iter().filter(|pull| wanted("head", &pull["head"]["label"])),
-                Value::from,
-            );
+            let is_wanted = |pull: &&Value| {
+                wanted("head", &pull["head"]["label"])
+                    && wanted("base", &pull["base"]["ref"])
+                    && wanted("state", &pull["state"])
+            };
+            return page(request, state.pulls.iter().filter(is_wanted), Value::from);
+        }
+        ("GET", ["rules", "branches", _]) => return page(request, state.rules.iter(), Value::from),
+        (_, ["git", rest @ ..]) => {
+            return objects::serve(state, method, rest, &body).unwrap_or_else(|| refuse(422, "Unprocessable Entity"));
         }
         ("POST", ["pulls"]) => return open_pull_request(state, &body),
         ("GET", ["collaborators", login, "permission"]) => {
             Some(json!({"permission": if state.writers.contains(login) { "write" } else { "read" }}))
         }
-        ("GET", ["actions", "artifacts", _, "zip"]) if state.hides_artifacts => {
+        ("GET", ["actions", ..]) if state.hides_artifacts => {
             return refuse(403, "Resource not accessible by integration");
         }
         ("GET", ["actions", "artifacts", id, "zip"]) => {
             let address = format!("{}/blobs/{}?sig=dummy-signature", state.url, id.parse::<usize>().unwrap() - 900);
             return (axum::http::StatusCode::FOUND, [("location", address)]).into_response();
+        }
+        ("GET", ["actions", "runs", _, "jobs"]) => {
+            return page(request, state.jobs.iter(), |jobs| json!({"jobs": jobs}));
+        }
+        ("GET", ["actions", "jobs", id, "logs"]) if let Some(index) = numbered(&state.jobs, "id", id) => {
+            return (axum::http::StatusCode::FOUND, [("location", format!("{}/logs/{index}", state.url))])
+                .into_response();
+        }
+        ("GET", ["", "repos", _, _, "releases", "tags", tag]) => {
+            let names = state
+                .releases
+                .keys()
+                .zip(0..)
+                .filter_map(|(key, id)| Some((key.strip_prefix(&format!("{tag}/"))?, id)));
+            Some(json!({"assets": names.map(|(name, id)| json!({"name": name, "id": id})).collect::<Vec<_>>()}))
+        }
+        ("GET", ["", "repos", _, _, "releases", "assets", id])
+            if request.header("accept") == "application/octet-stream" =>
+        {
+            return state.releases.values().nth(id.parse().unwrap()).unwrap().clone().into_response();
         }
         ("GET", ["actions", "runs", _, "approvals"]) => Some(state.reviews.clone().into()),
         _ => None,
@@ -104,13 +128,15 @@ fn open_pull_request(state: &mut State, body: &Value) -> Response {
     }
     let number = 20 + state.pulls.len();
     let pull = json!({
-        "number": number, "title": body["title"], "body": body["body"], "base": {"ref": base},
-        "head": {"ref": head, "label": format!("acme:{head}")}, "html_url": format!("{}/{REPOSITORY}/pull/{number}", state.url),
+        "number": number, "title": body["title"], "body": body["body"], "base": {"ref": base}, "state": "open",
+        "draft": body["draft"],
+        "head": {"ref": head, "label": format!("acme:{head}"), "repo": {"full_name": REPOSITORY}},
+        "html_url": format!("{}/{REPOSITORY}/pull/{number}", state.url),
     });
     reply(201, state.pulls.push_mut(pull).clone())
 }
 
-fn page<'a>(request: &Request, items: impl Iterator<Item = &'a Value>, wrap: fn(Vec<Value>) -> Value) -> Response {
+pub fn page<'a>(request: &Request, items: impl Iterator<Item = &'a Value>, wrap: fn(Vec<Value>) -> Value) -> Response {
     let number: usize = request.query.get("page").map_or(1, |number| number.parse().unwrap());
     let mut items = items.skip((number - 1) * PAGE).cloned();
     let body = reply(200, wrap(items.by_ref().take(PAGE).collect()));
@@ -140,6 +166,7 @@ fn broken_rule(state: &State, path: &[&str], body: &Value) -> Option<&'static st
             "an annotation's text",
         ),
         (bytes(&body["body"]) > 65_536, "the body is too long"),
+        (body["title"].as_str().is_some_and(|title| !(1..=256).contains(&title.chars().count())), "the title's length"),
         (is_unknown(&body["head_sha"]), "no commit found for that SHA"),
         (path == ["pulls"] && (is_unknown(&body["head"]) || is_unknown(&body["base"])), "no such branch"),
     ];

@@ -1,11 +1,16 @@
 //! Reads the event: which commit to start from, whose policy rules, and whether agents may run.
 
+mod user_request;
+
 use anyhow::{Context, Result, bail};
 use http::StatusCode;
 use serde_json::Value;
 
+pub use user_request::{COMMAND, RequestPlace, UserRequest, time};
+
 use super::api::{GitHubApi, encode};
 use super::context::JobContext;
+use super::inputs::Inputs;
 use super::waiver;
 use crate::base::with_hint;
 use crate::engine::WaiverRequest;
@@ -13,7 +18,8 @@ use crate::event::CommitId;
 use crate::git::is_object_id;
 use crate::process::variable;
 
-const COMMAND: &str = "/paraph";
+const FORK: &str = "a fork";
+const CLOSED: &str = "this pull request is closed; reopen it, or ask on an issue";
 const DEPENDABOT: &str = "dependabot[bot]";
 
 /// What an event asks of the job.
@@ -31,11 +37,12 @@ pub struct RunTarget {
     pub branch: Option<String>,
     /// The commit that the head is to be merged into.
     pub base: Option<CommitId>,
-    /// The commit whose policy rules. With `None`, that is the head.
+    /// The branch whose tip has the policy that rules.
+    pub policy_branch: Option<String>,
+    /// The commit whose policy rules if there is no such branch, or its tip cannot be read. With `None`, that is the head.
     pub policy: Option<CommitId>,
     pub pull_request: Option<u64>,
-    /// The pull request or issue to comment on.
-    pub thread: Option<u64>,
+    pub issue: Option<u64>,
     pub goal: Option<String>,
     /// The waivers that a comment gives. Each job reads them for itself.
     pub waivers: Vec<WaiverRequest>,
@@ -47,18 +54,38 @@ pub struct RunTarget {
     pub job_is_on_head: bool,
 }
 
-pub fn read(context: &JobContext, api: &GitHubApi) -> Result<Trigger> {
-    let payload = payload()?;
+impl RunTarget {
+    pub fn is_from_fork(&self) -> bool {
+        self.outsider == Some(FORK)
+    }
+}
+
+/// `request` is the request that the event holds, or the reason why it holds none.
+pub fn read(
+    payload: &Value,
+    request: Result<&UserRequest, &String>,
+    inputs: &Inputs,
+    context: &JobContext,
+    api: &GitHubApi,
+) -> Result<Trigger> {
+    let why_no_request = match request {
+        Ok(request) => return requested(request, payload, inputs, context, api),
+        Err(reason) => reason.clone(),
+    };
     let mut target = match context.event.as_str() {
         "pull_request_target" => bail!(with_hint(
             "paraph does not run on `pull_request_target`, where a fork's code would meet your secrets",
             "use `pull_request`, or the strong workflow on `workflow_run`"
         )),
-        "issue_comment" => return comment(&payload, context, api),
+        "issue_comment" => return Ok(Trigger::Ignore { reason: why_no_request }),
+        "issues" | "pull_request_review" | "pull_request_review_comment" if !inputs.has_standing_task() => {
+            return Ok(Trigger::Ignore { reason: why_no_request });
+        }
+        "issues" => RunTarget { issue: payload["issue"]["number"].as_u64(), ..own_commit()? },
         "pull_request" | "pull_request_review" | "pull_request_review_comment" => {
-            let mut target = pull_request(&payload["pull_request"], context)?;
-            target.pull_request = target.pull_request.or(payload["number"].as_u64());
-            RunTarget { thread: target.pull_request, follows_a_push: true, job_is_on_head: true, ..target }
+            let target = pull_request(&payload["pull_request"], context)?;
+            let number = target.pull_request.or(payload["number"].as_u64());
+            RunTarget { pull_request: number, follows_a_push: true, job_is_on_head: true, ..target }
         }
         "merge_group" => {
             let base = commit(&payload["merge_group"], "/base_sha")?;
@@ -71,7 +98,7 @@ pub fn read(context: &JobContext, api: &GitHubApi) -> Result<Trigger> {
                 ..RunTarget::default()
             }
         }
-        "workflow_run" => workflow_run(&payload, context)?,
+        "workflow_run" => workflow_run(payload, context)?,
         "push" if payload["deleted"] == true => {
             return Ok(Trigger::Ignore { reason: "the push deleted its branch".to_owned() });
         }
@@ -84,7 +111,7 @@ pub fn read(context: &JobContext, api: &GitHubApi) -> Result<Trigger> {
     Ok(Trigger::Run(Box::new(target)))
 }
 
-fn payload() -> Result<Value> {
+pub fn payload() -> Result<Value> {
     let Some(path) = variable("GITHUB_EVENT_PATH") else { return Ok(Value::Null) };
     let read = || anyhow::Ok(serde_json::from_str(std::fs::read_to_string(&path)?.trim_start_matches('\u{feff}'))?);
     read().with_context(|| format!("cannot read the event in {path}"))
@@ -106,10 +133,11 @@ fn pull_request(pull: &Value, context: &JobContext) -> Result<RunTarget> {
     Ok(RunTarget {
         head: Some(head),
         branch: text(&pull["head"]["ref"]),
+        // The event's commit of the base can be weeks old, so it only stands in for the tip.
+        policy_branch: text(&pull["base"]["ref"]),
         policy: Some(base.clone()),
         base: Some(base),
         pull_request: pull["number"].as_u64(),
-        thread: pull["number"].as_u64(),
         outsider: outsider(pull["head"].get("repo"), &pull["user"], context),
         ..RunTarget::default()
     })
@@ -117,11 +145,9 @@ fn pull_request(pull: &Value, context: &JobContext) -> Result<RunTarget> {
 
 /// Chooses the policy for an event that starts from the default branch. Anyone who can push can aim a pull request at a
 /// branch with a policy of their own, so only the default branch's is taken.
-fn ruled_by_default_branch(target: RunTarget, pull: &Value, payload: &Value) -> Result<RunTarget> {
-    let default = payload["repository"]["default_branch"].as_str();
-    let aims_elsewhere = default.zip(pull["base"]["ref"].as_str()).is_some_and(|(default, base)| default != base);
-    let policy = target.policy.clone().filter(|_| !aims_elsewhere).or(own_commit()?.head);
-    Ok(RunTarget { policy: Some(policy.context("GITHUB_SHA is not set")?), ..target })
+fn ruled_by_default_branch(target: RunTarget, payload: &Value) -> Result<RunTarget> {
+    let policy = own_commit()?.head.context("GITHUB_SHA is not set")?;
+    Ok(RunTarget { policy_branch: text(&payload["repository"]["default_branch"]), policy: Some(policy), ..target })
 }
 
 fn workflow_run(payload: &Value, context: &JobContext) -> Result<RunTarget> {
@@ -137,53 +163,65 @@ fn workflow_run(payload: &Value, context: &JobContext) -> Result<RunTarget> {
     let target = RunTarget {
         head: Some(commit(run, "/head_sha")?),
         branch: text(&run["head_branch"]),
-        policy: base.clone(),
         // GitHub does not name a fork's pull request, so the workflow's own commit stands in for its base.
         base: base.or(own_commit()?.head.filter(|_| outsider.is_some())),
         pull_request: pull["number"].as_u64(),
-        thread: pull["number"].as_u64(),
         outsider,
         follows_a_push: true,
         ..RunTarget::default()
     };
-    ruled_by_default_branch(target, pull, payload)
+    ruled_by_default_branch(target, payload)
 }
 
-fn comment(payload: &Value, context: &JobContext, api: &GitHubApi) -> Result<Trigger> {
-    let author = &payload["comment"]["user"];
-    let body = payload["comment"]["body"].as_str().unwrap_or_default().trim();
-    let (first_word, goal) = body.split_once(char::is_whitespace).unwrap_or((body, ""));
-    let is_new = payload["action"].as_str().is_none_or(|action| action == "created");
-    if !first_word.eq_ignore_ascii_case(COMMAND) || !is_new || author["type"] == "Bot" {
-        return Ok(Trigger::Ignore {
-            reason: format!("this is not a new comment by a person that starts with {COMMAND}"),
-        });
+fn requested(
+    request: &UserRequest,
+    payload: &Value,
+    inputs: &Inputs,
+    context: &JobContext,
+    api: &GitHubApi,
+) -> Result<Trigger> {
+    let UserRequest { by, number, .. } = request;
+    let ignore = |reason| Ok(Trigger::Ignore { reason });
+    if !may_write(by, api)? {
+        return ignore(format!("a request needs write permission, which {by} does not have"));
     }
-    let login = author["login"].as_str().context("the event does not say who wrote the comment")?;
-    if !may_write(login, api)? {
-        return Ok(Trigger::Ignore {
-            reason: format!("{COMMAND} needs write permission, which {login} does not have"),
-        });
-    }
-
-    let number = payload["issue"]["number"].as_u64().context("the event does not say where the comment is")?;
-    let target = if payload["issue"]["pull_request"].is_null() {
-        own_commit()?
+    let mut target = if let Some(pull) = payload.get("pull_request") {
+        RunTarget { job_is_on_head: true, ..pull_request(pull, context)? }
+    } else if payload["issue"]["pull_request"].is_null() {
+        RunTarget { issue: Some(*number), ..own_commit()? }
     } else {
         let pull = api
             .get(&format!("pulls/{number}"))
             .with_context(|| format!("cannot read pull request {number} (the job needs `pull-requests: read`)"))?;
         if pull["state"] == "closed" {
-            return Ok(Trigger::Ignore { reason: format!("pull request {number} is closed") });
+            return ignore(CLOSED.to_owned());
         }
-        RunTarget {
-            pull_request: Some(number),
-            ..ruled_by_default_branch(pull_request(&pull, context)?, &pull, payload)?
-        }
+        RunTarget { pull_request: Some(*number), ..ruled_by_default_branch(pull_request(&pull, context)?, payload)? }
     };
-    let waivers = waiver::read(body, login)?;
-    let goal = text(&goal.replace("\r\n", "\n").into()).filter(|_| waivers.is_empty());
-    Ok(Trigger::Run(Box::new(RunTarget { thread: Some(number), goal, waivers, ..target })))
+    if payload["pull_request"]["state"] == "closed" {
+        return ignore(CLOSED.to_owned());
+    }
+    target.waivers = waiver::read(&request.text, by)?;
+    if target.waivers.is_empty() {
+        let implied = implied_goal(request, &target).filter(|_| !inputs.has_standing_task());
+        target.goal = request.goal().or(implied).map(str::to_owned);
+    }
+    match target.outsider {
+        Some(outsider) if target.goal.is_some() || !target.waivers.is_empty() => ignore(format!(
+            "no agent works on code from {outsider}; push its commits to a branch of your own, and ask there"
+        )),
+        _ => Ok(Trigger::Run(Box::new(target))),
+    }
+}
+
+/// Says what a label, or the command alone, asks for. On a pull request's own page that is no goal, but its task.
+fn implied_goal(request: &UserRequest, target: &RunTarget) -> Option<&'static str> {
+    match request.place {
+        _ if target.issue.is_some() => Some("Resolve the issue."),
+        RequestPlace::Review => Some("Address the review."),
+        RequestPlace::ReviewThread(_) => Some("Address the review thread in which this request was made."),
+        RequestPlace::Comment | RequestPlace::Label => None,
+    }
 }
 
 fn may_write(login: &str, api: &GitHubApi) -> Result<bool> {
@@ -203,7 +241,7 @@ fn outsider(repository: Option<&Value>, author: &Value, context: &JobContext) ->
         None => repository.is_null() || repository["fork"] == true,
     });
     if is_fork {
-        Some("a fork")
+        Some(FORK)
     } else if author["login"] == DEPENDABOT {
         Some("Dependabot")
     } else {
