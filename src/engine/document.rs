@@ -31,7 +31,9 @@ impl Document {
     pub fn for_one_agent(role: &str, goal: &str, description: Option<&str>) -> Result<Self> {
         let role = role.to_lowercase();
         // Only a goal that asks something can be met by an answer. Any other still needs its change.
-        let node = json!({"id": role, "agent": role, "prompt": "{goal}", "may_answer": goal.contains('?')});
+        let ends_with_question_mark = |word: &str| word.trim_end_matches(['!', ')', '"', '*']).ends_with(['?', '？']);
+        let is_question = goal.split_whitespace().any(ends_with_question_mark);
+        let node = json!({"id": role, "agent": role, "prompt": "{goal}", "may_answer": is_question});
         let manifest = json!({"name": "request", "description": description, "nodes": [node]});
         Ok(Self {
             name: format!("the manifest for the role `{role}`"),

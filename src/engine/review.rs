@@ -1,9 +1,11 @@
 //! Asks a second model whether a change may land, and which of several is best.
 
 use std::fs;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::Result;
+use regex::Regex;
 
 use super::Engine;
 use super::assignment::Assignment;
@@ -18,6 +20,10 @@ use crate::workspace::Stop;
 const MOST_FINDINGS: usize = 50;
 /// How much of the end of a review goes to the author's next attempt.
 const QUOTED_BYTES: usize = 8000;
+
+/// A point on several lines, as in `cart.py:3-5: text`, goes on the first of them.
+static LINE_RANGE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)^(\S+:\d+)[-–]\d+:").expect("this is a valid pattern"));
 
 /// What a reviewer is asked, and what it is given to look at.
 struct Question<'a> {
@@ -80,10 +86,8 @@ impl Engine<'_> {
         let store = self.tools.store;
         let locator = Locator::new(store.files(tree)?, &store.checkout.root, &self.run.directory);
         let comments: Vec<&str> = answer.lines().map(without_list_marker).collect();
-        let placed = locator
-            .diagnostics(&comments.join("\n").replace('`', "").replace("**", ""))
-            .into_iter()
-            .take(MOST_FINDINGS);
+        let comments = comments.join("\n").replace('`', "").replace("**", "");
+        let placed = locator.diagnostics(&LINE_RANGE.replace_all(&comments, "$1:")).into_iter().take(MOST_FINDINGS);
         Ok(placed.map(|finding| Finding { level, title: Some("review".to_owned()), ..finding }).collect())
     }
 

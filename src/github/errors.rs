@@ -57,7 +57,7 @@ impl Job<'_> {
     pub fn report_error(&self, error: &anyhow::Error) -> u8 {
         let report = ErrorReport::of(error);
         report.tell_runner();
-        if self.is_sure_to_judge_head() {
+        if self.always_judges_head() {
             self.checks.close(&self.head, &self.check_name, &report.verdict);
         } else {
             self.checks.close(&self.head, &self.request_check_name(), &report.verdict.as_harmless());

@@ -14,7 +14,7 @@ use super::inputs::Inputs;
 use super::job_record::JobRecord;
 use super::runner;
 use super::trigger::{self, RunTarget, Trigger, UserRequest};
-use crate::event::{CommitId, Level};
+use crate::event::{CommitId, Level, RunState, RunStatus};
 use crate::git::Checkout;
 use crate::process::Halt;
 use crate::report::markdown;
@@ -105,7 +105,7 @@ fn start(halt: &Halt) -> Result<u8> {
         halt,
     };
     job.acknowledge();
-    if job.is_sure_to_judge_head() {
+    if job.always_judges_head() {
         job.checks.open(&job.head, &job.check_name);
     }
     Ok(job.carry_out().unwrap_or_else(|error| job.report_error(&error)))
@@ -126,16 +126,16 @@ impl Job<'_> {
         format!("{} request", self.check_name)
     }
 
-    /// Tells whether the run with this goal decides the head's own checks. One that a person asked for on an issue, or
-    /// with a goal of their own, does not: however it ends, the head is as sound as it was.
-    pub fn judges_head(&self, goal: Option<&String>) -> bool {
-        let is_own_goal =
-            self.target.goal.is_some() || (!self.target.waivers.is_empty() && goal != self.inputs.goal.as_ref());
-        self.target.issue.is_none() && !(self.user_request.is_some() && is_own_goal)
+    /// Tells whether the job decides the head's own checks, however it ends. One that a person asked for does not.
+    pub fn always_judges_head(&self) -> bool {
+        self.user_request.is_none() && self.target.issue.is_none()
     }
 
-    /// Tells the same before the run. A waiver has the goal of the run that it resumes, which is not known by then.
-    pub fn is_sure_to_judge_head(&self) -> bool {
-        self.target.waivers.is_empty() && self.judges_head(None)
+    /// Tells whether a run that has ended decides them. A request does if it ran only the gates, or got the pull
+    /// request's own task through. Otherwise the head is as sound as it was before.
+    pub fn judges_head(&self, state: &RunState, has_failed_since: bool) -> bool {
+        let is_heads_own_work = self.target.issue.is_none() && state.run.plan.goal == self.inputs.goal;
+        let has_passed = state.status == RunStatus::Passed && !has_failed_since;
+        self.always_judges_head() || (is_heads_own_work && (has_passed || state.nodes.is_empty()))
     }
 }

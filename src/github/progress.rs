@@ -37,10 +37,13 @@ impl Job<'_> {
         let mut comment = self.comment.borrow_mut();
         let (Some(request), Some(reply)) = (self.user_request, comment.as_mut()) else { return };
         comment::react(self.api, request);
-        reply.write(self.api, &working(self.context, ""));
-        // The stage `fetch` leaves the reply for a later job to finish.
         if self.inputs.is_final_job() {
+            reply.write(self.api, &working(self.context, ""));
             self.job_record.update(|unfinished| unfinished.comment = Some(reply.clone()));
+        } else {
+            // The stage `fetch` leaves the reply for the last job to finish, and those in between cannot write.
+            let caveat = "Only that page shows its progress, or that it waits for an approval or was cancelled.";
+            reply.write(self.api, &working(self.context, caveat));
         }
     }
 

@@ -2,8 +2,9 @@
 
 use super::artifact::Artifact;
 use super::context::JobContext;
-use super::delivery::{Deliverer, Delivery, DeliveryOutcome};
+use super::delivery::{Deliverer, Delivery, DeliveryOutcome, OpenPullRequest};
 use super::job::{EXIT_BAD_INPUT, EXIT_FAILED, EXIT_PASSED, Job};
+use super::trigger::COMMAND;
 use super::verdict::{self, CheckHeading, CheckVerdict};
 use super::{handover, runner, taken, waiver};
 use crate::base::first_bytes;
@@ -17,12 +18,15 @@ use crate::seal::Sealed;
 const ANSWER_BYTES: usize = 100_000;
 
 /// What a job knows of its run besides the evidence.
-#[derive(Default)]
 pub struct Circumstances {
     /// The shards whose evidence never came. They fail the job, whatever the run's own status.
     pub lost_shards: Option<String>,
-    /// Why the gates ran alone, in Markdown, if someone may have expected more.
-    pub why_gates_only: Option<String>,
+    /// A person wrote the command alone, where there was nothing to run but the gates.
+    pub had_no_task: bool,
+    /// The pull request that already has the result for this commit, so that only the gates ran.
+    pub already_proposed: Option<OpenPullRequest>,
+    /// This run is for a request, on a pull request whose own task is still to be done.
+    pub task_is_left_undone: bool,
     /// The policy has changed on the base since the head left it.
     pub policy_is_newer: bool,
 }
@@ -53,7 +57,10 @@ impl Job<'_> {
             RunReport { marker: waiver::marker(state, &shown.provenance), shown, notes: notes(state, known) };
         let delivery = match self.deliverable(state, lost_shards) {
             Some(landed) => self.deliver(landed, deliverer, &mut report),
-            None => Delivery::default(),
+            None => Delivery {
+                pull_request_url: known.already_proposed.as_ref().map(|open| open.url.clone()),
+                ..Delivery::default()
+            },
         };
         runner::set_output("pull-request-url", delivery.pull_request_url.as_deref().unwrap_or_default());
         let failure = lost_shards.or(delivery.refusal.as_deref());
@@ -63,7 +70,7 @@ impl Job<'_> {
         }
 
         let start = &state.run.start;
-        let judges_head = self.judges_head(state.run.plan.goal.as_ref());
+        let judges_head = self.judges_head(state, failure.is_some());
         let heading = match judges_head {
             true => verdict::of_head(state, &delivery, lost_shards),
             false => verdict::of_request(&report.shown, &delivery, lost_shards),
@@ -78,9 +85,15 @@ impl Job<'_> {
         let mut comment = on_head.summary.clone();
         if let Some((landed, commit)) = state.landed.as_ref().zip(delivery.commit.clone()) {
             let result = Revision { commit, tree: landed.tree.clone() };
-            let on_result = report.verdict(verdict::of_result(state), &result);
+            let is_new_head = delivery.outcome == DeliveryOutcome::OnHead;
+            let heading = if is_new_head && known.task_is_left_undone {
+                verdict::of_undone_task()
+            } else {
+                verdict::of_result(state)
+            };
+            let on_result = report.verdict(heading, &result);
             self.close_checks(&report.shown, &result, &on_result);
-            if delivery.outcome == DeliveryOutcome::OnHead {
+            if is_new_head && (judges_head || known.task_is_left_undone) {
                 comment = on_result.summary;
             }
         }
@@ -89,6 +102,8 @@ impl Job<'_> {
         match failure {
             Some(_) => EXIT_FAILED,
             None if !judges_head && on_head.conclusion.passes() => EXIT_PASSED,
+            // The job was to bring a fix, and there is one.
+            None if known.already_proposed.is_some() && !self.target.job_is_on_head => EXIT_PASSED,
             None => self.end_job(state, &on_head, &delivery),
         }
     }
@@ -162,7 +177,18 @@ impl Job<'_> {
 }
 
 fn notes(state: &RunState, known: &Circumstances) -> Vec<String> {
-    let mut notes = Vec::from_iter(known.why_gates_only.clone());
+    let mut notes = Vec::new();
+    if known.had_no_task {
+        notes.push(format!(
+            "There was no task to run, so only the gates ran. To ask for something, write it after `{COMMAND}`."
+        ));
+    }
+    if let Some(open) = &known.already_proposed {
+        notes.push(format!(
+            "No agent ran, since the result for this commit is in [an open pull request]({}).",
+            open.url
+        ));
+    }
     if known.policy_is_newer && state.round_on(&state.run.start.tree).is_some_and(|round| !round.passed()) {
         let note = "The policy has changed on the base since this branch left it. If a gate needs something that this \
             branch lacks, bring the branch up to date.";

@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use serde_json::json;
 
-use super::delivery::{Deliverer, TaskKey};
+use super::delivery::Deliverer;
 use super::fetch::Fetched;
 use super::inputs::{self, Deliver, Stage};
 use super::job::Job;
@@ -13,7 +12,6 @@ use super::job_record::DIRECTORY_PREFIX;
 use super::remote::Remote;
 use super::results::Circumstances;
 use super::task::{JobTask, TaskFinder};
-use super::trigger::COMMAND;
 use super::{handover, runner};
 use crate::base::with_hint;
 use crate::engine::{Document, LoadedPolicy, Mode, RunRequest};
@@ -68,7 +66,9 @@ impl Job<'_> {
         let deliverer = self.deliverer(remote, &task);
         let circumstances = Circumstances {
             lost_shards: None,
-            why_gates_only: self.leave_out_needless_task(&mut task, &deliverer),
+            had_no_task: self.user_request.is_some() && task.manifest.is_none() && task.goal.is_none(),
+            already_proposed: self.leave_out_needless_task(&mut task, &deliverer),
+            task_is_left_undone: self.user_request.is_some() && task.manifest.is_none() && finder.has_undone_task(),
             policy_is_newer: merge_base.as_ref().is_some_and(|base| self.has_other_policy(base, &request.policy)),
         };
         let has_work =
@@ -88,16 +88,16 @@ impl Job<'_> {
             ..request
         };
         if has_work {
-            self.add_what_agents_need(&mut request, remote, merge_base.as_ref())?;
+            self.add_what_agents_need(&mut request, &deliverer, merge_base.as_ref())?;
         }
         Ok(PreparedJob { request, deliverer, circumstances })
     }
 
-    /// Adds the approvals, and either the work of this job's last attempt or the context for a fresh start.
+    /// Adds the approvals, and for a first job the context and the work of its last attempt.
     fn add_what_agents_need(
         &self,
         request: &mut RunRequest,
-        remote: &Remote,
+        deliverer: &Deliverer,
         merge_base: Option<&Revision>,
     ) -> Result<()> {
         let fetched = self.fetched()?;
@@ -111,56 +111,22 @@ impl Job<'_> {
         if let Some(zip) = handover::earlier_attempt(self, request) {
             runner::say("resuming", "the work of this job's last attempt");
             request.resume.push(zip);
-            return Ok(());
         }
         let mut context = fetched.map_or_else(|| self.gather(), |fetched| fetched.context);
         if let Some(merge_base) = merge_base {
-            context.add_diff(remote, merge_base, &request.start);
+            context.add_diff(deliverer.remote, merge_base, &request.start);
+        }
+        // The stage `run` is not told how the result will be delivered.
+        let may_replace = deliverer.mode == Deliver::PullRequest || self.inputs.stage == Stage::Run;
+        if may_replace
+            && self.user_request.is_some()
+            && let Some(open) = deliverer.find_pull_request_of_task()
+        {
+            context.add_earlier_result(deliverer.remote, &open);
         }
         request.context = context.materials;
         request.warnings.extend(context.warnings);
         Ok(())
-    }
-
-    fn deliverer<'a>(&'a self, remote: &'a Remote, task: &JobTask) -> Deliverer<'a> {
-        let head_branch = self.target.branch.as_deref();
-        let is_default_branch =
-            head_branch.is_some_and(|branch| self.payload["repository"]["default_branch"] == branch);
-        // What a sentence in a comment sets off must be reviewed before it reaches the default branch.
-        let needs_review = self.target.issue.is_some() || (self.user_request.is_some() && is_default_branch);
-        let mode = if self.inputs.deliver == Deliver::Push && needs_review {
-            Deliver::PullRequest
-        } else {
-            self.inputs.deliver
-        };
-        let work = match self.target.issue {
-            Some(number) => json!(number),
-            None => json!([task.manifest.as_ref().map(|manifest| &manifest.name), task.goal]),
-        };
-        let Self { api, context, inputs, .. } = self;
-        let task = TaskKey::of(&json!([self.check_name, work]));
-        Deliverer { api, context, inputs, remote, mode, head: &self.head, head_branch, task }
-    }
-
-    /// Drops a task whose result for this very commit waits in a pull request, unless a person asks for it again.
-    /// Returns what the reader should know if only the gates run.
-    fn leave_out_needless_task(&self, task: &mut JobTask, deliverer: &Deliverer) -> Option<String> {
-        if task.manifest.is_none() && task.goal.is_none() {
-            let advice = format!(
-                "There was no task to run, so only the gates ran. To ask for something, write it after `{COMMAND}`."
-            );
-            return self.user_request.map(|_| advice);
-        }
-        let is_unasked =
-            self.user_request.is_none() && self.context.event != "workflow_dispatch" && self.context.attempt == "1";
-        let is_only_job =
-            self.inputs.stage == Stage::All && self.inputs.shard.is_none() && self.inputs.resume.is_empty();
-        if !is_unasked || !is_only_job || !task.may_have_work() {
-            return None;
-        }
-        let open = deliverer.open_pull_request_of_task().filter(|open| open.start == self.head)?;
-        *task = JobTask::gates_only(&format!("the result for this commit is in {}", open.url));
-        Some(format!("No agent ran, since the result for this commit is in [an open pull request]({}).", open.url))
     }
 
     fn has_other_policy(&self, revision: &Revision, policy: &LoadedPolicy) -> bool {
@@ -222,8 +188,8 @@ impl Job<'_> {
         ensure!(
             !needs_evidence || !self.inputs.resume.is_empty(),
             with_hint(
-                format!("the stage `{}` got no evidence", self.inputs.stage),
-                "the input `resume` names it; see whether the job before this one failed"
+                format!("the stage `{}` got no evidence, so a job before it has probably failed", self.inputs.stage),
+                "that job's log says why; in a workflow of your own, also check the input `resume`"
             )
         );
         Ok(())

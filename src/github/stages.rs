@@ -84,7 +84,7 @@ impl Job<'_> {
             Err(rejection) => return Err(rejection.error),
         };
         self.expect_upload(checked.run_id());
-        if self.judges_head(checked.request().goal.as_ref()) {
+        if self.always_judges_head() {
             for gate in checked.request().policy.parsed.gates.keys() {
                 self.checks.open(&self.head, &self.gate_check_name(gate));
             }

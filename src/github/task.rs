@@ -9,7 +9,7 @@ use crate::base::with_hint;
 use crate::engine::Document;
 use crate::event::{CommitId, Revision};
 use crate::git::AUTHOR_EMAIL;
-use crate::plan::{Manifest, TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
+use crate::plan::{Manifest, Produces, TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
 
 /// What a job is asked to do.
 #[derive(Default)]
@@ -83,6 +83,17 @@ impl TaskFinder<'_> {
             return Ok(JobTask::gates_only("paraph itself made this commit"));
         }
         Ok(task)
+    }
+
+    /// Tells whether the pull request brings a task that is to change something, and does not have its result yet.
+    pub fn has_undone_task(&self) -> bool {
+        let is_undone = |merge_base| {
+            let Some(document) = self.task_of_pull_request(merge_base)? else { return Ok(false) };
+            let can_change = document.as_manifest()?.nodes.iter().any(|node| node.product() == Produces::Change);
+            anyhow::Ok(can_change && !self.is_delivered(&document, self.job.target.base.as_ref())?)
+        };
+        // A task that cannot be read has not been done either.
+        self.merge_base.is_some_and(|merge_base| is_undone(merge_base).unwrap_or(true))
     }
 
     /// Reads the input `manifest` from the head, or else from the workspace, where an earlier step may have written it.

@@ -84,6 +84,9 @@ pub fn of_head(state: &RunState, delivery: &Delivery, lost_shards: Option<&str>)
             let title = format!("Waiting for the approval of {}", waiting.join(", "));
             CheckHeading { conclusion: Conclusion::ActionRequired, title }
         }
+        (RunStatus::Failed, None) if delivery.pull_request_url.is_some() => {
+            CheckHeading::failure("This commit fails its gates; a fix that passes them is in an open pull request")
+        }
         (RunStatus::Failed, None) => CheckHeading::failure(&cause_of_failure(state)),
         (RunStatus::Partial, None) => {
             CheckHeading { conclusion: Conclusion::ActionRequired, title: "This shard has done its part".to_owned() }
@@ -104,11 +107,22 @@ pub fn of_request(shown: &ShownRun, delivery: &Delivery, lost_shards: Option<&st
         of_head(state, delivery, lost_shards)
     } else if state.landed.is_none() {
         CheckHeading::new(Conclusion::Neutral, "Done, with no change to the code")
-    } else if delivery.outcome == DeliveryOutcome::NotDelivered {
-        CheckHeading::new(Conclusion::Neutral, NOT_DELIVERED)
     } else {
-        CheckHeading { conclusion: Conclusion::Neutral, ..of_result(state) }
+        let done = match delivery.outcome {
+            DeliveryOutcome::NotDelivered => return CheckHeading::new(Conclusion::Neutral, NOT_DELIVERED),
+            DeliveryOutcome::OpenedPullRequest => "Opened a pull request",
+            DeliveryOutcome::UpdatedPullRequest => "Updated its pull request",
+            DeliveryOutcome::OnHead => "Pushed the change",
+            DeliveryOutcome::OnOwnBranch | DeliveryOutcome::BesidePullRequest => "Pushed a new branch",
+        };
+        CheckHeading::new(Conclusion::Neutral, &format!("{done}. {}", of_result(state).title))
     }
+}
+
+/// Gives the heading on a new head that a request made. Its push starts no workflow, so nothing else would hold the merge.
+pub fn of_undone_task() -> CheckHeading {
+    let title = "Pushed the change, but this pull request's own task is not done; comment /paraph to run it";
+    CheckHeading::new(Conclusion::ActionRequired, title)
 }
 
 /// Gives the heading on the head for a run that passed. The head passes only if its own tree passed the gates.
@@ -188,6 +202,7 @@ fn cause_of_failure(state: &RunState) -> String {
             && state.planned(&node.id).is_some_and(|planned| !planned.allow_failure)
         {
             return match failure.reason {
+                Reason::NoPlan => "paraph needs more to go on".to_owned(),
                 _ if state.run.only_planned => format!("Planning failed: {}", failure.message),
                 Reason::Gate => format!("The change by {} was refused by {}", node.id, failure.message),
                 _ => format!("The node {} failed: {}", node.id, failure.message),

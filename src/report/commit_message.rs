@@ -132,7 +132,11 @@ fn wrapped(paragraph: &str) -> Vec<String> {
 
 /// Tells whether git or GitHub could take a line for a trailer, such as `Co-authored-by:`, or for the start of a patch.
 fn is_markup(line: &str) -> bool {
-    let is_trailer_key = |key: &str| key.contains('-') && key.chars().all(|part| part.is_alphanumeric() || part == '-');
+    let is_trailer_key = |key: &str| {
+        let key = key.to_lowercase();
+        !key.contains(' ')
+            && (key.ends_with("-by") || key.starts_with("paraph-") || ["skip-checks", "on-behalf-of"].contains(&&*key))
+    };
     line.split_once(':').is_some_and(|(key, _)| is_trailer_key(key.trim()))
         || ["---", "diff -", "Index: "].iter().any(|start| line.starts_with(start))
 }

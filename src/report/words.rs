@@ -31,7 +31,12 @@ impl FinalMessage {
         let output = read_blob(&node.work.as_ref()?.output)?;
         let output = String::from_utf8_lossy(&output);
         let mut lines: Vec<&str> = output.lines().collect();
-        let position = lines.iter().rposition(|line| subject_in(line).is_some()).filter(|_| planned.changes());
+        let mut is_in_code = false;
+        let is_subject = |line: &&str| {
+            is_in_code ^= line.trim_start().starts_with("```");
+            !is_in_code && subject_in(line).is_some()
+        };
+        let position = lines.iter().position(is_subject).filter(|_| planned.changes());
         let subject = position.and_then(|position| subject_in(lines.remove(position))).map(str::to_owned);
         Some(Self { node: node.id.clone(), subject, text: lines.join("\n").trim().to_owned() })
     }

@@ -89,6 +89,20 @@ fn a_failed_gates_hint_is_in_every_view() {
 }
 
 #[test]
+fn a_variable_that_a_failed_child_misses_is_named_if_paraph_has_it() {
+    let mut project = Project::new();
+    project.policy("gates: {tests: {command: 'echo \"KeyError: $NAME\"; false'}}\nenv: [NAME]", &[]);
+    project.set_env("DATABASE_URL", "postgres://localhost/shop");
+    project.set_env("GITHUB_TOKEN", "dummy-token-value");
+
+    for (name, is_hinted) in [("DATABASE_URL", true), ("ABSENT_URL", false), ("GITHUB_TOKEN", false)] {
+        project.set_env("NAME", name);
+        let stderr = project.paraph(&["run", "--trust"]).exits(1).stderr;
+        assert_eq!(stderr.contains(&format!("help: {name} is set, and children do not get it")), is_hinted, "{stderr}");
+    }
+}
+
+#[test]
 fn a_change_that_fails_only_as_the_start_tree_did_is_told_of_the_setting() {
     let project = Project::new();
     project.commit(&[("tests/a.sh", "test -f a.txt\n"), ("tests/b.sh", "test -f b.txt\n")]);

@@ -1,12 +1,14 @@
 //! Brings a result to GitHub: as a branch, a pull request, or a push onto the head.
 
+mod choice;
 mod pull_request;
 mod refusals;
 mod signed;
 
 use anyhow::{Context, Result};
 
-pub use pull_request::{PullRequestText, TaskKey};
+use pull_request::TaskKey;
+pub use pull_request::{OpenPullRequest, PullRequestText};
 use refusals::{explain_push, wants_signatures};
 
 use super::api::GitHubApi;
@@ -53,7 +55,7 @@ pub struct Deliverer<'a> {
     pub head: &'a CommitId,
     /// The branch that has the head at its tip, if the event names one.
     pub head_branch: Option<&'a str>,
-    pub task: TaskKey,
+    task: TaskKey,
 }
 
 /// A branch that is to get a result.

@@ -37,12 +37,17 @@ pub struct OpenPullRequest {
     /// The commit that the earlier run started from.
     pub start: CommitId,
     /// The commit that it left at the tip of the branch.
-    pub(super) delivered: CommitId,
+    pub delivered: CommitId,
 }
 
 impl Deliverer<'_> {
+    /// Finds the open pull request that this job's delivery would replace.
     pub fn open_pull_request_of_task(&self) -> Option<OpenPullRequest> {
-        let base = self.head_branch.filter(|_| self.mode == Deliver::PullRequest)?;
+        if self.mode == Deliver::PullRequest { self.find_pull_request_of_task() } else { None }
+    }
+
+    pub fn find_pull_request_of_task(&self) -> Option<OpenPullRequest> {
+        let base = self.head_branch?;
         let query = [("base", base), ("state", "open")];
         let look = || self.api.find("pulls", &query, "", |pull| self.as_pull_request_of_task(pull).is_some());
         match self.api.retry.repeat(look) {
@@ -60,7 +65,7 @@ impl Deliverer<'_> {
         let [task, start, delivered, "-->"] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
         let branch = pull["head"]["ref"].as_str().filter(|branch| Store::run_id_of_branch(branch).is_some())?;
         let is_here = pull["head"]["repo"]["full_name"].as_str()?.eq_ignore_ascii_case(&self.context.repository);
-        (is_here && task == self.task.0 && is_object_id(delivered)).then_some(OpenPullRequest {
+        (is_here && task == self.task.0 && is_object_id(start) && is_object_id(delivered)).then_some(OpenPullRequest {
             number: pull["number"].as_u64()?,
             url: self.address_of(pull),
             branch: branch.to_owned(),

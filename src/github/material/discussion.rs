@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use jiff::SignedDuration;
 use serde_json::Value;
 
-use super::visible::visible;
-use super::{latest_that_fit, shortened, without_comments};
+use super::visible::{visible, without_invisible};
+use super::{latest_that_fit, shortened};
 use crate::base::with_hint;
 use crate::github::comment;
 use crate::github::job::Job;
@@ -34,10 +34,10 @@ impl Job<'_> {
                 self.api.get(&format!("{kind}/{number}")).with_context(|| self.cannot_read())?
             }
         };
-        if !self.may_quote(&post, CLOCK_SLACK) {
+        if !self.may_quote(&post, CLOCK_SLACK) && !comment::is_ours(self.api, &post) {
             return Ok(LEFT_OUT.to_owned());
         }
-        let title = without_comments(post["title"].as_str().unwrap_or_default());
+        let title = without_invisible(post["title"].as_str().unwrap_or_default());
         Ok(format!("Title: {title}\nOpened by {}\n\n{}", author(&post), body(&post, OPENING_POST_BYTES))
             .trim()
             .to_owned())
@@ -47,7 +47,7 @@ impl Job<'_> {
     pub fn issue_title(&self) -> Option<String> {
         let issue = Some(&self.payload["issue"]).filter(|_| self.target.issue.is_some());
         let title = issue.filter(|issue| self.may_quote(issue, CLOCK_SLACK))?["title"].as_str()?;
-        Some(without_comments(title))
+        Some(without_invisible(title))
     }
 
     pub(super) fn comments(&self, number: u64) -> Result<String> {
@@ -61,15 +61,16 @@ impl Job<'_> {
 
     /// Quotes a comment or a review with its author, unless it says nothing.
     pub(super) fn quote(&self, comment: &Value) -> Option<String> {
-        let may_quote = self.may_quote(comment, SignedDuration::ZERO);
         if comment::is_ours(self.api, comment) {
-            // A follow-up needs what paraph reported earlier. Only a finished report has a folded part, which it does not.
-            let (report, _) = comment["body"].as_str().filter(|_| may_quote)?.rsplit_once(FOLD)?;
+            // A follow-up needs paraph's earlier reports, less their folded part. An unfinished reply has none.
+            let (report, _) = comment["body"].as_str()?.rsplit_once(FOLD)?;
             return Some(format!("paraph reported:\n{}", shortened(&visible(report), COMMENT_BYTES)));
         }
         match body(comment, COMMENT_BYTES) {
             text if text.is_empty() => None,
-            text if may_quote => Some(format!("{} wrote:\n{text}", author(comment))),
+            text if self.may_quote(comment, SignedDuration::ZERO) => {
+                Some(format!("{} wrote:\n{text}", author(comment)))
+            }
             _ => Some(LEFT_OUT.to_owned()),
         }
     }

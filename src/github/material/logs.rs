@@ -17,28 +17,42 @@ const LOG_BYTES: usize = 8_000;
 const SEARCHED_BYTES: u64 = 4 << 20;
 const NEEDS_PERMISSION: &str = "see that the job has `actions: read`";
 
+#[derive(Default)]
+pub struct FailedJobs {
+    pub with_logs: Vec<Value>,
+    /// A line for each failed check of another service, and for each job beyond the limit.
+    pub others: Vec<String>,
+}
+
 impl Job<'_> {
     /// Lists the failed jobs of the workflow run that set this one off or, for a request on a pull request, of its head.
-    pub(super) fn failed_jobs(&self) -> Result<Vec<Value>> {
+    pub(super) fn failed_jobs(&self) -> Result<FailedJobs> {
         let run = &self.payload["workflow_run"];
-        let mut jobs = if let Some(id) = run["id"].as_u64().filter(|_| has_failed(run)) {
+        let jobs = if let Some(id) = run["id"].as_u64().filter(|_| has_failed(run)) {
             let listed = self.api.list(&format!("actions/runs/{id}/jobs"), &[], "/jobs");
             listed.context(with_hint("GitHub did not list them", NEEDS_PERMISSION))?
         } else if self.user_request.is_some() && self.target.pull_request.is_some() {
             let listed = self.api.list(&format!("commits/{}/check-runs", self.head), &[], "/check_runs");
             let mut checks =
                 listed.context(with_hint("GitHub did not list them", "see that the job has `checks: read`"))?;
-            // The check of a job has that job's id. A check that a job wrote through the API, as paraph's are, has no log.
-            checks.retain(|check| {
-                check["details_url"].as_str().is_some_and(|url| url.ends_with(&format!("/job/{}", check["id"])))
-            });
+            checks.retain(|check| !check["name"].as_str().is_some_and(|name| name.starts_with(&self.check_name)));
             checks
         } else {
             Vec::new()
         };
-        jobs.retain(has_failed);
-        jobs.truncate(MOST_JOBS);
-        Ok(jobs)
+        let mut failed = FailedJobs::default();
+        for job in jobs.into_iter().filter(has_failed) {
+            // The check of a job has that job's id. A check that was written through the API has no log.
+            let is_job = |url: &Value| url.as_str().is_some_and(|url| url.ends_with(&format!("/job/{}", job["id"])));
+            if job.get("details_url").is_none_or(is_job) && failed.with_logs.len() < MOST_JOBS {
+                failed.with_logs.push(job);
+            } else {
+                let said: Vec<&str> =
+                    [&job["name"], &job["output"]["title"]].into_iter().filter_map(Value::as_str).collect();
+                failed.others.push(said.join(": "));
+            }
+        }
+        Ok(failed)
     }
 
     pub(super) fn end_of_log(&self, job: &Value) -> Result<String> {

@@ -8,15 +8,18 @@ mod visible;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use logs::FailedJobs;
 pub use visible::without_comments;
 
+use super::delivery::OpenPullRequest;
 use super::job::Job;
 use super::remote::Remote;
 use crate::base::{describe, first_bytes};
-use crate::event::{Material, Revision};
+use crate::event::{CommitId, Material, Revision};
 
 /// The most bytes of a pull request's diff. Agents can have git print the rest.
 const DIFF_BYTES: usize = 60_000;
+const CHECKS_BYTES: usize = 4_000;
 
 /// The context of a run.
 #[derive(Default, Serialize, Deserialize)]
@@ -40,12 +43,24 @@ impl Gathered {
 
     /// Adds what a pull request changes.
     pub fn add_diff(&mut self, remote: &Remote, merge_base: &Revision, head: &Revision) {
-        let (from, to) = (merge_base.tree.as_str(), head.tree.as_str());
-        let diff = remote.git.text(&["diff-tree", "--patch-with-stat", "--find-renames", "--no-color", from, to]);
-        let introduced =
-            |diff: String| format!("(`git diff $PARAPH_BASE` prints this whole.)\n{}", shortened(&diff, DIFF_BYTES));
-        self.add("The changes of this branch", diff.map(introduced));
+        let introduced = |diff| format!("(`git diff $PARAPH_BASE` prints this whole.)\n{diff}");
+        self.add("The changes of this branch", diff(remote, &merge_base.commit, &head.commit).map(introduced));
     }
+
+    /// Adds the result that this run's is to replace, so that a follow-up does not lose it.
+    pub fn add_earlier_result(&mut self, remote: &Remote, OpenPullRequest { start, delivered, .. }: &OpenPullRequest) {
+        let introduced =
+            |diff| format!("(`git diff {start} {delivered} | git apply --3way` brings this back.)\n{diff}");
+        let title =
+            "An earlier result, which is not in your files. This run's replaces it, so keep what is still wanted";
+        self.add(title, diff(remote, start, delivered).map(introduced));
+    }
+}
+
+fn diff(remote: &Remote, from: &CommitId, to: &CommitId) -> Result<String> {
+    let (from, to) = (remote.revision(from)?.tree, remote.revision(to)?.tree);
+    let arguments = ["diff-tree", "--patch-with-stat", "--find-renames", "--no-color", from.as_str(), to.as_str()];
+    Ok(shortened(&remote.git.text(&arguments)?, DIFF_BYTES))
 }
 
 impl Job<'_> {
@@ -63,8 +78,9 @@ impl Job<'_> {
             gathered.add("The open review threads", self.open_threads(number));
         }
         match self.failed_jobs() {
-            Ok(jobs) => {
-                for (job, number) in jobs.iter().zip(1..) {
+            Ok(FailedJobs { with_logs, others }) => {
+                gathered.add("Failed checks whose logs are not shown", Ok(shortened(&others.join("\n"), CHECKS_BYTES)));
+                for (job, number) in with_logs.iter().zip(1..) {
                     gathered.add(&format!("Failed CI job {number}, with the end of its log"), self.end_of_log(job));
                 }
             }

@@ -7,7 +7,8 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::discussion::DISCUSSION_BYTES;
-use super::{latest_that_fit, without_comments};
+use super::latest_that_fit;
+use super::visible::without_invisible;
 use crate::base::last_bytes;
 use crate::github::api::MOST_PAGES;
 use crate::github::job::Job;
@@ -21,9 +22,9 @@ const THREADS: &str = "query($owner: String!, $name: String!, $number: Int!, $af
     nodes { isResolved comments(first: 1) { nodes { fullDatabaseId } } }
   } } }
 }";
-/// A comment's hunk ends with the line that it is on. This much of that end is shown.
+/// A comment's hunk ends with the line that it is on. This many lines are shown, and more for a comment on several.
 const HUNK_LINES: usize = 6;
-const HUNK_BYTES: usize = 1000;
+const HUNK_BYTES: usize = 3000;
 
 impl Job<'_> {
     pub(super) fn reviews(&self, number: u64) -> Result<String> {
@@ -103,12 +104,16 @@ impl Job<'_> {
 /// Names the file and the line of a review comment, and shows the code there.
 fn place(comment: &Value) -> String {
     let path = comment["path"].as_str().unwrap_or("a file");
-    let line = match (comment["line"].as_u64(), comment["original_line"].as_u64()) {
+    let (first, last) = (comment["start_line"].as_u64(), comment["line"].as_u64());
+    let further_lines = last.zip(first).map_or(0, |(last, first)| last.saturating_sub(first)) as usize;
+    let line = match (last, comment["original_line"].as_u64()) {
+        (Some(last), _) if let Some(first) = first => format!(":{first}-{last}"),
         (Some(line), _) => format!(":{line}"),
         (None, Some(line)) => format!(", on what was line {line} before the file changed"),
         (None, None) => String::new(),
     };
     let hunk = last_bytes(comment["diff_hunk"].as_str().unwrap_or_default(), HUNK_BYTES);
-    let code: String = last_lines(hunk, HUNK_LINES).map(|line| format!("\n    {line}")).collect();
-    format!("On {}{line}{code}", without_comments(path))
+    let code: String =
+        last_lines(hunk, HUNK_LINES.saturating_add(further_lines)).map(|line| format!("\n    {line}")).collect();
+    format!("On {}{line}{code}", without_invisible(path))
 }

@@ -5,19 +5,33 @@ use std::sync::LazyLock;
 use pulldown_cmark::{Event, LinkType, Options, Parser, Tag, TagEnd};
 use regex::Regex;
 
-/// An HTML comment, which may be unclosed, or a character that is drawn as nothing.
-static UNSEEN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?s)<!--.*?(?:-->|$)|\p{Default_Ignorable_Code_Point}").expect("this is a valid pattern")
-});
+/// An HTML comment, which may be unclosed.
+static COMMENT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?s)<!--.*?(?:-->|$)").expect("this is a valid pattern"));
+static DRAWN_AS_NOTHING: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\r|\p{Default_Ignorable_Code_Point}").expect("this is a valid pattern"));
 /// An element whose content GitHub drops, or any tag with its attributes.
 static HTML_MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?is)<(?:script|style)\b.*?(?:</(?:script|style)>|$)|<[a-z/!?](?:"[^"]*"|'[^']*'|[^>])*(?:>|$)"#;
     Regex::new(pattern).expect("this is a valid pattern")
 });
 
-/// Takes HTML comments and invisible characters out of a request, and leaves the rest as it was typed.
-pub fn without_comments(text: &str) -> String {
-    UNSEEN.replace_all(text, "").into_owned()
+/// Takes the invisible characters out of a text that is not Markdown, such as a title.
+pub fn without_invisible(text: &str) -> String {
+    DRAWN_AS_NOTHING.replace_all(text, "").into_owned()
+}
+
+/// Takes HTML comments and invisible characters out of a request. The rest, and all code, stays as it was typed.
+pub fn without_comments(markdown: &str) -> String {
+    let (mut kept, mut done) = (String::new(), 0);
+    for (event, range) in Parser::new(markdown).into_offset_iter() {
+        if matches!(event, Event::Start(Tag::HtmlBlock) | Event::InlineHtml(_)) && range.start >= done {
+            kept += &markdown[done..range.start];
+            kept += &COMMENT.replace_all(&markdown[range.clone()], "");
+            done = range.end;
+        }
+    }
+    without_invisible(&(kept + &markdown[done..]))
 }
 
 /// Drops comments, tags and their attributes, the descriptions of images, the titles of links, definitions that are
@@ -37,7 +51,7 @@ pub fn visible(markdown: &str) -> String {
             Event::Text(text) => text.to_string(),
             Event::Code(_) => markdown[range.clone()].to_owned(),
             Event::Start(Tag::HtmlBlock) => {
-                HTML_MARKUP.replace_all(&without_comments(&markdown[range.clone()]), "").into_owned()
+                HTML_MARKUP.replace_all(&COMMENT.replace_all(&markdown[range.clone()], ""), "").into_owned()
             }
             Event::Start(Tag::Image { .. }) => "(an image)".to_owned(),
             Event::Start(Tag::FootnoteDefinition(_)) | Event::InlineHtml(_) => String::new(),
@@ -62,15 +76,17 @@ pub fn visible(markdown: &str) -> String {
         done = range.end;
     }
     kept += &markup(&markdown[done..]);
-    let is_unseen = |character: char| character == '\r' || UNSEEN.is_match(character.encode_utf8(&mut [0; 4]));
-    kept.replace(|character: char| !character.is_ascii_graphic() && is_unseen(character), "").trim().to_owned()
+    without_invisible(&kept).trim().to_owned()
 }
 
-/// Filters what lies between two pieces of text. Bullets and stars stay. Words there are not shown, so they go.
+/// Filters what lies between two pieces of text. Bullets and stars stay. Words there are not shown, so they go,
+/// except the one that makes a block of code a suggested change.
 fn markup(between: &str) -> String {
-    let kept = between.split_inclusive('\n').map(|line| match line.contains(char::is_alphabetic) {
-        true => line.replace(|character| !"`~\n".contains(character), ""),
-        false => line.to_owned(),
+    let kept = between.split_inclusive('\n').map(|line| {
+        match line.replace("```suggestion", "").contains(char::is_alphabetic) {
+            true => line.replace(|character| !"`~\n".contains(character), ""),
+            false => line.to_owned(),
+        }
     });
     kept.collect()
 }
@@ -84,6 +100,8 @@ mod tests {
         let text = "## Steps\n\n1. Open `__init__.py`, __init__ or [this](https://x.test/a).\n- [ ] a*b*c <https://x.test>\n\n\
             ```\n<!-- shown --> Vec<u8>\n```\n\n| a | b |\n|---|---|\n| 1 | 2 |";
         assert_eq!(visible(&text.replace('\n', "\r\n")), text);
+        assert_eq!(visible("```suggestion\r\n```"), "```suggestion\n```");
+        assert_eq!(without_comments("drop `<!--` and <div><!-- X -->\n\n<!-- X"), "drop `<!--` and <div>\n\n");
         assert_eq!(visible("<details><summary>Log</summary>\n\nline one\n</details>"), "Log\n\nline one");
     }
 

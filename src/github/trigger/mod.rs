@@ -19,7 +19,6 @@ use crate::git::is_object_id;
 use crate::process::variable;
 
 const FORK: &str = "a fork";
-const CLOSED: &str = "this pull request is closed; reopen it, or ask on an issue";
 const DEPENDABOT: &str = "dependabot[bot]";
 
 /// What an event asks of the job.
@@ -185,22 +184,24 @@ fn requested(
     if !may_write(by, api)? {
         return ignore(format!("a request needs write permission, which {by} does not have"));
     }
-    let mut target = if let Some(pull) = payload.get("pull_request") {
-        RunTarget { job_is_on_head: true, ..pull_request(pull, context)? }
-    } else if payload["issue"]["pull_request"].is_null() {
+    let in_event = payload.get("pull_request");
+    let mut target = if in_event.is_none() && payload["issue"]["pull_request"].is_null() {
         RunTarget { issue: Some(*number), ..own_commit()? }
     } else {
+        // A review's event has the head as it was then, and an earlier request may have pushed since.
         let pull = api
             .get(&format!("pulls/{number}"))
+            .or_else(|error| in_event.cloned().ok_or(error))
             .with_context(|| format!("cannot read pull request {number} (the job needs `pull-requests: read`)"))?;
         if pull["state"] == "closed" {
-            return ignore(CLOSED.to_owned());
+            return ignore("this pull request is closed; reopen it, or ask on an issue".to_owned());
         }
-        RunTarget { pull_request: Some(*number), ..ruled_by_default_branch(pull_request(&pull, context)?, payload)? }
+        let target = RunTarget { pull_request: Some(*number), ..pull_request(&pull, context)? };
+        match in_event {
+            Some(_) => RunTarget { job_is_on_head: true, ..target },
+            None => ruled_by_default_branch(target, payload)?,
+        }
     };
-    if payload["pull_request"]["state"] == "closed" {
-        return ignore(CLOSED.to_owned());
-    }
     target.waivers = waiver::read(&request.text, by)?;
     if target.waivers.is_empty() {
         let implied = implied_goal(request, &target).filter(|_| !inputs.has_standing_task());

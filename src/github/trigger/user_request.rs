@@ -44,7 +44,7 @@ impl UserRequest {
             }
             _ => return Err(format!("nobody can make a request on `{event}`")),
         };
-        let text = without_comments(written["body"].as_str().unwrap_or_default()).replace("\r\n", "\n");
+        let text = without_comments(written["body"].as_str().unwrap_or_default());
         if !text.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case(COMMAND)) {
             return Err(format!("this does not start with {COMMAND}"));
         }

@@ -38,6 +38,15 @@ pub fn plain(text: &str) -> String {
     escaped.replace("://", &format!(":{ZERO_WIDTH_SPACE}//")).replace("www.", &format!("www{ZERO_WIDTH_SPACE}."))
 }
 
+/// Writes one of paraph's messages, in which backticks stand around names.
+pub fn message(text: &str) -> String {
+    if text.matches('`').count() % 2 == 1 || text.contains("``") {
+        return plain(text);
+    }
+    let parts = text.split('`').enumerate();
+    parts.map(|(index, part)| if index % 2 == 0 { plain(part) } else { code(part) }).collect()
+}
+
 /// Writes text as a name in fixed-width type.
 pub fn code(text: &str) -> String {
     let needs_no_escape = |character: char| character.is_alphanumeric() || "-_./:+=(), ".contains(character);

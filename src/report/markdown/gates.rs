@@ -1,6 +1,8 @@
 //! The blocks about gates: a table of what each proved, and why one failed.
 
-use super::{LINE_CHARACTERS, MOST_DETAILS, MOST_ROWS, OUTPUT_BYTES, bullets, code, fenced, finding, plain, table};
+use super::{
+    LINE_CHARACTERS, MOST_DETAILS, MOST_ROWS, OUTPUT_BYTES, bullets, code, fenced, finding, message, plain, table,
+};
 use crate::base::{help_line, last_bytes};
 use crate::event::{GateResult, RunState, TreeId};
 use crate::evidence::Blobs;
@@ -14,7 +16,7 @@ pub fn gate(gate: &GateResult, tree: &TreeId, blobs: &Blobs) -> String {
     if gate.more_findings > 0 {
         blocks.push(format!("{} more are in the gate's reports.", gate.more_findings));
     }
-    blocks.extend(gate.hint.iter().map(|hint| plain(&help_line(hint))));
+    blocks.extend(gate.hint.iter().map(|hint| message(&help_line(hint))));
     blocks.join("\n\n")
 }
 
@@ -42,6 +44,7 @@ pub fn proofs(state: &RunState) -> String {
     let start = code(run.start.commit.short());
     let (headings, trees) = match &state.landed {
         Some(landed) => (vec![format!("Before, on {start}"), "After".to_owned()], vec![&run.start.tree, &landed.tree]),
+        None if run.plan.can_change() => (vec![format!("Before any change, on {start}")], vec![&run.start.tree]),
         None => (vec![format!("On {start}")], vec![&run.start.tree]),
     };
     let mut rows = Vec::new();
@@ -59,7 +62,7 @@ fn cell(state: &RunState, name: &str, tree: &TreeId) -> String {
     let mark = if gate.lets_through() { "✅" } else { "❌" };
     let mut cell = format!("{mark} {}: {}", text::gate_word(gate), plain(&headline(&gate.proof, LINE_CHARACTERS)));
     if let Some(hint) = &gate.hint {
-        cell += &format!("<br>{}", plain(&headline(&help_line(hint), LINE_CHARACTERS)));
+        cell += &format!("<br>{}", message(&headline(&help_line(hint), LINE_CHARACTERS)));
     }
     cell
 }

@@ -7,6 +7,7 @@ mod prose;
 mod receipt;
 mod run;
 
+use escape::message;
 pub use escape::{code, cut, fenced, plain};
 pub use gates::gate;
 pub use nodes::progress;

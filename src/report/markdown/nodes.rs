@@ -1,6 +1,6 @@
 //! The blocks about nodes: their graph, a table of their statuses, and why any of them failed.
 
-use super::{MOST_DETAILS, MOST_ROWS, OUTPUT_BYTES, bullets, code, fenced, finding, plain, quote, table};
+use super::{MOST_DETAILS, MOST_ROWS, OUTPUT_BYTES, bullets, code, fenced, finding, message, plain, quote, table};
 use crate::base::{help_line, last_bytes};
 use crate::event::{NodeRecord, NodeStatus, Reason, RunState};
 use crate::plan::Plan;
@@ -62,8 +62,8 @@ pub fn progress(state: &RunState) -> String {
 
 fn row(node: &NodeRecord) -> Vec<String> {
     let note = match (&node.failure, node.inherited()) {
-        (Some(failure), _) if failure.reason == Reason::Gate => plain(&headline(&failure.message, NOTE_CHARACTERS)),
-        (Some(failure), _) => format!("{}: {}", failure.reason, plain(&headline(&failure.message, NOTE_CHARACTERS))),
+        (Some(failure), _) if failure.reason == Reason::Gate => message(&headline(&failure.message, NOTE_CHARACTERS)),
+        (Some(failure), _) => format!("{}: {}", failure.reason, message(&headline(&failure.message, NOTE_CHARACTERS))),
         (None, Some(run)) => format!("inherited from run {}", plain(run)),
         (None, None) => String::new(),
     };
@@ -76,7 +76,9 @@ pub fn explanation(node: &NodeRecord) -> Option<String> {
     let failure = node.failure.as_ref()?;
     let output = failure.detail.trim();
     let mut blocks = Vec::new();
-    if matches!(failure.reason, Reason::NoChange | Reason::NoPlan) && !output.is_empty() {
+    if failure.reason == Reason::NoPlan {
+        return Some(format!("It made no plan, and said:\n\n{}\n\nAsk again with what is missing.", quote(output)));
+    } else if failure.reason == Reason::NoChange && !output.is_empty() {
         blocks.push(format!("The agent said:\n\n{}", quote(output)));
     } else if !failure.findings.is_empty() {
         blocks.push(bullets(&failure.findings, MOST_DETAILS, finding));
@@ -84,7 +86,7 @@ pub fn explanation(node: &NodeRecord) -> Option<String> {
         blocks.push(fenced(last_bytes(output, OUTPUT_BYTES)));
     }
     if let Some(hint) = &failure.hint {
-        blocks.push(plain(&help_line(hint)));
+        blocks.push(message(&help_line(hint)));
     }
     if blocks.is_empty() {
         return None;

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use super::receipt::{self, Provenance};
-use super::{BODY_BYTES, LINE_CHARACTERS, MOST_DETAILS, bullets, code, fenced, finding, gates, nodes, plain, quote};
+use super::{
+    BODY_BYTES, LINE_CHARACTERS, MOST_DETAILS, bullets, code, fenced, finding, gates, message, nodes, plain, quote,
+};
 use crate::event::{CommitId, RunState, RunStatus};
 use crate::evidence::Blobs;
 use crate::report::text::{self, headline};
@@ -59,8 +61,10 @@ impl ShownRun<'_> {
             blocks.push(gates::proofs(state));
         }
         if !state.warnings.is_empty() {
-            blocks
-                .push(format!("#### Warnings\n\n{}", bullets(&state.warnings, MOST_DETAILS, |warning| line(warning))));
+            blocks.push(format!(
+                "#### Warnings\n\n{}",
+                bullets(&state.warnings, MOST_DETAILS, |warning| message(&headline(warning, LINE_CHARACTERS)))
+            ));
         }
         if !state.nodes.is_empty() {
             folded.extend(nodes::graph(&state.run.plan, Some(state)));

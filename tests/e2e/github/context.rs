@@ -87,7 +87,7 @@ fn on_a_pull_request_they_get_its_diff_its_reviews_and_its_open_threads() {
     site.hub.state().review_comments = vec![
         on_line(1, "Use basis points.", json!({"diff_hunk": "@@ -0,0 +1 @@\n+0.2"})),
         on_line(2, "An old remark.", json!({"line": null, "original_line": 9})),
-        on_line(3, "A third.", json!({})),
+        on_line(3, "```suggestion\n```", json!({"start_line": 2, "line": 4})),
         on_line(4, "Settled long ago.", json!({"resolved": true})),
         on_line(5, "Agreed.", json!({"in_reply_to_id": 1})),
     ];
@@ -107,6 +107,7 @@ fn on_a_pull_request_they_get_its_diff_its_reviews_and_its_open_threads() {
         "Tax is due",
         thread,
         "what was line 9",
+        "On tax.txt:2-4\ndev wrote:\n```suggestion",
         "[changes requested] dev wrote:\nNeeds a test.",
         "+++ b/tax.txt",
     ];
@@ -146,7 +147,11 @@ fn after_failed_ci_they_get_the_failed_jobs_and_what_fails_on_the_baseline_which
     site.hub.state().checks = vec![check(5, "runs/9/job/5"), check(6, "runs/9")];
     let asked =
         site.job("issue_comment", &comment("lead", "/paraph why is CI red?")).with("agent", "analyst").run(0).run();
-    assert_shown(&prompts(&asked)[0], &["unused import", "tests/app.sh is red"], &["CI job 2"]);
+    assert_shown(
+        &prompts(&asked)[0],
+        &["unused import", "tests/app.sh is red", "logs are not shown\n\n```\nlint\n"],
+        &["CI job 2"],
+    );
 }
 
 #[test]

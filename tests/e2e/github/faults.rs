@@ -75,10 +75,11 @@ fn a_rerun_takes_over_the_work_of_the_attempt_whose_delivery_was_refused() {
 
     let other_goal = job("/paraph fix that").attempt(2).run(0).run();
     let other_key = job("/paraph fix this").with("signing-key", "").attempt(3).run(0).run();
+    site.hub.state().comments.push(with(post(1, "dev", "Said since."), json!({"issue": "3"})));
     let rerun = job("/paraph fix this").attempt(4).run(0).run();
 
     assert_eq!([other_goal, other_key].map(|run| prompts(&run).len()), [2, 2]);
-    assert_eq!((prompts(&rerun).len(), &rerun.summary["context"][0]["title"]), (0, &"Issue 3".into()));
+    assert_eq!((prompts(&rerun).len(), rerun.holds("Said since.")), (0, true));
     assert_eq!((replies(&site, 3).len(), site.hub.state().pulls.len()), (1, 1));
 }
 

@@ -64,6 +64,54 @@ fn a_task_keeps_its_one_pull_request_and_a_persons_commits_there_are_never_overw
 }
 
 #[test]
+fn a_follow_up_on_an_issue_is_shown_the_result_that_it_replaces_and_can_bring_it_back() {
+    let brings_back = "git diff [0-9a-f]* [0-9a-f]* | git apply --3way";
+    let site = team(&format!("sh -c \"$(grep -o '{brings_back}')\"; touch \"$PARAPH_GOAL\""));
+    let ask = |body| site.job("issue_comment", &on_issue("lead", body)).with("deliver", "push").run(0);
+
+    ask("/paraph first");
+    let second = ask("/paraph second");
+
+    let branch = proposed(&site)[0]["head"]["ref"].as_str().unwrap().to_owned();
+    assert_eq!(
+        (site.git(&["diff", "--name-only", "main", &branch]), proposed(&site).len()),
+        ("first\nsecond".into(), 1)
+    );
+    assert_contains(&second.summary, "Updated its pull request");
+}
+
+#[test]
+fn the_same_words_in_two_review_threads_are_two_tasks() {
+    let site = team(FIXER);
+    let event = site.pull_request(&[("tax.txt", "0.2\n")]);
+
+    for id in [1, 2] {
+        let asked = json!({"pull_request": event["pull_request"], "comment": post(id, "lead", "/paraph")});
+        site.job("pull_request_review_comment", &asked).with("deliver", "pull-request").run(0);
+    }
+
+    assert_eq!((proposed(&site).len(), replies(&site, 7).len()), (2, 2));
+}
+
+#[test]
+fn ci_that_fails_again_on_the_same_commit_is_pointed_to_the_fix() {
+    let site = team(FIXER);
+    let event = site.pull_request(&[("app.txt", "two\n")]);
+    let fix_ci =
+        || site.job("workflow_run", &failed_ci(&event)).with("goal", "Fix CI.").with("deliver", "pull-request").run(0);
+
+    let (first, second) = (fix_ci(), fix_ci());
+
+    assert_eq!(
+        (&second.outputs["pull-request-url"], prompts(&second.run()).len()),
+        (&first.outputs["pull-request-url"], 0)
+    );
+    let check = site.hub.check(head(&event), "paraph");
+    assert_eq!(check["conclusion"], "failure");
+    assert_contains(check["output"]["title"].as_str().unwrap(), "is in an open pull request");
+}
+
+#[test]
 fn a_pasted_marker_does_not_make_another_branch_the_tasks_own() {
     let site = site(GREETER);
     let deliver = |event: &Value| site.job("pull_request", event).with("deliver", "pull-request").run(0);

@@ -88,9 +88,11 @@ fn a_request_in_a_review_thread_is_answered_there_and_one_in_a_review_in_the_con
     let review = json!({"id": 8, "body": "/paraph\nRound it too.", "user": {"login": "lead"}, "submitted_at": ASKED});
     let reviewed = json!({"action": "submitted", "pull_request": event["pull_request"], "review": review});
 
+    let event = site.pull_request(&[("notes.txt", "pushed since the review\n")]);
+
     let by_review = site.job("pull_request_review", &reviewed).run(0).run();
     let by_thread =
-        site.job("pull_request_review_comment", &in_thread(&event, "/paraph")).with("deliver", "push").run(0).run();
+        site.job("pull_request_review_comment", &in_thread(&reviewed, "/paraph")).with("deliver", "push").run(0).run();
 
     assert_contains(&prompts(&by_review)[0], "## Goal\n\nRound it too.");
     assert_contains(&prompts(&by_thread)[1], "request was made\n\n```\nOn tax.txt:1");
@@ -117,7 +119,7 @@ fn with_one_agent_nothing_is_planned_and_only_a_question_may_end_in_an_answer() 
     assert_contains(&replies(&site, 3)[0], "### Answered, with no change to the code\n\n> Floats lose cents.");
     assert_eq!(site.branches(), ["main"]);
 
-    let declined = ask("/paraph make totals floats").env("GITHUB_RUN_ID", "43").run(1);
+    let declined = ask("/paraph make totals floats in cart?id=3").env("GITHUB_RUN_ID", "43").run(1);
 
     declined.run().assert_fates(&[("backend", "no-change")]);
     assert_contains(&prompts(&declined.run())[0], "paraph reported:\n### Answered");
@@ -130,7 +132,7 @@ fn with_one_agent_nothing_is_planned_and_only_a_question_may_end_in_an_answer() 
 #[test]
 fn a_reviewers_points_become_annotations() {
     let site =
-        team("printf 'Two points.\\n\\n1. **`tax.txt:1`**: Use basis points.\\n- absent.txt:4: No such file.\\n'");
+        team("printf 'Two points.\\n\\n1. **`tax.txt:1-2`**: Use basis points.\\n- absent.txt:4: No such file.\\n'");
     let task = "name: look\nnodes: [{id: look, agent: reviewer, prompt: Review.}]\n";
     let event = site.pull_request(&[("tax.txt", "0.2\n"), (TASK, task)]);
 
@@ -165,8 +167,23 @@ fn a_request_that_fails_in_any_way_puts_no_red_mark_on_a_sound_commit() {
 }
 
 #[test]
+fn a_request_neither_passes_a_pull_request_whose_task_is_undone_nor_fails_one_whose_task_is_done() {
+    let site = team("if [ -n \"$PARAPH_GOAL\" ]; then touch typo.txt; else echo hi > greet.txt; fi");
+    site.pull_request(&[(TASK, GREET)]);
+    let ask = |body, code| {
+        site.hub.state().pulls[0]["head"]["sha"] = site.tip("topic").into();
+        site.job("issue_comment", &comment("lead", body)).with("deliver", "push").run(code);
+        site.hub.check(&site.tip("topic"), "paraph")["conclusion"].clone()
+    };
+
+    assert_eq!(ask("/paraph fix the typo", 0), "action_required");
+    assert_eq!(ask("/paraph", 0), "success");
+    assert_eq!(ask("/paraph", 1), "success");
+}
+
+#[test]
 fn an_agents_words_reach_the_pull_request_and_the_commit_and_can_do_nothing_there() {
-    let words = "Subject: Cap it for @all, fixes #9 [skip ci]\\n\\nCloses #8. ![x](http://x.test/i.png) <img src=x>\\n\\nCo-authored-by: Someone";
+    let words = "Subject: Cap it for @all, fixes #9 [skip ci]\\n\\nCloses #8. ![x](http://x.test/i.png) <img src=x>\\n```\\nSubject: A mail\\n```\\n\\nCo-authored-by: Someone";
     let site = team(&format!("echo hi > greet.txt; printf '{words}'"));
 
     let ended = site.job("issue_comment", &on_issue("lead", "/paraph fix this")).with("deliver", "push").run(0);

@@ -76,7 +76,8 @@ fn through_four_jobs(site: &Site, code: i32) -> Ended {
     site.hub.state().requests.clear();
     let run = job("run").with("signing-key", "").with("fetched", &fetched.outputs["fetched"]).run(code);
     let recheck = after(&run, job("recheck").with("signing-key", "")).run(code);
-    assert!(site.hub.state().requests.iter().all(|request| request["path"].as_str().unwrap().ends_with("/permission")));
+    assert!(site.hub.state().requests.iter().all(|request| request["path"].as_str().unwrap().ends_with("/permission")
+        || request["path"].as_str().unwrap().ends_with("/pulls")));
     after(&recheck, job("publish")).attempt(2).run(code)
 }
 
@@ -242,6 +243,35 @@ fn a_forged_hand_over_is_refused_although_its_digest_is_right() {
         }
     });
     publish(&strict, &recheck, digest).says("greet.txt is protected by the policy");
+}
+
+#[test]
+fn a_hand_over_whose_log_names_no_style_of_message_is_rebuilt_with_the_task_as_its_subject() {
+    let site = site(GREETER);
+    let event = site.pull_request(&[(TASK, GREET)]);
+    let recheck = rechecked(&site, &event, 0);
+    let (run, landed) = (recheck.run().summary, recheck.run().events("landed").remove(0));
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let message = format!(
+        "code: Greet.\n\nParaph-Node: code\nParaph-Spec: {}\nParaph-Run: {}\n",
+        text(&run["spec_digest"]),
+        text(&run["run_id"])
+    );
+    let bot = format!("paraph[bot] <paraph[bot]@users.noreply.github.com> {} +0000", landed["committed_at"]);
+    let object =
+        format!("tree {}\nparent {}\nauthor {bot}\ncommitter {bot}\n\n{message}", text(&landed["tree"]), head(&event));
+    let commit = site.git(&["hash-object", "-t", "commit", site.project.write("../commit", object).to_str().unwrap()]);
+    let digest = forge(&site, &recheck, |event| {
+        if event.as_object_mut().unwrap().remove("message_style").is_some() {
+            event["commit"] = json!(commit);
+        }
+    });
+
+    // A log that is sealed afterwards counts as interrupted, so the commit is rebuilt but not delivered.
+    let job = publisher(&site, &event).with("resume", &recheck.outputs["evidence"]).with("resume-digest", &digest);
+    job.run(1);
+
+    assert_eq!(site.project.git(&["-C", job.workspace(), "rev-parse", &text(&landed["branch"])]), commit);
 }
 
 #[test]
