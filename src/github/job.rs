@@ -126,16 +126,25 @@ impl Job<'_> {
         format!("{} request", self.check_name)
     }
 
-    /// Tells whether the job decides the head's own checks, however it ends. One that a person asked for does not.
+    /// Tells whether the job decides the head's own checks, however it ends. Work that the head itself does not ask
+    /// for does not: a person's request, a nightly task, or the mending of failed CI.
     pub fn always_judges_head(&self) -> bool {
-        self.user_request.is_none() && self.target.issue.is_none()
+        let is_other_work = match self.context.event.as_str() {
+            "schedule" => self.inputs.has_standing_task(),
+            "workflow_run" => {
+                self.inputs.has_standing_task() && self.payload["workflow_run"]["conclusion"] == "failure"
+            }
+            "workflow_dispatch" => self.inputs.goal.is_some() || self.target.goal.is_some(),
+            _ => self.user_request.is_some() || self.target.issue.is_some(),
+        };
+        !is_other_work
     }
 
-    /// Tells whether a run that has ended decides them. A request does if it ran only the gates, or got the pull
-    /// request's own task through. Otherwise the head is as sound as it was before.
+    /// Tells whether a run that has ended decides them. Other work does if it passed or ran only the gates, unless it
+    /// was for an issue or for a request's own goal. Otherwise the head is as sound as it was before.
     pub fn judges_head(&self, state: &RunState, has_failed_since: bool) -> bool {
-        let is_heads_own_work = self.target.issue.is_none() && state.run.plan.goal == self.inputs.goal;
-        let has_passed = state.status == RunStatus::Passed && !has_failed_since;
-        self.always_judges_head() || (is_heads_own_work && (has_passed || state.nodes.is_empty()))
+        let has_own_goal = self.user_request.is_some() && state.run.plan.goal != self.inputs.goal;
+        let has_verdict = (state.status == RunStatus::Passed && !has_failed_since) || state.nodes.is_empty();
+        self.always_judges_head() || (has_verdict && !has_own_goal && self.target.issue.is_none())
     }
 }

@@ -101,7 +101,7 @@ impl Job<'_> {
 
         match failure {
             Some(_) => EXIT_FAILED,
-            None if !judges_head && on_head.conclusion.passes() => EXIT_PASSED,
+            None if !judges_head && self.user_request.is_some() && on_head.conclusion.passes() => EXIT_PASSED,
             // The job was to bring a fix, and there is one.
             None if known.already_proposed.is_some() && !self.target.job_is_on_head => EXIT_PASSED,
             None => self.end_job(state, &on_head, &delivery),

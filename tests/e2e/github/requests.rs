@@ -167,6 +167,19 @@ fn a_request_that_fails_in_any_way_puts_no_red_mark_on_a_sound_commit() {
 }
 
 #[test]
+fn a_nightly_task_or_a_fix_for_ci_that_fails_puts_no_red_mark_on_its_commit() {
+    let site = team("echo two > app.txt");
+    let event = site.pull_request(&[("tax.txt", "0.2\n")]);
+
+    site.job("workflow_run", &failed_ci(&event)).with("goal", "Fix CI.").run(1);
+    site.job("schedule", &json!({})).with("goal", "Tidy up.").run(1);
+
+    for commit in [head(&event), &site.tip("main")] {
+        assert_eq!(site.hub.checks_on(commit), ["paraph request: neutral"]);
+    }
+}
+
+#[test]
 fn a_request_neither_passes_a_pull_request_whose_task_is_undone_nor_fails_one_whose_task_is_done() {
     let site = team("if [ -n \"$PARAPH_GOAL\" ]; then touch typo.txt; else echo hi > greet.txt; fi");
     site.pull_request(&[(TASK, GREET)]);
