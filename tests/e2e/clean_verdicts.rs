@@ -65,11 +65,11 @@ fn a_gate_that_passes_only_on_what_its_first_try_left_is_not_flaky() {
 #[test]
 fn a_retried_gate_still_finds_what_the_gates_before_it_build() {
     let project = Project::new();
-    project.write("../shared/keep", "");
-    let seen = project.root.join("shared/seen");
+    project.write("../outside/keep", "");
+    let seen = project.root.join("outside/seen");
     let moody = format!("test -f built && {{ test -f {0} || {{ touch {0}; exit 1; }}; }}", seen.display());
     let policy = json!({
-        "sandbox": {"write": ["../shared"]},
+        "sandbox": {"write": ["../outside"]},
         "gates": {"build": {"command": "touch built"}, "moody": {"command": moody, "retries": 1}},
     });
     project.policy(&policy.to_string(), &[]);

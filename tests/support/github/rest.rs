@@ -48,7 +48,15 @@ pub fn serve(state: &mut State, request: &Request, path: &str) -> Response {
         }
         ("GET" | "PATCH", ["pulls", number]) => numbered(&state.pulls, "number", number).map(|index| {
             state.pulls[index].as_object_mut().unwrap().extend(body.as_object().cloned().unwrap_or_default());
-            state.pulls[index].clone()
+            let mut pull = state.pulls[index].clone();
+            // A pull request that was opened through the API follows its branches.
+            for side in ["head", "base"] {
+                if pull[side]["sha"].is_null() {
+                    pull[side]["sha"] =
+                        git::hosted(state, &["rev-parse", pull[side]["ref"].as_str().unwrap()], b"").into();
+                }
+            }
+            pull
         }),
         ("POST", ["issues" | "pulls", number, list @ ("labels" | "requested_reviewers")]) => {
             numbered(&state.pulls, "number", number).map(|index| {
