@@ -145,10 +145,12 @@ fn on_a_terminal_it_has_job_control_and_follows_the_windows_size() {
     assert!(wait_for(|| is_sleeping(&pause)));
     session.send("\x1a");
     session.expect("Stopped");
-    session.send("kill -KILL %1; sh -c 'echo waits-$((1 + 1)); exec cat'\n");
-    session.expect("waits-2");
+    // This program reads nothing, so it cannot swallow the line that is typed while it ends.
+    let second_pause = marked_pause();
+    session.send(&format!("kill -KILL %1; sleep {second_pause}\n"));
+    assert!(wait_for(|| is_sleeping(&second_pause)));
     session.send("\x03");
-    session.expect("^C");
+    assert!(wait_for(|| !is_sleeping(&second_pause)));
     session.send("echo code-$?; stty size\n");
     session.expect("code-130");
     session.expect("24 200");
