@@ -72,7 +72,7 @@ pub struct RunArgs {
 pub fn execute(args: RunArgs) -> Result<u8> {
     let halt = Halt::on_signals();
     let request = request(&args, &halt)?;
-    if request.manifest.is_none() && request.goal.is_some() && request.resume.is_empty() {
+    if request.starts_with_planning() {
         console::err_line(Tone::Plain, "planning", "the gates run first, so that the manager knows what fails");
     }
     let checked = match engine::preflight(request, &halt) {

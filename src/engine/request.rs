@@ -100,6 +100,11 @@ impl RunRequest {
         }
     }
 
+    /// Tells whether there is only a goal, with no manifest and no run that could bring one.
+    pub fn starts_with_planning(&self) -> bool {
+        self.manifest.is_none() && self.goal.is_some() && self.resume.is_empty()
+    }
+
     /// Says what this run may do with the caches that last.
     pub(super) fn cache_access(&self) -> CacheAccess {
         if self.no_cache || self.mode == Mode::Recheck {

@@ -38,8 +38,7 @@ impl Comment {
     pub fn reply(request: &UserRequest, context: &JobContext, project: &str) -> Self {
         let run = context.workflow_run.as_deref().unwrap_or_default();
         let marker = format!("{MARKER_START} reply {} -->", encode(&format!("{run}-{}-{project}", request.id)));
-        let review_thread = if let RequestPlace::ReviewThread(first) = request.place { Some(first) } else { None };
-        Self { number: request.number, review_thread, marker, may_replace: None, path: None }
+        Self { number: request.number, review_thread: request.review_thread(), marker, may_replace: None, path: None }
     }
 
     /// Turns the status into the report of an agent's work, which no later workflow run overwrites.

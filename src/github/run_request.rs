@@ -66,13 +66,12 @@ impl Job<'_> {
         let deliverer = self.deliverer(remote, &task);
         let circumstances = Circumstances {
             lost_shards: None,
-            had_no_task: self.user_request.is_some() && task.manifest.is_none() && task.goal.is_none(),
+            had_no_task: self.user_request.is_some() && !task.has_manifest_or_goal(),
             already_proposed: self.leave_out_needless_task(&mut task, &deliverer),
             task_is_left_undone: self.user_request.is_some() && task.manifest.is_none() && finder.has_undone_task(),
             policy_is_newer: merge_base.as_ref().is_some_and(|base| self.has_other_policy(base, &request.policy)),
         };
-        let has_work =
-            task.may_have_work() && (task.manifest.is_some() || task.goal.is_some() || !request.resume.is_empty());
+        let has_work = task.may_have_work() && (task.has_manifest_or_goal() || !request.resume.is_empty());
         let mut request = RunRequest {
             mode: self.mode(&task),
             manifest: task.manifest,

@@ -71,7 +71,7 @@ impl Job<'_> {
 
     /// Plans and runs. If planning fails, its own receipt is the result, since the manager's calls were paid for.
     fn run(&self, request: RunRequest, feed: &ProgressFeed, lost_shards: &mut Option<String>) -> Result<Sealed> {
-        if request.manifest.is_none() && request.goal.is_some() && request.resume.is_empty() {
+        if request.starts_with_planning() {
             runner::say("planning", "the gates run first, so that the manager knows what fails");
             feed.tell("The gates run first, and then the work is planned.");
         }

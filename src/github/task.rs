@@ -29,6 +29,10 @@ impl JobTask {
         Self { is_gates_only: true, ..Self::default() }
     }
 
+    pub fn has_manifest_or_goal(&self) -> bool {
+        self.manifest.is_some() || self.goal.is_some()
+    }
+
     /// Tells whether the run may have nodes to run, resume or approve.
     pub fn may_have_work(&self) -> bool {
         !self.is_gates_only && !self.is_delivered

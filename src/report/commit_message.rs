@@ -21,7 +21,7 @@ static COMMANDS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
         (r"(?i)(#|\bGH-|/issues/|/pull/)(\d)", "$1 $2"),
         (r"(?i)\[((?:skip|no)\s+(?:ci|actions)|(?:ci|actions)\s+skip)\]", "($1)"),
     ];
-    commands.into_iter().filter_map(|(pattern, safe)| Some((Regex::new(pattern).ok()?, safe))).collect()
+    commands.into_iter().map(|(pattern, safe)| (Regex::new(pattern).expect("this is a valid pattern"), safe)).collect()
 });
 
 /// Writes the message of a node's commit. `read_blob` gives a blob of the run's evidence.
@@ -71,10 +71,10 @@ fn without_commands(text: &str) -> String {
 /// Disarms only the references that follow a word such as "fixes". This is for code in the text of a pull request,
 /// where GitHub acts on nothing until a merge makes that text the message of a commit.
 pub fn without_closing_words(text: &str) -> String {
-    static CLOSING: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"(?i)\b(?:clos|fix|resolv)\w*:?\s+\S*\d").ok());
+    static CLOSING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)\b(?:clos|fix|resolv)\w*:?\s+\S*\d").expect("this is a valid pattern"));
     let disarm = |found: &regex::Captures| without_commands(&found[0]);
-    CLOSING.as_ref().map_or(String::new(), |closing| closing.replace_all(text, disarm).into_owned())
+    CLOSING.replace_all(text, disarm).into_owned()
 }
 
 fn task_of<'a>(state: &'a RunState, id: &NodeId) -> &'a str {

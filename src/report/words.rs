@@ -1,5 +1,7 @@
 //! Reads what the agents of a run said in their final messages.
 
+use std::collections::HashSet;
+
 use crate::event::{NodeRecord, NodeStatus, Reason, RunState};
 use crate::plan::{Digest, NodeId};
 
@@ -45,13 +47,14 @@ impl FinalMessage {
 impl AgentWords {
     pub fn of(state: &RunState, read_blob: impl Fn(&Digest) -> Option<Vec<u8>>) -> Self {
         let agents = state.run.plan.nodes.iter().filter(|node| node.agent().is_some());
-        let taken_up: Vec<&NodeId> = agents.flat_map(|agent| &agent.depends_on).collect();
+        let taken_up: HashSet<&NodeId> = agents.flat_map(|agent| &agent.depends_on).collect();
+        let landed: HashSet<&NodeId> = state.landed.iter().flat_map(|landed| &landed.nodes).collect();
         let mut words = Self::default();
         for node in state.nodes.iter().filter(|node| node.status == NodeStatus::Succeeded) {
             let message = || FinalMessage::of(state, node, &read_blob);
-            if state.landed.as_ref().is_some_and(|landed| landed.nodes.contains(&node.id)) {
+            if landed.contains(&node.id) {
                 words.of_changes.extend(message());
-            } else if node.accepted.is_none() && !taken_up.contains(&&node.id) {
+            } else if node.accepted.is_none() && !taken_up.contains(&node.id) {
                 words.answers.extend(message());
             }
         }

@@ -39,7 +39,7 @@ impl Job<'_> {
     /// Drops a task whose result for this very commit waits in a pull request, unless a person asks for it again.
     /// Returns that pull request.
     pub fn leave_out_needless_task(&self, task: &mut JobTask, deliverer: &Deliverer) -> Option<OpenPullRequest> {
-        let has_task = task.may_have_work() && (task.manifest.is_some() || task.goal.is_some());
+        let has_task = task.may_have_work() && task.has_manifest_or_goal();
         let is_unasked =
             self.user_request.is_none() && self.context.event != "workflow_dispatch" && self.context.attempt == "1";
         let is_only_job =

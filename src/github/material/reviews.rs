@@ -12,7 +12,7 @@ use super::visible::without_invisible;
 use crate::base::last_bytes;
 use crate::github::api::MOST_PAGES;
 use crate::github::job::Job;
-use crate::github::trigger::RequestPlace;
+use crate::github::trigger::thread_of;
 use crate::report::text::last_lines;
 
 /// Only GraphQL knows which threads are resolved. Their comments come from the REST API either way.
@@ -47,8 +47,7 @@ impl Job<'_> {
             self.api.list(&format!("pulls/{number}/comments"), &[], "").with_context(|| self.cannot_read())?;
         let mut threads = IndexMap::<u64, Vec<&Value>>::new();
         for comment in &comments {
-            let first = comment["in_reply_to_id"].as_u64().or(comment["id"].as_u64());
-            threads.entry(first.unwrap_or_default()).or_default().push(comment);
+            threads.entry(thread_of(comment)).or_default().push(comment);
         }
         if threads.is_empty() {
             return Ok(String::new());
@@ -68,10 +67,7 @@ impl Job<'_> {
     }
 
     fn requests_thread(&self) -> Option<u64> {
-        match self.user_request?.place {
-            RequestPlace::ReviewThread(first) => Some(first),
-            _ => None,
-        }
+        self.user_request?.review_thread()
     }
 
     fn quote_thread(&self, comments: &[&Value]) -> Option<String> {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use http::StatusCode;
 use serde_json::Value;
 
-pub use user_request::{COMMAND, RequestPlace, UserRequest, time};
+pub use user_request::{COMMAND, RequestPlace, UserRequest, thread_of, time};
 
 use super::api::{GitHubApi, encode};
 use super::context::JobContext;
@@ -28,7 +28,7 @@ pub enum Trigger {
 }
 
 /// What an event says about the run that it starts.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct RunTarget {
     /// The commit to start from. With `None`, that is the checkout's HEAD.
     pub head: Option<CommitId>,

@@ -38,10 +38,7 @@ impl UserRequest {
             "issues" => return Self::read_label(payload, label),
             "issue_comment" => (comment, RequestPlace::Comment, "created"),
             "pull_request_review" => (&payload["review"], RequestPlace::Review, "submitted"),
-            "pull_request_review_comment" => {
-                let first = comment["in_reply_to_id"].as_u64().or(comment["id"].as_u64());
-                (comment, RequestPlace::ReviewThread(first.unwrap_or_default()), "created")
-            }
+            "pull_request_review_comment" => (comment, RequestPlace::ReviewThread(thread_of(comment)), "created"),
             _ => return Err(format!("nobody can make a request on `{event}`")),
         };
         let text = without_comments(written["body"].as_str().unwrap_or_default());
@@ -66,10 +63,19 @@ impl UserRequest {
         Ok(Self { by, at, number: number(payload)?, place: RequestPlace::Label, id: 0, text: COMMAND.to_owned() })
     }
 
+    pub fn review_thread(&self) -> Option<u64> {
+        if let RequestPlace::ReviewThread(first) = self.place { Some(first) } else { None }
+    }
+
     /// Gives what follows the command, unless that is nothing.
     pub fn goal(&self) -> Option<&str> {
         Some(self.text.split_once(char::is_whitespace)?.1.trim())
     }
+}
+
+/// Gives the id of the first comment in a review comment's thread.
+pub fn thread_of(comment: &Value) -> u64 {
+    comment["in_reply_to_id"].as_u64().or(comment["id"].as_u64()).unwrap_or_default()
 }
 
 /// Reads one of GitHub's times.

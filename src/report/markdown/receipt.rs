@@ -1,8 +1,8 @@
 //! The block that says who signed a run's receipt, and how to verify it.
 
-use super::{MOST_ROWS, bullets, code, fenced, plain};
 use std::collections::BTreeSet;
 
+use super::{MOST_ROWS, bullets, code, fenced, plain};
 use crate::event::{AgentCall, CommitId, RunState, RunStatus};
 use crate::plan::Digest;
 use crate::report::text::{self, shell_word};
