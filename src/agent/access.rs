@@ -57,7 +57,7 @@ impl ModelAccess {
             Program::BuiltIn(adapter) => {
                 routes.extend(adapter.routes.iter().filter(|route| model.is_none_or(|model| route.serves(model))));
             }
-            Program::Custom(_) => {
+            Program::Custom(_) | Program::Acp(_) => {
                 if let Some(api) = settings.and_then(|cli| cli.api) {
                     routes.push(Route::usual(api));
                 }
@@ -134,7 +134,7 @@ impl ModelAccess {
             },
             Self::Unaided => match program {
                 Program::BuiltIn(adapter) => adapter.how_to_authenticate(),
-                Program::Custom(_) => "check its `secrets` in the policy".to_owned(),
+                Program::Custom(_) | Program::Acp(_) => "check its `secrets` in the policy".to_owned(),
             },
         }
     }
@@ -216,7 +216,7 @@ pub fn check(policy: &Policy, cli: &str) -> Result<Vec<String>> {
                 warnings.push(format!("`{cli}` has no credentials; {}", adapter.how_to_authenticate()));
             }
         }
-        (ModelAccess::Unaided, Program::Custom(_)) => {
+        (ModelAccess::Unaided, Program::Custom(_) | Program::Acp(_)) => {
             if let Some(api) = settings.and_then(|cli| cli.api) {
                 warnings.push(format!("`{cli}` asks for the {api} API, and no key for it is set"));
             }

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::mcp::GrantedServer;
 use super::report::{ProgramReport, Transcript};
 use super::route::Route;
+use crate::event::Turn;
 
 /// Everything that paraph knows about one built-in agent program.
 pub struct Adapter {
@@ -20,15 +22,67 @@ pub struct Adapter {
     pub login_file: Option<&'static str>,
     /// The variables that the program gets whenever it starts, also when it is only asked for its version.
     pub fixed_env: &'static [(&'static str, &'static str)],
-    /// The instruction files that the program does not read as it is started here. They go into the prompt.
-    pub instructions: &'static [&'static str],
-    /// The project files that the program would obey or rewrite, with no switch against that. They are away while
-    /// it runs. A name that ends in `/` stands for all the files under it.
-    pub set_aside: &'static [&'static str],
+    pub files: RepositoryFiles,
+    pub deniable: Deniable,
+    pub takes_mcp_servers: bool,
     /// This function says how to start the program for one call.
     pub launch: fn(&Call) -> Launch,
     /// This function reads what the program said of a call.
     pub read: fn(&Transcript) -> ProgramReport,
+    /// This function reads what the program says and does in one line of its stdout.
+    pub turns: fn(&str) -> Vec<Turn>,
+}
+
+/// What becomes of the repository's settings for a program. Each name is looked for from the repository's root down to
+/// the project, and one that ends in `/` stands for all the files under it.
+pub struct RepositoryFiles {
+    /// The instruction files that the program does not read as it is started here. They go into the prompt.
+    pub instructions: &'static [&'static str],
+    /// The program reads instructions or skills from its worktree, so the team's version of those is put there.
+    pub reads_guidance: bool,
+    /// The directories that the program also looks for in its home. It gets the team's there.
+    pub copied_to_home: &'static [&'static str],
+    /// The files that the program would obey or rewrite, with no switch against that. They are away while it runs.
+    pub set_aside: &'static [&'static str],
+    /// The files that the program would obey, but for the way in which it is started.
+    pub switched_off: &'static [&'static str],
+    pub deny_lists: &'static [DenyList],
+    /// The program gets those lists as [`Call::denied`].
+    pub is_told_deny_lists: bool,
+}
+
+/// The place of a list of forbidden tools in a JSON file of settings.
+pub struct DenyList {
+    pub file: &'static str,
+    pub section: &'static str,
+    pub member: &'static str,
+}
+
+/// The tools that a program can be kept from using.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Deniable {
+    AnyTool,
+    McpTools,
+    NoTool,
+}
+
+impl RepositoryFiles {
+    pub const NONE: Self = Self {
+        instructions: &[],
+        reads_guidance: false,
+        copied_to_home: &[],
+        set_aside: &[],
+        switched_off: &[],
+        deny_lists: &[],
+        is_told_deny_lists: false,
+    };
+}
+
+impl DenyList {
+    pub const CLAUDE: Self = Self { file: ".claude/settings.json", section: "permissions", member: "deny" };
+    pub const GEMINI: Self = Self { file: ".gemini/settings.json", section: "tools", member: "exclude" };
+    pub const QWEN: Self = Self { file: ".qwen/settings.json", section: "permissions", member: "deny" };
+    pub const OLDER_QWEN: Self = Self { file: ".qwen/settings.json", section: "tools", member: "exclude" };
 }
 
 /// What an adapter is told about one call of its program. The prompt is on stdin, and in [`Call::prompt_file`].
@@ -38,8 +92,17 @@ pub struct Call<'a> {
     pub connection: Connection<'a>,
     /// The dollars that the run may still spend.
     pub usd_left: f64,
+    /// The child's home, as the child sees it.
+    pub home: &'a Path,
     /// The child's temporary directory.
     pub temp: &'a Path,
+    /// The only tools of Claude Code that the role may use. If there is none, it may use the usual ones.
+    pub tools: &'a [String],
+    /// The tools that the program may not use.
+    pub denied: &'a [String],
+    pub servers: &'a [GrantedServer],
+    /// A file that lists `servers` in the form of `.mcp.json`, if there is any.
+    pub servers_file: Option<&'a Path>,
 }
 
 /// How the program reaches its model in one call.
@@ -100,6 +163,11 @@ impl Launch {
         if let Some(value) = value {
             self.add(&[option, value]);
         }
+    }
+
+    /// Adds an option once for each value.
+    pub fn add_each(&mut self, option: &str, values: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.arguments.extend(values.into_iter().map(|value| format!("{option}={}", value.as_ref())));
     }
 
     /// Adds an option whose value is a path.

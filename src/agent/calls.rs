@@ -10,39 +10,49 @@ use parking_lot::Mutex;
 use super::access::ModelAccess;
 use super::adapter::{Adapter, Call, Connection};
 use super::budget::{Budget, Spending};
-use super::built_in::{self, FinishedCall};
+use super::guidance::ArrangedWorktree;
+use super::mcp::GrantedServers;
 use super::prices::{self, Prices};
 use super::programs::{self, Program};
 use super::proxy::{CallTotals, Proxy, ProxySession};
 use super::report::ProgramReport;
-use super::{files, prompt};
-use crate::base::describe;
-use crate::event::{AgentCall, Exit, Failure, Note, Purpose, Reason, Recorder};
-use crate::plan::{AgentChoice, NodeId, Policy};
+use super::running::{self, FinishedCall, ProgramRunner};
+use super::split_secrets;
+use super::team::TeamSettings;
+use super::turns::{Audience, TurnWriter};
+use crate::base::{OnceMap, describe};
+use crate::event::{AgentCall, CallHeading, Caller, Exit, Failure, McpGrant, Note, Reason, Recorder, TreeId};
+use crate::plan::{AgentChoice, Policy, Role};
 use crate::process::{ChildResult, ChildSettings, Launcher};
+use crate::workspace::{Stop, Tools};
 
 /// Calls the agents of one run, which share a budget and a proxy.
 pub struct Agents<'a> {
     policy: &'a Policy,
     launcher: &'a Launcher,
     recorder: &'a dyn Recorder,
+    team: TeamSettings<'a>,
+    audience: Audience<'a>,
     spending: Arc<Spending>,
     /// The proxy is started by the first call that needs it.
     proxy: OnceLock<Result<Proxy>>,
     /// The version of each built-in program, which is asked for once.
     versions: HashMap<&'static str, OnceLock<Option<String>>>,
+    /// The MCP servers that have started once, by their names.
+    tried_servers: OnceMap<String, McpGrant>,
     /// The models whose unknown price the user has been warned of.
     warned_models: Mutex<BTreeSet<String>>,
 }
 
 pub struct AgentRequest<'a> {
-    pub purpose: Purpose,
-    pub node: Option<&'a NodeId>,
+    pub caller: Caller,
+    /// What the policy says of the agent's role.
+    pub role: Option<&'a Role>,
     pub choice: AgentChoice<'a>,
     pub prompt: String,
     pub settings: ChildSettings,
-    /// The worktree from which the project's instruction files are read, if that is not the agent's own.
-    pub instructions_from: Option<ChildSettings>,
+    /// The tree that the agent's worktree was made from.
+    pub tree: &'a TreeId,
     pub timeout: Duration,
 }
 
@@ -55,12 +65,22 @@ pub struct AgentReply {
     pub failure: Option<Failure>,
 }
 
+impl AgentReply {
+    fn never_started(failure: Failure) -> Self {
+        Self { ran: ChildResult::stopped(), answer: String::new(), unmasked_answer: Vec::new(), failure: Some(failure) }
+    }
+}
+
 impl<'a> Agents<'a> {
-    pub fn new(policy: &'a Policy, launcher: &'a Launcher, recorder: &'a dyn Recorder, budget: Budget) -> Self {
+    pub fn new(tools: Tools<'a>, team: TeamSettings<'a>, audience: Audience<'a>, budget: Budget) -> Self {
+        let Tools { policy, launcher, recorder, .. } = tools;
         Self {
             policy,
             launcher,
             recorder,
+            team,
+            audience,
+            tried_servers: OnceMap::default(),
             spending: Arc::new(Spending::new(budget, Prices::of(policy))),
             proxy: OnceLock::new(),
             versions: programs::ALL.iter().map(|adapter| (adapter.name, OnceLock::new())).collect(),
@@ -75,41 +95,75 @@ impl<'a> Agents<'a> {
     /// Runs an agent program, charges the budget, and records the call. Once the budget is spent, nothing runs.
     pub fn call(&self, mut request: AgentRequest) -> Result<AgentReply> {
         if self.budget_spent() {
-            return Ok(AgentReply {
-                ran: ChildResult::stopped(),
-                answer: String::new(),
-                unmasked_answer: Vec::new(),
-                failure: Some(self.spending.failure()),
-            });
+            return Ok(AgentReply::never_started(self.spending.failure()));
         }
-        let AgentChoice { cli, model, .. } = request.choice;
-        let program = Program::named(self.policy, cli)?;
-        let access = ModelAccess::find(self.policy, cli, program, model);
-        let mut version = None;
-        if let Program::BuiltIn(adapter) = program {
-            version = self.version(adapter, &request);
-            let worktree = request.instructions_from.as_ref().unwrap_or(&request.settings);
-            prompt::add_instructions(&mut request.prompt, &files::read_instructions(worktree, adapter.instructions));
-        }
+        let names = request.role.iter().flat_map(|role| role.mcp.iter());
+        let servers = names.filter_map(|name| self.policy.mcp.get_key_value(name));
+        let servers = GrantedServers::write(servers, self.launcher, &request.settings)?;
+        let grants = match self.try_out(&servers, &request) {
+            Ok(grants) => grants,
+            Err(stop) => return Ok(AgentReply::never_started(stop.into_failure()?)),
+        };
+        let arrange = |wanted| {
+            ArrangedWorktree::arrange(&self.team, wanted, &request.settings, request.tree, &mut request.prompt)
+        };
+        let program = Program::named(self.policy, request.choice.cli)?;
+        let arranged = program.repository_files().map(arrange).transpose()?;
         request.prompt = self.launcher.secrets.mask_text(&request.prompt);
+        let reply = self.run_and_record(program, &request, &servers, grants);
+        arranged.map_or(Ok(()), ArrangedWorktree::undo)?;
+        reply
+    }
+
+    /// Has each server introduce itself, the first time that an agent is to get it.
+    fn try_out(&self, granted: &GrantedServers, request: &AgentRequest) -> Result<Vec<McpGrant>, Stop> {
+        let mut grants = Vec::new();
+        for server in &granted.servers {
+            let try_out = || server.try_out(self.launcher, &request.settings, request.timeout);
+            grants.push(self.tried_servers.get_or_make(&server.name, try_out)?);
+        }
+        Ok(grants)
+    }
+
+    fn run_and_record(
+        &self,
+        program: Program,
+        request: &AgentRequest,
+        servers: &GrantedServers,
+        mcp: Vec<McpGrant>,
+    ) -> Result<AgentReply> {
+        let AgentChoice { cli, model, .. } = request.choice;
+        let access = ModelAccess::find(self.policy, cli, program, model);
+        let version = if let Program::BuiltIn(adapter) = program { self.version(adapter, request) } else { None };
         let prompt = self.recorder.keep(request.prompt.as_bytes())?;
 
         let session = self.open_session(&access)?;
-        let outcome = self.run(program, &request, &access, session.as_ref());
+        let heading = CallHeading { caller: request.caller.clone(), cli: cli.to_owned() };
+        let mut turns = TurnWriter::start(&heading, &self.launcher.secrets, &self.audience);
+        let outcome = self.run(program, request, &access, session.as_ref(), servers, &mut turns);
         // What an interrupted call spent still belongs in the receipt, and counts when the run is resumed.
-        let unfinished = FinishedCall { ran: ChildResult::stopped(), report: ProgramReport::default() };
-        let FinishedCall { ran, report } = outcome.as_ref().unwrap_or(&unfinished);
+        let unfinished =
+            FinishedCall { ran: ChildResult::stopped(), report: ProgramReport::default(), was_given_up: false };
+        let FinishedCall { ran, report, .. } = outcome.as_ref().unwrap_or(&unfinished);
         let totals = match session.map(ProxySession::close) {
             Some(totals) if totals.requests > 0 => totals,
             _ => self.charge_claim(report, model),
         };
         self.warn_of_unknown_prices(&totals.unpriced_models)?;
         self.recorder.record(Note::AgentCalled(Box::new(AgentCall {
-            purpose: request.purpose,
-            node: request.node.cloned(),
+            purpose: request.caller.purpose,
+            node: request.caller.node.clone(),
+            attempt: Some(request.caller.attempt),
+            candidate: request.caller.candidate,
             cli: cli.to_owned(),
-            version,
-            model: model.map(str::to_owned).or(totals.model),
+            version: version.or_else(|| report.version.clone()),
+            model: match program {
+                // An ACP program may have no way to take the model that was chosen.
+                Program::Acp(_) => totals.model.or(model.map(str::to_owned)),
+                _ => model.map(str::to_owned).or(totals.model),
+            },
+            mcp,
+            turns: Some(self.recorder.keep(turns.finish().as_bytes())?),
             exit: ran.exit,
             prompt,
             stdout: self.recorder.keep(&ran.stdout)?,
@@ -119,18 +173,18 @@ impl<'a> Agents<'a> {
         })))?;
 
         let mut finished = outcome?;
-        let mut failure = totals.failure.or_else(|| self.program_failure(cli, &mut finished));
+        let mut failure = totals.failure.or_else(|| self.program_failure(cli, program, &mut finished));
         if let Some(failure) = &mut failure {
             failure.message = self.launcher.secrets.mask_text(&failure.message);
             if failure.reason == Reason::Auth {
                 failure.hint = Some(access.hint_for_refusal(program));
             }
         }
-        let FinishedCall { ran, report } = finished;
+        let FinishedCall { ran, report, .. } = finished;
         let answer = self.launcher.secrets.mask_text(&report.answer);
         let unmasked_answer = match program {
             Program::Custom(_) => ran.unmasked_stdout.clone(),
-            Program::BuiltIn(_) => report.answer.into_bytes(),
+            Program::BuiltIn(_) | Program::Acp(_) => report.answer.into_bytes(),
         };
         Ok(AgentReply { ran, answer, unmasked_answer, failure })
     }
@@ -152,53 +206,70 @@ impl<'a> Agents<'a> {
         request: &AgentRequest,
         access: &ModelAccess,
         session: Option<&ProxySession>,
+        servers: &GrantedServers,
+        turns: &mut TurnWriter,
     ) -> Result<FinishedCall> {
-        let AgentRequest { choice, prompt, timeout, .. } = request;
-        let mut settings = request.settings.clone();
-        if let Some(cli) = self.policy.clis.get(choice.cli) {
-            settings = settings.granted(&cli.secrets);
+        let AgentRequest { choice, role, .. } = request;
+        let own = self.policy.clis.get(choice.cli).cloned().unwrap_or_default();
+        let details = role.filter(|_| program.is_claude()).map(|role| role.details.clone()).unwrap_or_default();
+        let mut denied = [own.deny.to_vec(), details.disallowed_tools].concat();
+        if let Some(wanted) = program.repository_files().filter(|wanted| wanted.is_told_deny_lists) {
+            denied.extend(self.team.denied_tools(wanted)?);
         }
-        settings = access.grant_to(settings, session);
-        let stop = || self.spending.is_overdue() || session.is_some_and(ProxySession::has_failed);
-        let start = |argv, settings: &ChildSettings| {
-            self.launcher.run(argv, prompt.clone().into_bytes(), settings, *timeout, &stop)
+        let servers_file = servers.config_file();
+        let call = Call {
+            model: choice.model.or(access.default_model()),
+            effort: choice.effort,
+            connection: match (session, access) {
+                (Some(session), _) => Connection::Proxy { origin: session.origin() },
+                (None, ModelAccess::Login(_)) => Connection::Login,
+                (None, _) => Connection::Unaided,
+            },
+            usd_left: self.spending.usd_left(),
+            home: &request.settings.home,
+            temp: &request.settings.temp,
+            tools: &details.tools,
+            denied: &denied,
+            servers: &servers.servers,
+            servers_file: servers_file.as_deref(),
         };
-        match program {
-            Program::Custom(command) => {
-                settings.set("PARAPH_MODEL", choice.model.unwrap_or_default());
-                settings.set("PARAPH_EFFORT", choice.effort.unwrap_or_default());
-                let ran = start(Launcher::shell_argv(command), &settings)?;
-                let answer = String::from_utf8_lossy(&ran.stdout).into_owned();
-                Ok(FinishedCall { ran, report: ProgramReport { answer, ..ProgramReport::default() } })
-            }
-            Program::BuiltIn(adapter) => {
-                let connection = match (session, access) {
-                    (Some(session), _) => Connection::Proxy { origin: session.origin() },
-                    (None, ModelAccess::Login(_)) => Connection::Login,
-                    (None, _) => Connection::Unaided,
-                };
-                let call = Call {
-                    model: choice.model.or(access.default_model()),
-                    effort: choice.effort,
-                    connection,
-                    usd_left: self.spending.usd_left(),
-                    temp: &request.settings.temp,
-                };
-                built_in::run(adapter, &call, prompt, access.stored_login(), settings, start)
-            }
+        let meter = || {
+            let must_stop = self.spending.is_overdue() || session.is_some_and(ProxySession::has_failed);
+            (!must_stop).then(|| session.map(ProxySession::usage_so_far).unwrap_or_default())
+        };
+        let runner = ProgramRunner {
+            launcher: self.launcher,
+            call: &call,
+            prompt: &request.prompt,
+            arguments: &own.args,
+            settings: access.grant_to(request.settings.clone().granted(&own.secrets), session),
+            timeout: request.timeout,
+            turns,
+            meter: &meter,
+        };
+        let mut finished = match program {
+            Program::Custom(command) => runner.plain_command(command),
+            Program::Acp(command) => runner.acp_command(command),
+            Program::BuiltIn(adapter) => runner.built_in(adapter, access.stored_login()),
+        }?;
+        if let Some(masked) = split_secrets::mask(&finished.ran.unmasked_stdout, &self.launcher.secrets) {
+            finished.ran.stdout = self.launcher.secrets.mask(&masked).into_owned();
         }
+        Ok(finished)
     }
 
     /// Describes how a program failed, when the proxy had no reason to stop it.
-    fn program_failure(&self, cli: &str, finished: &mut FinishedCall) -> Option<Failure> {
-        if finished.ran.exit == Exit::Stopped {
+    fn program_failure(&self, cli: &str, program: Program, finished: &mut FinishedCall) -> Option<Failure> {
+        if finished.ran.exit == Exit::Stopped && !finished.was_given_up {
             return Some(self.spending.failure());
         }
         // An error is masked before it is shortened, which could cut a secret in two.
         if let Some(error) = &mut finished.report.error {
             error.message = self.launcher.secrets.mask_text(&error.message);
         }
-        finished.report.failure(cli, &finished.ran)
+        let failure = finished.report.failure(cli, &finished.ran)?;
+        // An adapter knows where its program states an error. Of an ACP program, all that it printed may matter.
+        Some(if let Program::Acp(_) = program { failure.with_detail(finished.ran.output_tail()) } else { failure })
     }
 
     /// Charges the budget with the usage that a program claims, for a call of which the proxy saw no request.
@@ -217,7 +288,7 @@ impl<'a> Agents<'a> {
     }
 
     fn version(&self, adapter: &Adapter, request: &AgentRequest) -> Option<String> {
-        let ask = || built_in::version(adapter, self.launcher, &request.settings, request.timeout);
+        let ask = || running::version(adapter, self.launcher, &request.settings, request.timeout);
         self.versions.get(adapter.name)?.get_or_init(ask).clone()
     }
 

@@ -4,7 +4,7 @@
 
 use std::fs::{self, Permissions};
 use std::io::Read;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -13,31 +13,10 @@ use crate::process::ChildSettings;
 
 /// No more than this many bytes are read of a file.
 const MOST_READ: u64 = 64 << 20;
+const EXECUTABLE: u32 = 0o755;
 
-/// One of the project's instruction files, such as `AGENTS.md`.
-pub struct InstructionFile {
-    /// The file's path from the worktree's root.
-    pub path: String,
-    pub text: String,
-}
-
-/// Reads the files of these names, from the worktree's root down to the project's directory.
-///
-/// A file that is empty, or that has the same text as an earlier one, is left out.
-pub fn read_instructions(settings: &ChildSettings, names: &[&str]) -> Vec<InstructionFile> {
-    let root = worktree_root(settings);
-    let mut found: Vec<InstructionFile> = Vec::new();
-    for path in paths_down_to_project(settings, names) {
-        let text = read_within(root, &root.join(&path)).unwrap_or_default();
-        if !text.trim().is_empty() && found.iter().all(|earlier| earlier.text != text) {
-            found.push(InstructionFile { path: path.display().to_string(), text });
-        }
-    }
-    found
-}
-
-/// Reads a file as text. A link is followed only if it ends under `root`, as one from CLAUDE.md to AGENTS.md does.
-pub fn read_within(root: &Path, path: &Path) -> Option<String> {
+/// Reads a file. A link is followed only if it ends under `root`, as one from CLAUDE.md to AGENTS.md does.
+pub fn read_within(root: &Path, path: &Path) -> Option<Vec<u8>> {
     let root = root.canonicalize().ok()?;
     let real = path.canonicalize().ok()?;
     if !real.starts_with(root) || !real.is_file() {
@@ -45,12 +24,24 @@ pub fn read_within(root: &Path, path: &Path) -> Option<String> {
     }
     let mut bytes = Vec::new();
     fs::File::open(real).ok()?.take(MOST_READ).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+    Some(bytes)
 }
 
 /// Writes a file at a path from `root`, in place of whatever is there or in its way.
 pub fn write(root: &Path, path: &Path, content: &[u8]) -> Result<()> {
     fs::write(make_room(root, path)?, content).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Writes as [`write`] does, and keeps the permissions of an ordinary file that is there.
+pub fn overwrite(root: &Path, path: &Path, content: &[u8]) -> Result<()> {
+    let old = root.join(up_to_first_non_directory(root, path)).symlink_metadata().ok().filter(fs::Metadata::is_file);
+    write(root, path, content)?;
+    Ok(old.map_or(Ok(()), |old| fs::set_permissions(root.join(path), old.permissions()))?)
+}
+
+/// Lets a file be run that [`write`] has just made.
+pub fn make_executable(path: &Path) -> Result<()> {
+    Ok(fs::set_permissions(path, Permissions::from_mode(EXECUTABLE))?)
 }
 
 /// Removes whatever is at a path from `root`, unless the way there leads through a link.
@@ -72,11 +63,10 @@ enum HeldFile {
 }
 
 impl SetAside {
-    /// Takes the files of these names out of every directory from the worktree's root down to the project's.
-    pub fn take(settings: &ChildSettings, names: &[&str]) -> Result<Self> {
-        let root = worktree_root(settings);
+    /// Takes the files at these paths from `root` away.
+    pub fn take(root: &Path, paths: impl IntoIterator<Item = PathBuf>) -> Result<Self> {
         let mut files = Vec::new();
-        for path in paths_down_to_project(settings, names).into_iter().flat_map(|path| expand(root, &path)) {
+        for path in paths {
             // If a directory on the way is a link, the link is what goes.
             let reached = up_to_first_non_directory(root, &path);
             let full = root.join(&reached);
@@ -112,18 +102,23 @@ impl SetAside {
 }
 
 /// Finds the root of a child's worktree, which is the writable directory that the child runs in.
-fn worktree_root(settings: &ChildSettings) -> &Path {
+pub fn worktree_root(settings: &ChildSettings) -> &Path {
     settings.writable.iter().find(|root| settings.directory.starts_with(root)).unwrap_or(&settings.directory)
 }
 
-/// Lists each name in each directory from the worktree's root down to the project's, as a path from the root.
-fn paths_down_to_project(settings: &ChildSettings, names: &[&str]) -> Vec<PathBuf> {
-    let Ok(project) = settings.directory.strip_prefix(worktree_root(settings)) else { return Vec::new() };
-    let directories: Vec<&Path> = project.ancestors().collect();
-    let mut paths = Vec::new();
-    for directory in directories.iter().rev() {
-        paths.extend(names.iter().map(|name| directory.join(name)));
-    }
+/// Lists the paths of these names from the worktree's root down to the project's directory. A name that ends in `/`
+/// stands for all the files under it.
+pub fn in_worktree(settings: &ChildSettings, names: &[&str]) -> Vec<PathBuf> {
+    let root = worktree_root(settings);
+    let project = settings.directory.strip_prefix(root).unwrap_or(Path::new(""));
+    let paths = names.iter().flat_map(|name| down_to(project, Path::new(name)));
+    paths.flat_map(|path| expand(root, &path)).collect()
+}
+
+/// Lists a name in each directory from the repository's root down to `directory`.
+pub fn down_to(directory: &Path, name: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = directory.ancestors().map(|above| above.join(name)).collect();
+    paths.reverse();
     paths
 }
 

@@ -1,23 +1,33 @@
 //! Drives one agent program: gives it a prompt, and takes its answer, its usage and its failure.
 //!
-//! Imports run one way, from [`calls`] through [`built_in`] and [`access`] to [`programs`] and [`proxy`], and from
+//! Imports run one way, from [`calls`] through [`running`], [`team`] and [`access`] to [`programs`] and [`proxy`], and from
 //! those to [`adapter`] and the small files that it uses.
 
 mod access;
+mod acp;
 mod adapter;
 mod budget;
-mod built_in;
 mod calls;
 mod files;
+mod guidance;
+mod json_rpc;
+mod mcp;
 mod prices;
 mod programs;
 pub mod prompt;
 mod proxy;
 mod report;
 mod route;
+mod running;
+mod split_secrets;
+mod team;
 mod token_fields;
+mod turns;
 
 pub use access::{check, credential_variables, stored_logins};
 pub use budget::Budget;
 pub use calls::{AgentReply, AgentRequest, Agents};
 pub use prices::stand_in_charge;
+pub use programs::check_role;
+pub use team::TeamSettings;
+pub use turns::Audience;

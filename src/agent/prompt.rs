@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::files::InstructionFile;
+use super::team::{InstructionFile, Instructions};
 use crate::base::{first_bytes, help_line};
 use crate::event::{Failure, Material, Reason};
 use crate::plan::{AgentTask, Node, NodeId, OnRewritten, Policy, Produces, ProtectedKey, Task};
@@ -15,6 +15,11 @@ const MOST_FINDINGS: usize = 20;
 const SHORTEST_FENCE: usize = 3;
 /// A reviewer approves a change with this last line.
 const APPROVAL: &str = "VERDICT: approve";
+
+/// The planner is shown at most this many bytes of a role's description.
+const LONGEST_DESCRIPTION: usize = 200;
+/// The directory, in an agent's temporary one, of the instruction files that its prompt only names.
+pub(super) const NAMED_INSTRUCTIONS: &str = "instructions";
 
 /// The role that turns a goal into a manifest.
 const MANAGER: &str = "manager";
@@ -92,10 +97,21 @@ pub fn work(
 }
 
 /// Puts the project's instruction files in front of a prompt.
-pub(super) fn add_instructions(prompt: &mut String, files: &[InstructionFile]) {
+pub(super) fn add_instructions(prompt: &mut String, instructions: &Instructions) {
     let mut sections = String::new();
-    for InstructionFile { path, text } in files {
-        let _ = write!(sections, "## The project's instructions, from {path}\n\n{}\n\n", quoted(text));
+    for InstructionFile { path, scope, text } in &instructions.quoted {
+        let scope = scope.as_ref().map(|directory| format!(" for {}/", directory.display())).unwrap_or_default();
+        let _ =
+            write!(sections, "## The project's instructions{scope}, from {}\n\n{}\n\n", path.display(), quoted(text));
+    }
+    if !instructions.named.is_empty() {
+        sections +=
+            "## More of the project's instructions\n\nBefore you work in one of these directories, read its file.\n\n";
+        for InstructionFile { path, scope, .. } in &instructions.named {
+            let directory = scope.clone().unwrap_or_default();
+            let _ = writeln!(sections, "- {}/: $TMPDIR/{NAMED_INSTRUCTIONS}/{}", directory.display(), path.display());
+        }
+        sections.push('\n');
     }
     prompt.insert_str(0, &sections);
 }
@@ -237,10 +253,18 @@ pub fn plan(policy: &Policy, goal: &str, background: &Background, rejected: Opti
     let built_in: Vec<&str> = ROLES.iter().map(|(name, _)| *name).filter(|name| *name != MANAGER).collect();
     let own_roles = policy.roles.keys().map(String::as_str).filter(|name| ROLES.iter().all(|(role, _)| role != name));
     let roles: Vec<&str> = built_in.iter().copied().chain(own_roles).collect();
-    let reporting: Vec<&str> =
-        built_in.into_iter().filter(|role| Produces::of_role(role) == Produces::Report).collect();
+    let only_reports = |role: &&str| {
+        Produces::of_role(role) == Produces::Report || policy.role(role).is_some_and(|role| role.details.only_reports())
+    };
+    let reporting: Vec<&str> = roles.iter().copied().filter(only_reports).collect();
     let mut rules =
         format!(include_str!("planning.md"), roles = roles.join(", "), reporting_roles = listed(&reporting));
+    for (name, role) in &policy.roles {
+        if let Some(description) = &role.details.description {
+            let first_line = description.split("\\n").flat_map(str::lines).next().unwrap_or_default();
+            let _ = writeln!(rules, "- The role {name}: {}", first_bytes(first_line, LONGEST_DESCRIPTION));
+        }
+    }
     for (name, cli) in &policy.clis {
         if let Some(good_at) = &cli.good_at {
             let _ = writeln!(rules, "- Add `cli: {name}` to a node that suits it. It is good at: {good_at}");

@@ -27,6 +27,8 @@ pub struct Transcript {
 pub struct ProgramReport {
     /// The program's final message.
     pub answer: String,
+    /// The program's version, if it states that during the call.
+    pub version: Option<String>,
     pub model: Option<String>,
     pub tokens: Option<Usage>,
     pub cost_usd: Option<f64>,
@@ -93,6 +95,11 @@ impl ProgramReport {
 /// Shortens a message from a program or a provider, and puts it on one line.
 pub fn one_line(text: &str) -> String {
     first_bytes(text, LONGEST_MESSAGE).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Reads a line of a program's stdout as JSON. Any other text gives `Null`.
+pub fn event_in(line: &str) -> Value {
+    serde_json::from_str(line).unwrap_or_default()
 }
 
 /// Returns a JSON string's text, or an empty text for any other value.

@@ -6,8 +6,8 @@ mod pool;
 mod random;
 mod text;
 
-pub use hint::{describe, help_line, hint_of, with_hint};
+pub use hint::{Hinted, describe, help_line, hint_of, with_hint};
 pub use once_map::OnceMap;
 pub use pool::{Lease, Pool, PoolLimits};
 pub use random::{fill_randomly, random_hex};
-pub use text::{count, first_bytes, last_bytes};
+pub use text::{count, first_bytes, last_bytes, shell_word};

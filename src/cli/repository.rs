@@ -9,7 +9,7 @@ use crate::base::with_hint;
 use crate::engine::{Document, LoadedPolicy, RunRequest};
 use crate::evidence::Signer;
 use crate::git::Checkout;
-use crate::plan::{POLICY_PATH, TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
+use crate::plan::{POLICY_PATH, ROLES_DIRECTORY, TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
 use crate::process::Halt;
 use crate::report::text::shell_word;
 
@@ -40,7 +40,7 @@ impl RepositoryArgs {
         if !self.trust {
             trust::require(&checkout)?;
         }
-        Ok(RunRequest::new(checkout, start, policy, signer))
+        Ok(RunRequest { watcher: super::progress::show_activity, ..RunRequest::new(checkout, start, policy, signer) })
     }
 
     /// Loads the policy from the commit that `--policy-ref` names, or else from the working file.
@@ -62,7 +62,10 @@ pub fn read_manifest(path: &Path) -> Result<Document> {
     }
     let text = path.to_string_lossy();
     let hint = if text.contains(' ') && !is_manifest_file(&text) {
-        format!("if that is what you want done, say `paraph run --goal {}`", shell_word(&text))
+        let goal = shell_word(&text);
+        format!(
+            "to have one agent do that, say `paraph run --agent backend --goal {goal}`; `paraph run --goal {goal}` plans first"
+        )
     } else {
         format!(
             "give a path, or the name of a manifest in {TASKS_DIRECTORY}; `paraph run --goal` takes a task in words"
@@ -91,8 +94,9 @@ pub fn unseen_edits(checkout: &Checkout, manifest: Option<&Document>, halt: &Hal
     Some(warning)
 }
 
-/// Tells whether a path is a YAML or JSON file, or a whole new directory, under `.paraph` or `.github`.
+/// Tells whether a path is a role's file, or else a YAML or JSON file or a whole new directory, under `.paraph` or `.github`.
 fn is_settings(checkout: &Checkout, path: &str) -> bool {
     let is_in_settings = path.starts_with(&checkout.path_of(".paraph/")) || path.starts_with(".github/");
-    is_in_settings && (path.ends_with('/') || is_manifest_file(path))
+    let is_role = path.starts_with(&checkout.path_of(ROLES_DIRECTORY));
+    is_role || (is_in_settings && (path.ends_with('/') || is_manifest_file(path)))
 }

@@ -7,11 +7,11 @@ use anyhow::{Context, Result, ensure};
 use super::repository::{self, RepositoryArgs};
 use super::{BAD_INPUT, console, progress};
 use crate::base::{count, with_hint};
-use crate::engine::{self, Mode, Rejection, RunRequest, WaiverRequest};
-use crate::event::{AdvanceApproval, NodeStatus, RunState, RunStatus, Shard, TreeId};
+use crate::engine::{self, Document, Mode, OneAgent, Rejection, RunRequest, WaiverRequest};
+use crate::event::{AdvanceApproval, AgentCall, NodeRecord, NodeStatus, RunState, RunStatus, Shard, TreeId};
 use crate::evidence::{LOG, PATCH, Signer};
 use crate::git::Git;
-use crate::plan::Digest;
+use crate::plan::{Digest, Node, Policy};
 use crate::process::{Halt, variable};
 use crate::report::terminal::Tone;
 use crate::report::text::shell_word;
@@ -26,6 +26,18 @@ pub struct RunArgs {
     /// Fills {goal} in prompts. With no manifest, the manager role writes one for it
     #[arg(long, short)]
     goal: Option<String>,
+    /// Give the goal to one agent of this role, such as backend, with no manifest and no planning
+    #[arg(long, value_name = "ROLE", requires = "goal", conflicts_with = "manifest")]
+    agent: Option<String>,
+    /// With --agent: the agent program [default: the role's]
+    #[arg(long, value_name = "NAME", requires = "agent")]
+    cli: Option<String>,
+    /// With --agent: the model [default: the role's]
+    #[arg(long, value_name = "NAME", requires = "agent")]
+    model: Option<String>,
+    /// Start from this run's result, and tell agents what was asked and said in it: an id, a directory or a zip
+    #[arg(long, value_name = "RUN", conflicts_with_all = ["resume", "dirty"])]
+    after: Option<PathBuf>,
     /// Start from the uncommitted files too: staged, unstaged, and untracked unless ignored
     #[arg(long)]
     dirty: bool,
@@ -101,7 +113,10 @@ pub fn execute(args: RunArgs) -> Result<u8> {
 
 fn request(args: &RunArgs, halt: &Halt) -> Result<RunRequest> {
     let base = args.repository.request(Signer::choose(args.signing_key.as_deref())?)?;
-    let manifest = args.manifest.as_deref().map(repository::read_manifest).transpose()?;
+    let manifest = match &args.agent {
+        Some(role) => Some(one_agents_manifest(role, args, &base.policy.parsed)?),
+        None => args.manifest.as_deref().map(repository::read_manifest).transpose()?,
+    };
     ensure!(
         manifest.is_some() || args.goal.is_some() || !args.resume.is_empty() || !base.policy.parsed.gates.is_empty(),
         with_hint(
@@ -119,6 +134,7 @@ fn request(args: &RunArgs, halt: &Halt) -> Result<RunRequest> {
         jobs: args.jobs,
         no_cache: args.no_cache,
         resume: args.resume.iter().map(|name| super::find_run(Some(name))).collect::<Result<_>>()?,
+        after: args.after.as_ref().map(|name| super::find_run(Some(name))).transpose()?,
         resume_digests: args.resume_digest.clone(),
         shard: args.shard,
         mode: if args.no_agents { Mode::Recheck } else { Mode::Work },
@@ -131,7 +147,7 @@ fn request(args: &RunArgs, halt: &Halt) -> Result<RunRequest> {
     };
     if args.dirty {
         request.start_from_uncommitted(halt)?;
-    } else {
+    } else if args.after.is_none() {
         request.warnings.extend(repository::unseen_edits(&request.checkout, request.manifest.as_ref(), halt));
     }
     request.identity.repository = variable("GITHUB_REPOSITORY");
@@ -139,6 +155,27 @@ fn request(args: &RunArgs, halt: &Halt) -> Result<RunRequest> {
         request.ask = Some(Box::new(progress::ask_approval));
     }
     Ok(request)
+}
+
+fn one_agents_manifest(role: &str, args: &RunArgs, policy: &Policy) -> Result<Document> {
+    let agent = OneAgent { role, cli: args.cli.as_deref(), model: args.model.as_deref() };
+    let document = Document::for_one_agent(agent, args.goal.as_deref().unwrap_or_default(), None)?;
+    // The user wrote no manifest, so a mistake must not be shown as a place in one.
+    ensure!(
+        document.as_manifest().is_ok(),
+        with_hint(
+            format!("`{role}` is not the name of a role"),
+            "give one such as `backend`; the task goes into `--goal`"
+        )
+    );
+    ensure!(
+        policy.role(role).is_some() || policy.cli_names().all(|cli| cli != role),
+        with_hint(
+            format!("`{role}` is an agent program, and not a role"),
+            format!("say `--agent backend --cli {role}`")
+        )
+    );
+    Ok(document)
 }
 
 /// Finds the tree at which HEAD left a branch.
@@ -200,10 +237,9 @@ fn apply_command(evidence: &Path, root: &Path) -> String {
 fn next_commands(sealed: &Sealed, root: &Path, key: Option<&Path>) -> Vec<String> {
     let state = &sealed.state;
     let id = &state.run.run_id;
-    let mut resume = resume_command(state);
-    if let Some(key) = key {
-        resume += &format!(" --signing-key {}", shell_word(&key.display().to_string()));
-    }
+    let key_flag =
+        key.map(|key| format!(" --signing-key {}", shell_word(&key.display().to_string()))).unwrap_or_default();
+    let mut resume = resume_command(state) + &key_flag;
     match state.status {
         RunStatus::Passed => {
             let mut verify = format!("paraph verify {id}");
@@ -218,7 +254,18 @@ fn next_commands(sealed: &Sealed, root: &Path, key: Option<&Path>) -> Vec<String
                     vec![diff, apply_command(&sealed.evidence, root), verify]
                 }
                 Some(landed) => {
-                    vec![format!("git diff HEAD...{}", landed.branch), format!("git merge {}", landed.branch), verify]
+                    let mut commands = vec![
+                        format!("git diff HEAD...{}", landed.branch),
+                        format!("git merge {}", landed.branch),
+                        verify,
+                    ];
+                    if let Some(agent) = state.run.plan.nodes.iter().rfind(|node| node.changes()).and_then(Node::agent)
+                    {
+                        let role = shell_word(&agent.role);
+                        commands
+                            .push(format!("paraph run --after {id}{key_flag} --agent {role} --goal 'what else to do'"));
+                    }
+                    commands
                 }
                 None => vec![verify],
             }
@@ -239,6 +286,12 @@ fn next_commands(sealed: &Sealed, root: &Path, key: Option<&Path>) -> Vec<String
                 show += &format!(" --log {}", node.id);
             }
             let mut commands = vec![show];
+            let has_turns = |node: &&NodeRecord| {
+                let is_its_call = |call: &AgentCall| call.node.as_ref() == Some(&node.id);
+                node.status == NodeStatus::Failed && state.calls.iter().any(is_its_call)
+            };
+            commands
+                .extend(state.nodes.iter().find(has_turns).map(|node| format!("paraph show {id} --turns {}", node.id)));
             let waivable: Vec<_> = state.waivable().map(|(node, _)| node).collect();
             if waivable.is_empty() {
                 commands.push(resume);

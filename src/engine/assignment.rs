@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Engine;
 use crate::agent::prompt::Input;
 use crate::base::Lease;
-use crate::event::{Attempt, Failure, NodeRecord, Step, StepKind, StepOwner, TreeId};
+use crate::event::{Attempt, Caller, Failure, NodeRecord, Purpose, Step, StepKind, StepOwner, TreeId};
 use crate::git::Worktree;
 use crate::plan::Node;
 use crate::process::ChildSettings;
@@ -48,6 +48,11 @@ impl Assignment<'_> {
 
     pub fn timeout(&self) -> Duration {
         Duration::from_secs(self.node.timeout_seconds.into())
+    }
+
+    pub fn caller(&self, purpose: Purpose) -> Caller {
+        let node = Some(self.node.id.clone());
+        Caller { purpose, node, attempt: self.attempt.attempt, candidate: Some(self.candidate) }
     }
 
     pub fn step_owner(&self) -> StepOwner {

@@ -49,6 +49,6 @@ impl<'a> Engine<'a> {
     fn is_valid_shell(&self, script: &str, settings: &ChildSettings, assignment: &Assignment) -> Result<bool> {
         let mut argv = Launcher::shell_argv(script);
         argv.insert(1, "-n".to_owned());
-        Ok(self.tools.launcher.run(argv, Vec::new(), settings, assignment.timeout(), &|| false)?.exit.is_success())
+        Ok(self.tools.launcher.run(argv, Vec::new(), settings, assignment.timeout(), None)?.exit.is_success())
     }
 }

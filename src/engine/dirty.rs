@@ -30,6 +30,9 @@ impl RunRequest {
             let head = std::mem::replace(&mut self.start, files.revision);
             self.merge_base.get_or_insert(head.tree);
             self.dirty = true;
+            if self.policy.commit.is_none() {
+                self.settings_tree = self.start.tree.clone();
+            }
         }
         Ok(())
     }

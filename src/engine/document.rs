@@ -8,15 +8,23 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::base::with_hint;
-use crate::event::{CommitId, PolicyOrigin, PolicySource, Revision};
+use crate::event::{CommitId, PolicyOrigin, PolicySource, Revision, TreeId};
 use crate::git::Checkout;
-use crate::plan::{Digest, MAX_BYTES, Manifest, POLICY_PATH, Policy, Problems};
+use crate::plan::{Digest, MAX_BYTES, Manifest, POLICY_PATH, Policy, Problems, ROLES_DIRECTORY, is_role_file};
 
 /// A manifest or a policy as it was written, and what to call it in messages.
 #[derive(Debug, Clone)]
 pub struct Document {
     pub name: String,
     pub bytes: Vec<u8>,
+}
+
+/// The one agent of a run that has no manifest. Without a program or a model, its role's are taken.
+#[derive(Default)]
+pub struct OneAgent<'a> {
+    pub role: &'a str,
+    pub cli: Option<&'a str>,
+    pub model: Option<&'a str>,
 }
 
 impl Document {
@@ -27,13 +35,19 @@ impl Document {
         Ok(Self { name: path.display().to_string(), bytes })
     }
 
-    /// Writes the manifest that gives the goal to one agent of this role, so that nothing has to be planned.
-    pub fn for_one_agent(role: &str, goal: &str, description: Option<&str>) -> Result<Self> {
+    /// Writes the manifest that gives the goal to one agent, so that nothing has to be planned.
+    pub fn for_one_agent(agent: OneAgent, goal: &str, description: Option<&str>) -> Result<Self> {
+        let OneAgent { role, cli, model } = agent;
         let role = role.to_lowercase();
         // Only a goal that asks something can be met by an answer. Any other still needs its change.
         let ends_with_question_mark = |word: &str| word.trim_end_matches(['!', ')', '"', '*']).ends_with(['?', '？']);
         let is_question = goal.split_whitespace().any(ends_with_question_mark);
-        let node = json!({"id": role, "agent": role, "prompt": "{goal}", "may_answer": is_question});
+        let mut node = json!({"id": role, "agent": role, "prompt": "{goal}", "may_answer": is_question});
+        for (field, value) in [("cli", cli), ("model", model)] {
+            if let Some(value) = value {
+                node[field] = value.into();
+            }
+        }
         let manifest = json!({"name": "request", "description": description, "nodes": [node]});
         Ok(Self {
             name: format!("the manifest for the role `{role}`"),
@@ -46,29 +60,38 @@ impl Document {
     }
 }
 
+/// A policy, with the roles that the files beside it add.
 pub struct LoadedPolicy {
     pub parsed: Policy,
     pub document: Option<Document>,
     pub commit: Option<CommitId>,
+    /// The tree of that commit.
+    pub(super) tree: Option<TreeId>,
 }
 
 impl LoadedPolicy {
     pub fn from_working_file(checkout: &Checkout) -> Result<Self> {
-        Self::find(checkout, None, |path| match Document::read(&checkout.root.join(path)) {
+        let mut policy = Self::find(checkout, None, |path| match Document::read(&checkout.root.join(path)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             read => Ok(Some(read.with_context(|| format!("cannot read {path}"))?.bytes)),
-        })
+        })?;
+        policy.parsed.add_role_files(&working_role_files(checkout)?)?;
+        Ok(policy)
     }
 
     pub fn from_commit(checkout: &Checkout, revision: &Revision) -> Result<Self> {
-        Self::find(checkout, Some(revision.commit.clone()), |path| checkout.read(&revision.tree, path))
+        let mut policy = Self::find(checkout, Some(revision), |path| checkout.read(&revision.tree, path))?;
+        let role_files = checkout.read_all(&revision.tree, &checkout.path_of(ROLES_DIRECTORY), is_role_file)?;
+        policy.parsed.add_role_files(&role_files)?;
+        Ok(policy)
     }
 
     fn find(
         checkout: &Checkout,
-        commit: Option<CommitId>,
+        revision: Option<&Revision>,
         read: impl Fn(&str) -> Result<Option<Vec<u8>>>,
     ) -> Result<Self> {
+        let (commit, tree) = revision.map(|revision| (revision.commit.clone(), revision.tree.clone())).unzip();
         let name = checkout.path_of(POLICY_PATH);
         let Some(bytes) = read(&name)? else {
             // A misspelt name must not lead to a run with no gates.
@@ -80,9 +103,9 @@ impl LoadedPolicy {
                     with_hint(format!("{slip} is not read"), format!("rename it to {name}"))
                 );
             }
-            return Ok(Self { parsed: Policy::default(), document: None, commit });
+            return Ok(Self { parsed: Policy::default(), document: None, commit, tree });
         };
-        Ok(Self { parsed: Policy::read(&name, &bytes)?, document: Some(Document { name, bytes }), commit })
+        Ok(Self { parsed: Policy::read(&name, &bytes)?, document: Some(Document { name, bytes }), commit, tree })
     }
 
     /// Says where the policy came from. `digest` names its stored copy.
@@ -94,4 +117,22 @@ impl LoadedPolicy {
         };
         PolicyOrigin { source, commit: self.commit.clone(), digest }
     }
+}
+
+/// Reads the role files in the working tree, each with its path from the repository's root.
+fn working_role_files(checkout: &Checkout) -> Result<Vec<(String, Vec<u8>)>> {
+    let directory = checkout.project().join(ROLES_DIRECTORY);
+    let mut files = Vec::new();
+    if !directory.is_dir() {
+        return Ok(files);
+    }
+    for entry in walkdir::WalkDir::new(directory).sort_by_file_name() {
+        let entry = entry?;
+        let name = entry.path().strip_prefix(&checkout.root)?.display().to_string();
+        if is_role_file(&name) {
+            let document = Document::read(entry.path()).with_context(|| format!("cannot read {name}"))?;
+            files.push((name, document.bytes));
+        }
+    }
+    Ok(files)
 }

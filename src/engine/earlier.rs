@@ -9,7 +9,9 @@ use paraph_verify::{Demands, VerifiedRun};
 use super::{Document, RunRequest, waivers};
 use crate::agent;
 use crate::base::{describe, with_hint};
-use crate::event::{Carried, EarlierRun, Entry, Failure, Material, RunState, Shard, TreeId, Waiver};
+use crate::event::{
+    AgentCall, Carried, EarlierRun, Entry, Failure, Material, RunStart, RunState, Shard, TreeId, Waiver,
+};
 use crate::evidence::{Blobs, Evidence, intact_run, parse_entries};
 use crate::plan::Plan;
 use crate::schedule;
@@ -35,7 +37,7 @@ impl ResumedRuns {
         }
         for digest in &request.resume_digests {
             ensure!(
-                runs.iter().any(|run| run.verified.receipt_digest == *digest),
+                request.after.is_some() || runs.iter().any(|run| run.verified.receipt_digest == *digest),
                 with_hint(
                     format!("none of the evidence to resume has the receipt {digest}"),
                     "a hand-over is missing, or was replaced"
@@ -43,6 +45,10 @@ impl ResumedRuns {
             );
         }
         Ok(Self(runs))
+    }
+
+    pub fn first(&self) -> Option<&RunStart> {
+        Some(&self.0.first()?.state.run)
     }
 
     pub fn goal(&self) -> Option<String> {
@@ -55,13 +61,7 @@ impl ResumedRuns {
 
     /// Gives the context that the first of these runs was shown, so that the work goes on from the same facts.
     pub fn context(&self) -> Result<Vec<Material>> {
-        let Some(earlier) = self.0.first() else { return Ok(Vec::new()) };
-        let mut context = Vec::new();
-        for stored in &earlier.state.run.context {
-            let text = String::from_utf8_lossy(&earlier.evidence.blob(&stored.text)?).into_owned();
-            context.push(Material { title: stored.title.clone(), text });
-        }
-        Ok(context)
+        self.0.first().map_or(Ok(Vec::new()), EarlierEvidence::context)
     }
 
     /// Says why planning failed, if that is all that these runs have to hand over.
@@ -149,7 +149,7 @@ impl ResumedRuns {
     /// Copies the blobs of what is carried over, and of every earlier call of an agent, into the new run's evidence.
     pub fn copy_blobs(&self, carried: &Carried, blobs: &Blobs) -> Result<()> {
         let calls = self.0.iter().flat_map(|earlier| earlier.state.all_calls());
-        for digest in calls.flat_map(|call| [&call.prompt, &call.stdout, &call.stderr]).chain(carried.blobs()) {
+        for digest in calls.flat_map(AgentCall::blobs).chain(carried.blobs()) {
             let found = self.0.iter().find_map(|earlier| earlier.evidence.blob(digest).ok());
             blobs.put(&found.with_context(|| format!("the resumed evidence no longer holds the blob {digest}"))?)?;
         }
@@ -159,17 +159,8 @@ impl ResumedRuns {
     /// Lists these runs and all that they resumed in turn, each once, with what it spent.
     pub fn all_earlier_runs(&self) -> Vec<EarlierRun> {
         let mut runs = BTreeMap::new();
-        for EarlierEvidence { state, verified, .. } in &self.0 {
-            let own = EarlierRun {
-                run_id: state.run.run_id.clone(),
-                receipt: verified.receipt_digest.clone(),
-                usage: state.usage(),
-                stand_in_usd: agent::stand_in_charge(&state.calls),
-                agents: state.calls.clone(),
-            };
-            for run in state.run.resumes.iter().cloned().chain([own]) {
-                runs.insert(run.run_id.clone(), run);
-            }
+        for run in self.0.iter().flat_map(EarlierEvidence::with_its_earlier_runs) {
+            runs.insert(run.run_id.clone(), run);
         }
         runs.into_values().collect()
     }
@@ -190,6 +181,30 @@ impl RunRequest {
 }
 
 impl EarlierEvidence {
+    /// Gives the context that this run was shown.
+    pub fn context(&self) -> Result<Vec<Material>> {
+        let mut context = Vec::new();
+        for stored in &self.state.run.context {
+            let text = String::from_utf8_lossy(&self.evidence.blob(&stored.text)?).into_owned();
+            context.push(Material { title: stored.title.clone(), text });
+        }
+        Ok(context)
+    }
+
+    /// Lists all that this run continued, and then the run itself.
+    pub fn with_its_earlier_runs(&self) -> impl Iterator<Item = EarlierRun> {
+        let state = &self.state;
+        let own = EarlierRun {
+            run_id: state.run.run_id.clone(),
+            receipt: self.verified.receipt_digest.clone(),
+            usage: state.usage(),
+            stand_in_usd: agent::stand_in_charge(&state.calls),
+            agents: state.calls.clone(),
+            followed: false,
+        };
+        state.run.resumes.iter().cloned().chain([own])
+    }
+
     /// Verifies evidence, which the request must trust: by having the key that signed it, or by naming its receipt.
     pub fn open(path: &Path, request: &RunRequest) -> Result<Self> {
         let mut evidence = Evidence::open(path)?;

@@ -11,6 +11,7 @@ mod document;
 mod drive;
 mod earlier;
 mod early_notes;
+mod follow_up;
 mod journal;
 mod judge;
 mod land;
@@ -34,7 +35,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-pub use document::{Document, LoadedPolicy};
+pub use document::{Document, LoadedPolicy, OneAgent};
 pub use preflight::{CheckedRequest, Rejection, preflight};
 pub use request::{Mode, RunRequest};
 pub use shell::{Shell, ShellSource};

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use super::Document;
 use super::start::Preparation;
 use crate::agent::prompt::{self, Background};
-use crate::agent::{self, AgentRequest, Agents};
+use crate::agent::{self, AgentRequest};
 use crate::base::{describe, last_bytes, with_hint};
-use crate::event::{Failure, Purpose, Reason};
+use crate::event::{Caller, Failure, Purpose, Reason};
 use crate::gate::Gatekeeper;
 use crate::git::Worktree;
 use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Escalation, Manifest, Policy, Produces, WrittenNode};
@@ -41,11 +41,12 @@ impl Preparation {
         let escalation = Escalation::of_role(policy.role("manager"), policy);
         for cli in &escalation.cli {
             agent::check(policy, cli).context("the goal cannot be planned")?;
+            agent::check_role(policy, cli, policy.role("manager")).context("the goal cannot be planned")?;
         }
         let merge_base = &self.request.merge_base;
         let failures_at_start = Gatekeeper::new(tools, &self.observed, merge_base.clone())?.failures_at_start()?;
         let background = Background { context: &self.request.context, failures_at_start };
-        let agents = Agents::new(policy, tools.launcher, tools.recorder, self.budget_left());
+        let agents = self.agents(tools, None);
         let worktree = Worktree::create(tools.store, &tools.store.start.tree)?;
 
         let mut rejected: Option<RejectedAnswer> = None;
@@ -58,12 +59,12 @@ impl Preparation {
             }
             let feedback = rejected.as_ref().map(|last| (last.answer.as_str(), last.problems.as_str()));
             let reply = agents.call(AgentRequest {
-                purpose: Purpose::Plan,
-                node: None,
+                caller: Caller { purpose: Purpose::Plan, node: None, attempt, candidate: None },
+                role: policy.role("manager"),
+                tree: &tools.store.start.tree,
                 choice: escalation.at(attempt),
                 prompt: prompt::plan(policy, goal, &background, feedback),
                 settings,
-                instructions_from: None,
                 timeout: Duration::from_secs(DEFAULT_TIMEOUT_SECONDS.into()),
             })?;
             if let Some(failure) = reply.failure {
@@ -142,7 +143,7 @@ fn why_not_allowed(node: &WrittenNode, policy: &Policy) -> Option<String> {
         "is a `command` node; only agent nodes are allowed"
     } else if node.allow_failure || node.may_answer || node.when.is_some() || node.repeat.is_some() {
         "uses `allow_failure`, `may_answer`, `when` or `loop`, which are not allowed"
-    } else if node.product() == Produces::Change && node.done_when.is_none() {
+    } else if node.product_under(policy) == Produces::Change && node.done_when.is_none() {
         "makes a change, so it needs a `done_when`"
     } else {
         return node

@@ -7,18 +7,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexSet;
 
 use super::earlier::ResumedRuns;
 use super::early_notes::EarlyNotes;
+use super::follow_up::FollowUp;
 use super::start::Preparation;
 use super::{Document, Mode, RunRequest, advice, planner};
-use crate::agent;
+use crate::agent::{self, TeamSettings};
 use crate::base::{random_hex, with_hint};
 use crate::event::{AdvanceApproval, Carried, Isolation};
 use crate::evidence::{self, Runs};
 use crate::gate::ObservedTrees;
 use crate::git::Store;
-use crate::plan::{Escalation, Manifest, Plan, Policy, suggest};
+use crate::plan::{Escalation, Manifest, Plan, Policy, Role, suggest};
 use crate::process::{Halt, Launcher, Sandbox, Secrets, fit_jobs_to_descriptor_limit, variable};
 use crate::seal::Sealed;
 use crate::workspace::{Caches, cache_root};
@@ -111,6 +113,7 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
     let run_id = random_hex(6)?;
     let evidence = Runs::of(&request.checkout).place_for(&run_id, request.out.as_deref())?;
     let resumed = ResumedRuns::open(&request)?;
+    let follow_up = FollowUp::start(&mut request, &resumed)?;
     let store = Store::create(&request.checkout, &request.start, &run_id, halt)?;
     let launcher = launcher(&mut request, [evidence.clone(), Store::scratch_root(&run_id)], halt)?;
     request.check_uncommitted(&store, &launcher.secrets)?;
@@ -130,7 +133,7 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
     let no_agents = lost_shards.is_some() || matches!(request.mode, Mode::Recheck | Mode::Delivered);
     request.warnings.extend(lost_shards.clone());
     let early_notes = EarlyNotes::new(Arc::clone(&launcher.secrets));
-    let caches = Caches::open(&request.checkout, &request.policy.parsed, request.cache_access());
+    let caches = Caches::open(&request.checkout, &request.policy.parsed, request.cache_access(follow_up.is_some()));
     Ok(Preparation {
         caches,
         request,
@@ -139,6 +142,7 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
         launcher,
         store,
         resumed,
+        follow_up,
         early_notes,
         observed: ObservedTrees::default(),
         no_agents,
@@ -173,7 +177,8 @@ fn make_plan(preparation: &mut Preparation, written: Option<Manifest>) -> Result
     check_tests_can_prove(&plan, &request.policy.parsed)?;
     check_approvals(&plan, &request.approvals)?;
     if !preparation.no_agents {
-        request.warnings.extend(check_agents(&plan, &request.policy.parsed)?);
+        let team = TeamSettings::new(&preparation.store, &request.settings_tree);
+        request.warnings.extend(check_agents(&plan, &request.policy.parsed, &team)?);
     }
     request.warnings.extend(advice::warnings(&manifest, &plan, &request.policy.parsed));
     Ok((plan, carried))
@@ -205,7 +210,14 @@ pub(super) fn launcher<const N: usize>(
     }
 
     let mut hidden = request.checkout.private_paths();
-    hidden.extend(request.hidden.iter().chain(&request.resume).filter_map(|path| std::path::absolute(path).ok()));
+    hidden.extend(
+        request
+            .hidden
+            .iter()
+            .chain(&request.resume)
+            .chain(&request.after)
+            .filter_map(|path| std::path::absolute(path).ok()),
+    );
     hidden.extend(own_paths.into_iter().chain(evidence::state_directory()).chain(cache_root()));
     let mut sandbox = Sandbox::probe(&policy.sandbox, &request.checkout.project(), &hidden, halt)?;
     request.warnings.append(&mut sandbox.warnings);
@@ -235,20 +247,30 @@ fn check_approvals(plan: &Plan, approvals: &[AdvanceApproval]) -> Result<()> {
     Ok(())
 }
 
-/// Checks that every agent program that the plan may call is installed and has credentials, and returns warnings.
-fn check_agents(plan: &Plan, policy: &Policy) -> Result<Vec<String>> {
+/// Checks that every agent program that the plan may call is installed, has credentials and can do what the policy asks
+/// of it, and returns warnings.
+fn check_agents(plan: &Plan, policy: &Policy, team: &TeamSettings) -> Result<Vec<String>> {
     let reviewer =
         policy.review.as_ref().filter(|_| plan.can_change()).map(|review| Escalation::of_role(Some(review), policy));
-    let mut users: Vec<(String, &Escalation)> =
-        plan.nodes.iter().filter_map(|node| Some((format!("node `{}`", node.id), &node.agent()?.escalation))).collect();
-    users.extend(reviewer.iter().map(|escalation| ("the review".to_owned(), escalation)));
+    let mut users: Vec<(String, Option<&Role>, &Escalation)> = Vec::new();
+    for node in &plan.nodes {
+        if let Some(agent) = node.agent() {
+            users.push((format!("node `{}`", node.id), policy.role(&agent.role), &agent.escalation));
+        }
+    }
+    users.extend(reviewer.iter().map(|escalation| ("the review".to_owned(), policy.review.as_ref(), escalation)));
 
-    let (mut warnings, mut checked) = (Vec::new(), BTreeSet::new());
-    for (user, escalation) in users {
-        for cli in escalation.cli.iter().filter(|cli| checked.insert(*cli)) {
-            warnings.extend(agent::check(policy, cli).with_context(|| format!("{user} cannot run"))?);
+    let (mut warnings, mut checked) = (IndexSet::new(), BTreeSet::new());
+    for (user, role, escalation) in users {
+        let cannot_run = || format!("{user} cannot run");
+        for cli in &escalation.cli {
+            if checked.insert(cli) {
+                warnings.extend(agent::check(policy, cli).with_context(cannot_run)?);
+                warnings.extend(team.check(policy, cli).with_context(cannot_run)?);
+            }
+            warnings.extend(agent::check_role(policy, cli, role).with_context(cannot_run)?);
         }
     }
     warnings.extend(reviewer.as_ref().and_then(|reviewer| advice::self_review(plan, reviewer)));
-    Ok(warnings)
+    Ok(warnings.into_iter().collect())
 }

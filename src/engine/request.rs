@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Document, LoadedPolicy, WaiverRequest};
-use crate::event::{AdvanceApproval, Identity, Material, Revision, Shard, TreeId};
+use crate::event::{ActivityWatcher, AdvanceApproval, Identity, Material, Revision, Shard, TreeId};
 use crate::evidence::Signer;
 use crate::git::Checkout;
 use crate::plan::{Digest, Manifest, Plan};
@@ -33,6 +33,9 @@ pub struct RunRequest {
     /// The start is a commit of the uncommitted files, whose parent is HEAD.
     pub dirty: bool,
     pub policy: LoadedPolicy,
+    /// Agents get the repository's instructions, skills and deny lists as this tree has them. It is that of the policy's
+    /// commit or, beside a working policy, the user's own.
+    pub settings_tree: TreeId,
     pub signer: Signer,
     pub mode: Mode,
     /// Without a manifest, the resumed run's is taken, or one is written for the goal, or only the gates run.
@@ -47,6 +50,8 @@ pub struct RunRequest {
     pub no_cache: bool,
     /// The evidence of the runs to resume.
     pub resume: Vec<PathBuf>,
+    /// The evidence of the run whose result takes the place of `start`.
+    pub after: Option<PathBuf>,
     /// Receipts that are accepted although another key signed them.
     pub resume_digests: Vec<Digest>,
     pub shard: Option<Shard>,
@@ -57,6 +62,8 @@ pub struct RunRequest {
     /// Reviews and approvals are not carried over if another key signed any resumed run, although its receipt is named.
     pub doubts_other_signers: bool,
     pub ask: Option<AskApproval>,
+    /// This is told what agents do while they run.
+    pub watcher: ActivityWatcher,
     pub identity: Identity,
     /// The tree before the commits that no node made. The start tree is judged as a change of it.
     pub merge_base: Option<TreeId>,
@@ -72,6 +79,7 @@ impl RunRequest {
     /// Makes a request to run only the gates, which a caller then adds to.
     pub fn new(checkout: Checkout, start: Revision, policy: LoadedPolicy, signer: Signer) -> Self {
         Self {
+            settings_tree: policy.tree.clone().unwrap_or_else(|| start.tree.clone()),
             checkout,
             start,
             dirty: false,
@@ -85,6 +93,7 @@ impl RunRequest {
             jobs: None,
             no_cache: false,
             resume: Vec::new(),
+            after: None,
             resume_digests: Vec::new(),
             shard: None,
             approvals: Vec::new(),
@@ -92,6 +101,7 @@ impl RunRequest {
             keeps_waivers: false,
             doubts_other_signers: false,
             ask: None,
+            watcher: |_| {},
             identity: Identity::default(),
             merge_base: None,
             hidden: Vec::new(),
@@ -106,15 +116,16 @@ impl RunRequest {
     }
 
     /// Says what this run may do with the caches that last.
-    pub(super) fn cache_access(&self) -> CacheAccess {
+    pub(super) fn cache_access(&self, follows_a_run: bool) -> CacheAccess {
         if self.no_cache || self.mode == Mode::Recheck {
             return CacheAccess::None;
         }
         // A policy that is a working file came with the start commit, and could open the caches by itself.
         let is_policys_own = self.policy.commit.as_ref().is_none_or(|commit| *commit == self.start.commit);
         let is_local = !in_ci() && self.identity.stage.is_none();
-        // Uncommitted files may be the work of any agent.
-        if (is_local || is_policys_own) && !self.dirty { CacheAccess::ReadAndWrite } else { CacheAccess::Read }
+        // Uncommitted files may be the work of any agent, and a run's result is.
+        let may_be_an_agents = self.dirty || follows_a_run;
+        if (is_local || is_policys_own) && !may_be_an_agents { CacheAccess::ReadAndWrite } else { CacheAccess::Read }
     }
 
     /// Makes the plan that this request runs for a manifest.

@@ -12,7 +12,7 @@ use super::assignment::Assignment;
 use super::attempt::Accepted;
 use crate::agent::{AgentReply, AgentRequest, prompt};
 use crate::base::last_bytes;
-use crate::event::{Attempt, Failure, Finding, Level, Note, Purpose, Reason, Recorder, Review, TreeId};
+use crate::event::{Attempt, Caller, Failure, Finding, Level, Note, Purpose, Reason, Recorder, Review, TreeId};
 use crate::gate::Locator;
 use crate::plan::{Escalation, Node, NodeId, Role};
 use crate::workspace::Stop;
@@ -27,6 +27,7 @@ static LINE_RANGE: LazyLock<Regex> =
 
 /// What a reviewer is asked, and what it is given to look at.
 struct Question<'a> {
+    caller: Caller,
     prompt: String,
     tree: &'a TreeId,
     patch: &'a str,
@@ -71,6 +72,7 @@ impl Engine<'_> {
         }
         let patch = self.readable_patch(&assignment.attempt.input, tree)?;
         let question = Question {
+            caller: assignment.caller(Purpose::Review),
             prompt: prompt::review(self.tools.policy, assignment.node, &self.request.context, &patch),
             tree,
             patch: &patch,
@@ -103,6 +105,12 @@ impl Engine<'_> {
             patches.push((*candidate, self.readable_patch(&attempt.input, tree.as_ref().unwrap_or(&attempt.input))?));
         }
         let question = Question {
+            caller: Caller {
+                purpose: Purpose::Review,
+                node: Some(node.id.clone()),
+                attempt: attempt.attempt,
+                candidate: None,
+            },
             prompt: prompt::pick(self.tools.policy, node, &self.request.context, &patches),
             tree: &attempt.input,
             patch: "",
@@ -124,12 +132,10 @@ impl Engine<'_> {
         settings.set("PARAPH_NODE", &node.id);
         settings.set("PARAPH_ATTEMPT", attempt.attempt);
         let escalation = Escalation::of_role(Some(reviewer), self.tools.policy);
-        // The reviewer's own worktree holds the change under review, whose author must not get to instruct it.
-        let untouched = self.worktrees.pool.checked_out(&self.run.start.tree)?;
         self.agents.call(AgentRequest {
-            instructions_from: Some(untouched.child_settings()),
-            purpose: Purpose::Review,
-            node: Some(&node.id),
+            caller: question.caller,
+            role: Some(reviewer),
+            tree: question.tree,
             choice: escalation.at(attempt.attempt),
             prompt: question.prompt,
             settings,

@@ -1,20 +1,21 @@
 //! Opens a run's evidence, runs it, and has it sealed.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 
 use super::earlier::ResumedRuns;
 use super::early_notes::EarlyNotes;
+use super::follow_up::FollowUp;
 use super::journal::{Journal, Observer};
 use super::node_worktrees::NodeWorktrees;
 use super::outputs::Outputs;
 use super::{CheckedRequest, Document, Engine, RunRequest};
-use crate::agent::{self, Agents, Budget};
+use crate::agent::{self, Agents, Audience, Budget, TeamSettings};
 use crate::base::with_hint;
 use crate::event::{Carried, Note, Recorder, RunStart, StoredMaterial, Usage, Waiver};
-use crate::evidence::{Blobs, Log, Runs};
+use crate::evidence::{Blobs, Log, Runs, unfinished_turns};
 use crate::gate::{ChangeRules, Gatekeeper, ObservedTrees};
 use crate::git::Store;
 use crate::plan::Plan;
@@ -32,6 +33,7 @@ pub struct Preparation {
     pub store: Store,
     pub caches: Caches,
     pub resumed: ResumedRuns,
+    pub follow_up: Option<FollowUp>,
     /// What planning did, kept for the log that does not exist yet.
     pub early_notes: EarlyNotes,
     pub observed: ObservedTrees,
@@ -71,9 +73,18 @@ impl Preparation {
         }
     }
 
+    /// Prepares the calling of agents. Once there is a directory for the evidence, their turns go there as they come.
+    pub fn agents<'a>(&'a self, tools: Tools<'a>, evidence: Option<&'a Path>) -> Agents<'a> {
+        let team = TeamSettings::new(&self.store, &self.request.settings_tree);
+        let open_file = Box::new(move || unfinished_turns::create(evidence?).ok());
+        let audience = Audience { watcher: self.request.watcher, open_file };
+        Agents::new(tools, team, audience, self.budget_left())
+    }
+
     /// Gives this run's part of what the policy's limits leave after the resumed runs and the planning.
     pub fn budget_left(&self) -> Budget {
-        let (earlier, planning) = (self.resumed.all_earlier_runs(), self.early_notes.calls());
+        let (mut earlier, planning) = (self.resumed.all_earlier_runs(), self.early_notes.calls());
+        earlier.retain(|run| !run.followed);
         let mut spent: Usage = earlier.iter().map(|run| run.usage).chain(planning.iter().map(|call| call.usage)).sum();
         spent.priced_usd += earlier.iter().map(|run| run.stand_in_usd).sum::<f64>() + agent::stand_in_charge(&planning);
         Budget::left(&self.request.policy.parsed, spent, self.request.shard.map_or(1, |shard| shard.of))
@@ -84,6 +95,10 @@ impl Preparation {
         let request = &self.request;
         let keep = |document: &Document| blobs.put(&self.launcher.secrets.mask(&document.bytes));
         self.resumed.copy_blobs(&carried, blobs)?;
+        let mut resumes = self.resumed.all_earlier_runs();
+        if let Some(follow_up) = &self.follow_up {
+            resumes.extend(follow_up.carry_on(blobs)?);
+        }
         let mut context = Vec::new();
         for material in &request.context {
             let text = blobs.put(&self.launcher.secrets.mask(material.text.as_bytes()))?;
@@ -108,7 +123,8 @@ impl Preparation {
             slots: request.policy.parsed.limits.slots(request.jobs),
             shard: request.shard,
             no_agents: self.no_agents,
-            resumes: self.resumed.all_earlier_runs(),
+            resumes,
+            after: self.follow_up.as_ref().map(|follow_up| follow_up.link.clone()),
             offers: carried.offers(),
             carried,
             advance_approvals: request.approvals.clone(),
@@ -141,7 +157,7 @@ impl Preparation {
             request: &self.request,
             run: &run,
             gates: Gatekeeper::new(tools, &self.observed, self.request.merge_base.clone())?,
-            agents: Agents::new(tools.policy, tools.launcher, journal, self.budget_left()),
+            agents: self.agents(tools, Some(&self.evidence)),
             change_rules: ChangeRules::new(tools.policy, &run.directory)?,
             exchanges: Exchanges::new(tools.store),
             outputs: Outputs::new(tools, &journal.blobs),

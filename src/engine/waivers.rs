@@ -81,6 +81,7 @@ fn find(asked: &WaiverRequest, request: &RunRequest, plan: &Plan, resumed: &[&Ru
             patch: diff.patch.clone(),
             by: asked.by.clone(),
             excused: Vec::new(),
+            run_id: None,
         },
         carried: CarriedWork {
             run_id: run_id.clone(),

@@ -118,8 +118,9 @@ impl Engine<'_> {
                 let background =
                     Background { context: &self.request.context, failures_at_start: self.gates.failures_at_start()? };
                 let reply = self.agents.call(AgentRequest {
-                    purpose: Purpose::Work,
-                    node: Some(&assignment.node.id),
+                    caller: assignment.caller(Purpose::Work),
+                    role: self.tools.policy.role(&task.role),
+                    tree: &assignment.attempt.input,
                     choice: task.escalation.at(assignment.attempt.attempt),
                     prompt: prompt::work(
                         self.tools.policy,
@@ -130,7 +131,6 @@ impl Engine<'_> {
                         feedback,
                     ),
                     settings: settings.clone(),
-                    instructions_from: None,
                     timeout,
                 })?;
                 Ok(Iteration { ran: reply.ran, output: reply.unmasked_answer, failure: reply.failure })

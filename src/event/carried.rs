@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentCall, Failure, Review, TreeId, Usage, Work};
+use super::{AgentCall, Failure, Review, TreeId, Usage, Waiver, Work};
 use crate::plan::{Digest, NodeId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,18 @@ pub struct EarlierRun {
     /// Its calls. Their prompts and outputs are copied into the evidence of each run that resumes it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub agents: Vec<AgentCall>,
+    /// Its result is what this run started from. That was other work, so it does not count against this run's budget.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub followed: bool,
+}
+
+/// The run from whose result a run started. It is also among the run's `resumes`, with its agents.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FollowedRun {
+    pub run_id: String,
+    pub receipt: Digest,
+    /// The waivers that its result rests on. They excuse nothing in this run.
+    pub waivers: Vec<Waiver>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

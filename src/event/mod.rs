@@ -13,6 +13,7 @@ mod outcome;
 mod run;
 mod state;
 mod steps;
+mod turn;
 mod waiver;
 mod work;
 
@@ -33,6 +34,7 @@ pub use outcome::*;
 pub use run::*;
 pub use state::RunState;
 pub use steps::*;
+pub use turn::*;
 pub use waiver::*;
 pub use work::*;
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AdvanceApproval, Carried, CommitId, EarlierRun, Offer, StoredMaterial, TreeId, Waiver};
+use super::{AdvanceApproval, Carried, CommitId, EarlierRun, FollowedRun, Offer, StoredMaterial, TreeId, Waiver};
 use crate::plan::{Digest, NodeId, Plan};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -48,6 +48,8 @@ pub struct RunStart {
     pub no_agents: bool,
     /// Every earlier run that this one continues, directly or not.
     pub resumes: Vec<EarlierRun>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<FollowedRun>,
     pub offers: Vec<Offer>,
     #[serde(default, skip_serializing_if = "Carried::is_empty")]
     pub carried: Carried,

@@ -26,6 +26,7 @@ pub struct RunState {
     pub calls: Vec<AgentCall>,
     pub reviews: Vec<Review>,
     pub approvals: Vec<Approval>,
+    /// This run's own waivers, and then those of the runs that it follows.
     pub waivers: Vec<Waiver>,
     pub warnings: Vec<String>,
     /// Why the run was interrupted.
@@ -48,7 +49,7 @@ impl RunState {
             calls: Vec::new(),
             reviews: Vec::new(),
             approvals: Vec::new(),
-            waivers: run.waivers.clone(),
+            waivers: run.waivers.iter().chain(run.after.iter().flat_map(|after| &after.waivers)).cloned().collect(),
             warnings: Vec::new(),
             stopped_by: None,
             positions: ids().zip(0..).collect(),

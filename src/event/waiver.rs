@@ -13,6 +13,9 @@ pub struct Waiver {
     pub by: String,
     /// What it has excused. This is empty in the run's first event, and later events add to it.
     pub excused: Vec<Excused>,
+    /// The run in which it was given, if this run only started from that one's result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<String>,
 }
 
 impl Waiver {

@@ -121,6 +121,32 @@ pub struct AgentCall {
     pub usage: Usage,
     /// paraph counted the usage itself and could stop it. Otherwise it is the program's own claim, or unknown.
     pub metered: bool,
+    /// What it said and did, with one [`Turn`](super::Turn) on each line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turns: Option<Digest>,
+    /// The attempt and the candidate that it worked on or reviewed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<u32>,
+    /// The MCP servers that it was given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mcp: Vec<McpGrant>,
+}
+
+/// An MCP server of the policy, and what it said of itself when it was tried.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct McpGrant {
+    pub name: String,
+    pub title: Option<String>,
+    pub version: Option<String>,
+}
+
+impl AgentCall {
+    /// Lists every blob that it names.
+    pub fn blobs(&self) -> impl Iterator<Item = &Digest> {
+        [&self.prompt, &self.stdout, &self.stderr].into_iter().chain(&self.turns)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

@@ -10,6 +10,7 @@ mod open_log;
 mod reader;
 mod recorded;
 mod runs;
+pub mod unfinished_turns;
 
 use std::fs::{self, File};
 use std::io::{self, Write};

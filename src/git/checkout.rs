@@ -1,6 +1,7 @@
 //! Finds and reads the user's repository.
 
 use std::ffi::OsStr;
+use std::io::BufRead;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -119,12 +120,42 @@ impl Checkout {
         let Some(entry) = entries.iter().find_map(|entry| entry.strip_suffix(path)?.strip_suffix('\t')) else {
             return Ok(None);
         };
-        ensure!(
-            entry.starts_with(REGULAR_FILE),
-            with_hint(format!("{path} is a link or a directory in git"), "commit it as an ordinary file")
-        );
+        check_is_regular(entry, path)?;
         let blob = entry.rsplit(' ').next().unwrap_or_default();
         Ok(Some(git.run(&["cat-file", "blob", blob]).with_context(|| format!("{path} has not been fetched"))?))
+    }
+
+    /// Reads the wanted files under a directory of a tree, each with its path. It takes two processes however many there are.
+    pub fn read_all(
+        &self,
+        tree: &TreeId,
+        directory: &str,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<(String, Vec<u8>)>> {
+        let git = self.git(&Halt::default())?;
+        let listing = git.paths(&["ls-tree", "-r", "-z", tree.as_str(), "--", &format!(":(literal){directory}/")])?;
+        let (mut paths, mut blobs) = (Vec::new(), String::new());
+        for (entry, path) in listing.iter().filter_map(|entry| entry.split_once('\t')) {
+            if is_wanted(path) {
+                check_is_regular(entry, path)?;
+                paths.push(path.to_owned());
+                blobs.extend([entry.rsplit(' ').next().unwrap_or_default(), "\n"]);
+            }
+        }
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        // For each blob, git prints a line with its size, its bytes, and a line break.
+        let answer = git.stdin(blobs.as_bytes()).run(&["cat-file", "--batch=%(objectsize)"])?;
+        let (mut rest, mut files) = (answer.as_slice(), Vec::new());
+        for path in paths {
+            let mut size = String::new();
+            rest.read_line(&mut size)?;
+            let content = size.trim_end().parse().ok().and_then(|size: usize| rest.split_off(..=size)?.split_last());
+            let (_, content) = content.with_context(|| format!("{path} has not been fetched"))?;
+            files.push((path, content.to_vec()));
+        }
+        Ok(files)
     }
 
     /// Lists the paths with edits that a run will not see.
@@ -143,6 +174,13 @@ impl Checkout {
         let git = self.git(&Halt::default()).ok()?;
         git.text(&["config", "user.email"]).or_else(|_| git.text(&["config", "user.name"])).ok()
     }
+}
+
+/// Refuses an entry of `git ls-tree` that is not an ordinary file.
+fn check_is_regular(entry: &str, path: &str) -> Result<()> {
+    let message = format!("{path} is a link or a directory in git");
+    ensure!(entry.starts_with(REGULAR_FILE), with_hint(message, "commit it as an ordinary file"));
+    Ok(())
 }
 
 fn real_path(path: &Path) -> Result<PathBuf> {

@@ -7,7 +7,9 @@ use std::fs;
 use std::path::{Component, Path};
 
 use anyhow::{Context, Result};
-use git2::{FileMode, MergeOptions, ObjectType, Oid, Repository, Signature};
+use git2::{
+    FileFavor, FileMode, MergeFileInput, MergeFileOptions, MergeOptions, ObjectType, Oid, Repository, Signature,
+};
 use parking_lot::Mutex;
 
 use super::store::{AUTHOR_EMAIL, AUTHOR_NAME};
@@ -250,4 +252,18 @@ fn paths_in_conflict_messages<'a>(mut fields: impl Iterator<Item = &'a str>) -> 
         }
     }
     blamed
+}
+
+/// Applies the difference from `base` to `theirs` on `ours`. Where both changed the same lines, `theirs` wins.
+pub fn merge_texts(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Vec<u8>> {
+    if [base, ours, theirs].iter().any(|text| text.contains(&0)) {
+        return Ok(theirs.to_vec());
+    }
+    let [base, ours, theirs] = [base, ours, theirs].map(|text| {
+        let mut input = MergeFileInput::new();
+        input.content(text);
+        input
+    });
+    let merged = git2::merge_file(&base, &ours, &theirs, Some(MergeFileOptions::new().favor(FileFavor::Theirs)))?;
+    Ok(merged.content().to_vec())
 }

@@ -48,6 +48,7 @@ pub(super) struct TreeFile {
     pub path: PathBuf,
     pub blob: Oid,
     pub is_link: bool,
+    pub is_executable: bool,
 }
 
 /// Lists every file and link of a tree, at any depth. The walk in `git2` is not used, since it fails on a directory
@@ -59,9 +60,10 @@ pub(super) fn files_in(repository: &Repository, tree: Oid) -> Result<Vec<TreeFil
         for entry in &repository.find_tree(tree)? {
             let path = directory.join(OsStr::from_bytes(entry.name_bytes()));
             let is_link = entry.filemode() == i32::from(FileMode::Link);
+            let is_executable = entry.filemode() == i32::from(FileMode::BlobExecutable);
             match entry.kind() {
                 Some(ObjectType::Tree) => pending.push((path, entry.id())),
-                Some(ObjectType::Blob) => files.push(TreeFile { path, blob: entry.id(), is_link }),
+                Some(ObjectType::Blob) => files.push(TreeFile { path, blob: entry.id(), is_link, is_executable }),
                 _ => {}
             }
         }

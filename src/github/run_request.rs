@@ -14,11 +14,12 @@ use super::results::Circumstances;
 use super::task::{JobTask, TaskFinder};
 use super::{handover, runner};
 use crate::base::with_hint;
-use crate::engine::{Document, LoadedPolicy, Mode, RunRequest};
+use crate::engine::{Document, LoadedPolicy, Mode, OneAgent, RunRequest};
 use crate::event::{AdvanceApproval, Revision, RunState};
 use crate::evidence::Recorded;
 use crate::plan::{Backend, POLICY_PATH, Policy};
 use crate::process::variable;
+use crate::report::terminal;
 
 /// How the private entries of the runner's temporary directory are named. They hold the files of other steps, the
 /// token that actions/checkout keeps, and the records of paraph's jobs.
@@ -73,6 +74,7 @@ impl Job<'_> {
         };
         let has_work = task.may_have_work() && (task.has_manifest_or_goal() || !request.resume.is_empty());
         let mut request = RunRequest {
+            watcher: |activity| runner::log(&terminal::activity_line(activity, runner::STYLE)),
             mode: self.mode(&task),
             manifest: task.manifest,
             goal: task.goal,
@@ -105,7 +107,8 @@ impl Job<'_> {
             return Ok(());
         }
         if let (Some(role), Some(goal), None) = (&self.inputs.agent, &request.goal, &request.manifest) {
-            request.manifest = Some(Document::for_one_agent(role, goal, self.issue_title().as_deref())?);
+            let agent = OneAgent { role, ..OneAgent::default() };
+            request.manifest = Some(Document::for_one_agent(agent, goal, self.issue_title().as_deref())?);
         }
         if let Some(zip) = handover::earlier_attempt(self, request) {
             runner::say("resuming", "the work of this job's last attempt");
@@ -245,6 +248,9 @@ fn withhold_secrets(policy: &mut Policy) -> Result<()> {
     policy.secrets = Default::default();
     for gate in policy.gates.values_mut() {
         gate.secrets = Default::default();
+    }
+    for server in policy.mcp.values_mut() {
+        server.secrets = Default::default();
     }
     Ok(())
 }

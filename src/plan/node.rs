@@ -105,7 +105,7 @@ impl Node {
             run_if: written.run_if,
             when: written.when.clone(),
             allow_failure: written.allow_failure,
-            produces: written.product(),
+            produces: written.product_under(policy),
             may_brief: is_agent
                 && agent_follows
                 && written.produces.is_none()
@@ -176,5 +176,17 @@ impl Node {
     /// to run again.
     pub fn is_plain(&self) -> bool {
         self.agent().is_none() && !self.changes()
+    }
+}
+
+impl WrittenNode {
+    /// Says what the node produces. A role whose file gives it no tool for editing reports, unless the node says otherwise.
+    pub fn product_under(&self, policy: &Policy) -> Produces {
+        let asks_for_a_change = self.files.is_some() || self.needs_test || self.defer_gates || self.best_of > Some(1);
+        let role = self.role().and_then(|role| policy.role(role));
+        if self.produces.is_none() && !asks_for_a_change && role.is_some_and(|role| role.details.only_reports()) {
+            return Produces::Report;
+        }
+        self.product()
     }
 }

@@ -5,7 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cache::CacheSetting;
+use super::mcp::McpServer;
 use super::problem::Problems;
+use super::role_file::RoleDetails;
 use super::test_rules::TestRules;
 use super::values::{self, Strings};
 use super::variables::PolicyVariables;
@@ -40,6 +42,9 @@ pub struct Policy {
     pub clis: IndexMap<String, Cli>,
     #[serde(deserialize_with = "values::section")]
     pub roles: IndexMap<String, Role>,
+    /// MCP servers. An agent gets those that its role names.
+    #[serde(deserialize_with = "values::section")]
+    pub mcp: IndexMap<String, McpServer>,
     /// A second model that must approve every change.
     pub review: Option<Role>,
     /// Plain variables for every child: names to inherit, or a map of values in which null inherits.
@@ -106,6 +111,20 @@ pub struct Cli {
     pub api: Option<Api>,
     /// Where the proxy sends this program's requests, written as the API's usual base-URL variable would be.
     pub base_url: Option<String>,
+    /// More arguments for the program.
+    pub args: Strings,
+    /// Tools that the program may not use, by its own names for them. An MCP server's tool is `mcp__SERVER__TOOL`.
+    pub deny: Strings,
+    /// What a `command` speaks on stdin and stdout, if not a prompt and an answer.
+    pub protocol: Option<Protocol>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    /// The Agent Client Protocol.
+    #[serde(alias = "ACP")]
+    Acp,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema, strum::Display)]
@@ -137,6 +156,12 @@ pub struct Role {
     pub effort: Option<String>,
     /// Added to the role's built-in instructions.
     pub prompt: Option<String>,
+    /// The names of the MCP servers that it gets.
+    pub mcp: Strings,
+    #[serde(skip)]
+    pub details: RoleDetails,
+    #[serde(skip)]
+    pub(super) model_is_from_file: bool,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -243,7 +268,10 @@ impl Policy {
     }
 
     pub fn role(&self, name: &str) -> Option<&Role> {
-        self.roles.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, role)| role)
+        let by_name = self.roles.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, role)| role);
+        let has_alias =
+            |role: &&Role| role.details.alias.as_ref().is_some_and(|alias| alias.eq_ignore_ascii_case(name));
+        by_name.or_else(|| self.roles.values().find(has_alias))
     }
 
     pub fn cli_names(&self) -> impl Iterator<Item = &str> {
@@ -255,6 +283,7 @@ impl Policy {
     pub fn secret_grants(&self) -> impl Iterator<Item = (String, &Strings)> {
         let gates = self.gates.iter().map(|(name, gate)| (format!("gates/{name}/secrets"), &gate.secrets));
         let clis = self.clis.iter().map(|(name, cli)| (format!("clis/{name}/secrets"), &cli.secrets));
-        gates.chain(clis).chain([("secrets".to_owned(), &self.secrets)])
+        let servers = self.mcp.iter().map(|(name, server)| (format!("mcp/{name}/secrets"), &server.secrets));
+        gates.chain(clis).chain(servers).chain([("secrets".to_owned(), &self.secrets)])
     }
 }

@@ -4,6 +4,7 @@ use super::globs::PathGlobs;
 use super::policy::{BUILT_IN_CLIS, Backend, Policy};
 use super::problem::{Collector, Problem, Problems, suggest};
 use super::protected_key::ProtectedKey;
+use super::values::Strings;
 use super::yaml::YamlFile;
 
 /// Variables that start like this hold paraph's own keys, or steer the job around it.
@@ -36,6 +37,7 @@ impl Policy {
         let mut found = Collector::default();
         self.check_gates(source, &mut found);
         self.check_agents(source, &mut found);
+        self.check_mcp(source, &mut found);
         self.check_variables(source, &mut found);
         self.check_limits(source, &mut found);
         self.check_sandbox(source, &mut found);
@@ -102,6 +104,16 @@ impl Policy {
             let at = |field: &str, message: &str| source.problem(&format!("clis/{name}/{field}"), message);
             found.require(cli.api.is_none() || cli.command.is_some(), || {
                 at("api", "`api` is only for a `command`").help("remove it: a built-in program knows its API")
+            });
+            found.require(cli.protocol.is_none() || cli.command.is_some(), || {
+                at("protocol", "`protocol` is only for a `command`").help("add one, such as `command: gemini --acp`")
+            });
+            found.require(!matches!(&cli.args, Strings::One(text) if text.contains(' ')), || {
+                at("args", "this would be one argument").help("write a list, such as `[--max-turns, 20]`")
+            });
+            found.require(cli.deny.is_empty() || cli.command.is_none() || cli.protocol.is_some(), || {
+                at("deny", "paraph cannot keep a plain `command` from using a tool")
+                    .help("put the program's own option for that into the command")
             });
             if let Some(url) = &cli.base_url {
                 found.require(url.starts_with("https://") || url.starts_with("http://"), || {

@@ -50,6 +50,15 @@ impl<'a> YamlFile<'a> {
         }
     }
 
+    pub fn text(&self) -> &'a str {
+        self.text
+    }
+
+    /// Makes a problem that points at the start of a line, counted from 1.
+    pub fn on_line(&self, line: usize, message: String) -> Problem {
+        self.at(line, 1, 0, message)
+    }
+
     /// Reads the document, or returns `None` if the file holds nothing but comments.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<Option<T>, Problems> {
         let options = serde_saphyr::options! {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::environment::{SharedVariables, explain_withheld_variable};
-use super::{ChildResult, ChildSettings, Command, Halt, Sandbox, Secrets, attached, own_home};
+use super::{ChildResult, ChildSettings, Command, Halt, Listener, Sandbox, Secrets, attached, own_home};
 use crate::event::Exit;
 use crate::plan::PolicyVariables;
 
@@ -29,31 +29,36 @@ impl Launcher {
 
     /// Runs a shell script as a child, with nothing on its stdin.
     pub fn shell(&self, script: &str, settings: &ChildSettings, timeout: Duration) -> Result<ChildResult> {
-        self.run(Self::shell_argv(script), Vec::new(), settings, timeout, &|| false)
+        self.run(Self::shell_argv(script), Vec::new(), settings, timeout, None)
     }
 
     pub fn shell_argv(script: &str) -> Vec<String> {
         ["/bin/sh", "-c", script].map(str::to_owned).into()
     }
 
-    /// Runs a child to its end. `stop` is asked now and then, and ends the child early.
+    /// Runs a child to its end. A listener hears its stdout meanwhile, and can answer it or end it early.
     pub fn run(
         &self,
         argv: Vec<String>,
         stdin: Vec<u8>,
         settings: &ChildSettings,
         timeout: Duration,
-        stop: &dyn Fn() -> bool,
+        listener: Option<&mut dyn Listener>,
     ) -> Result<ChildResult> {
         let mut command = Command {
             env: self.environment(settings),
             stdin,
             timeout: Some(timeout),
             keep_ends: Some(KEEP_ENDS),
+            is_followed: listener.is_some(),
+            keeps_stdin_open: listener.as_ref().is_some_and(|listener| listener.may_answer()),
             ..Command::new(argv, &settings.directory)
         };
         self.sandbox.confine(&mut command, settings);
-        let finished = command.run(&self.halt, stop)?;
+        let finished = match listener {
+            Some(listener) => command.run_with(&self.halt, listener)?,
+            None => command.run(&self.halt, &|| false)?,
+        };
 
         let stdout = self.secrets.mask_stream(&finished.stdout);
         let stderr = self.secrets.mask_stream(&finished.stderr);
@@ -75,7 +80,8 @@ impl Launcher {
         attached::run(command, &self.halt)
     }
 
-    fn environment(&self, settings: &ChildSettings) -> BTreeMap<String, String> {
+    /// Lists all the variables of a child.
+    pub fn environment(&self, settings: &ChildSettings) -> BTreeMap<String, String> {
         let mut env = self.variables.for_home(&settings.home);
         for (name, path) in [("HOME", &settings.home), ("TMPDIR", &settings.temp), ("PWD", &settings.directory)] {
             env.insert(name.to_owned(), path.display().to_string());

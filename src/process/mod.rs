@@ -4,6 +4,7 @@ mod attached;
 mod capture;
 mod child;
 mod descriptors;
+mod dialogue;
 mod environment;
 mod halt;
 mod launcher;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub use child::{ChildResult, ChildSettings, ProxySocket, without_colour};
 pub use descriptors::{fit_jobs_to_descriptor_limit, raise_descriptor_limit};
+pub use dialogue::Listener;
 pub use environment::{find_program, in_ci, variable};
 pub use halt::{Halt, Halted};
 pub use launcher::Launcher;
@@ -48,6 +50,10 @@ pub struct Command {
     attached: Option<attached::AttachedStreams>,
     /// If this is set, only so many bytes are kept from each end of stdout and of stderr.
     keep_ends: Option<usize>,
+    /// If this is set, the warden passes stdout on as it comes, and waits each time for what is to go to stdin.
+    is_followed: bool,
+    /// If this is set, stdin is not closed after `stdin`, but when an answer says so.
+    keeps_stdin_open: bool,
     /// The rules of the jail that the process enters, if its sandbox is Landlock.
     landlock: Option<sandbox::LandlockRules>,
     /// The process that holds the [`HomeLayer`] of the process's home, if that has one.
@@ -72,9 +78,26 @@ impl Command {
     ///
     /// `stop` is asked now and then, and ends the process early. A [`Halt`] does too, and gives [`Halted`].
     pub fn run(&self, halt: &Halt, stop: &dyn Fn() -> bool) -> Result<ProcessResult> {
+        self.run_with(halt, &mut OnlyStops(stop))
+    }
+
+    fn run_with(&self, halt: &Halt, listener: &mut dyn Listener) -> Result<ProcessResult> {
         halt.check()?;
-        let finished = warden::run(self, &|| halt.is_set() || stop());
+        let finished = warden::run(self, halt, listener);
         halt.check()?;
         finished.with_context(|| format!("cannot run `{}`", self.argv.first().map_or("", String::as_str)))
+    }
+}
+
+/// The listener of a process that nobody follows.
+struct OnlyStops<'a>(&'a dyn Fn() -> bool);
+
+impl Listener for OnlyStops<'_> {
+    fn hear(&mut self, _line: &[u8]) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn wants_to_stop(&mut self) -> bool {
+        (self.0)()
     }
 }

@@ -83,6 +83,8 @@ pub fn document(state: &RunState, evidence: &Path) -> Value {
         "tokens": state.usage().tokens(),
         "start": state.run.start.commit,
         "dirty": state.run.dirty,
+        "after": state.run.after,
+        "resumes": state.run.resumes,
         "evidence": evidence.display().to_string(),
         "sandbox": state.run.isolation.backend,
         "gates": gates,

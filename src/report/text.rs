@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 
 use crate::base::count;
+pub use crate::base::shell_word;
 use crate::event::{
     Failure, Finding, GateResult, GateStatus, Reason, Round, RoundKind, RunStart, RunState, RunStatus, Step, StepKind,
     StepResult, Usage, Waiver,
@@ -93,7 +94,8 @@ pub fn waiver(waiver: &Waiver) -> String {
         .map(|excused| format!("{} ({})", excused.reason, excused.what.listed(NAMES_IN_A_WAIVER)))
         .collect();
     let what = if excused.is_empty() { "nothing".to_owned() } else { excused.join(", ") };
-    format!("{} waived {what} for the patch {} of {}", waiver.by, short_digest(&waiver.patch), waiver.node)
+    let run = waiver.run_id.as_ref().map(|id| format!(" in run {id}")).unwrap_or_default();
+    format!("{} waived {what} for the patch {} of {}{run}", waiver.by, short_digest(&waiver.patch), waiver.node)
 }
 
 pub fn short_digest(digest: &Digest) -> String {
@@ -165,7 +167,7 @@ pub fn cost(usage: Usage) -> String {
     }
 }
 
-fn dollars(amount: f64) -> String {
+pub fn dollars(amount: f64) -> String {
     if amount > 0.0 && amount < SMALL_COST_USD { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }
 
@@ -214,16 +216,6 @@ pub(super) fn hides_text(character: char) -> bool {
         '\n' | '\t' => false,
         '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => true,
         _ => character.is_control(),
-    }
-}
-
-/// Quotes text, if it needs that, as one word of a shell command that the reader is to paste.
-pub fn shell_word(text: &str) -> String {
-    let needs_no_quotes = |character: char| character.is_alphanumeric() || "/._-+=:@,".contains(character);
-    if !text.is_empty() && text.chars().all(needs_no_quotes) {
-        text.to_owned()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
     }
 }
 

@@ -7,8 +7,9 @@ use paraph_verify::envelope::{PREDICATE_TYPE, STATEMENT_TYPE};
 use serde::Serialize;
 
 use crate::event::{
-    AgentCall, Approval, CacheUse, ChangedCoverage, CommitId, EarlierRun, GateResult, GateStatus, Identity, Isolation,
-    Landing, PolicyOrigin, Revision, RunState, RunStatus, StoredMaterial, TestCounts, TreeId, Waiver,
+    AgentCall, Approval, CacheUse, ChangedCoverage, CommitId, EarlierRun, FollowedRun, GateResult, GateStatus,
+    Identity, Isolation, Landing, PolicyOrigin, Revision, RunState, RunStatus, StoredMaterial, TestCounts, TreeId,
+    Waiver,
 };
 use crate::evidence::{KeyOrigin, PATCH, Signer};
 use crate::plan::Digest;
@@ -62,6 +63,8 @@ struct Predicate<'a> {
     caches: Option<&'a CacheUse>,
     context: &'a [StoredMaterial],
     resumes: &'a [EarlierRun],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    after: Option<&'a FollowedRun>,
     /// True if the policy has a gate.
     checked: bool,
     result: Option<StatedResult<'a>>,
@@ -174,6 +177,7 @@ impl<'a> Statement<'a> {
             caches: run.caches.as_ref(),
             context: &run.context,
             resumes: &run.resumes,
+            after: run.after.as_ref(),
             checked: !run.gates.is_empty(),
             result: state.landed.as_ref().map(StatedResult::of),
             gates,

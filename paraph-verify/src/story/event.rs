@@ -95,7 +95,7 @@ pub(super) struct Opening {
     pub commit: Id,
     pub tree: Id,
     pub is_shard: bool,
-    /// The node of each waiver, and who gave it.
+    /// The node of each waiver, and who gave it. A run that starts from another's result rests on that one's too.
     pub waivers: Vec<(Id, Id)>,
     pub time: Option<jiff::Timestamp>,
     pub name: Value,
@@ -115,6 +115,7 @@ impl Opening {
             is_shard: !event["shard"].is_null(),
             waivers: list(&event["waivers"])
                 .iter()
+                .chain(list(&event["after"]["waivers"]))
                 .map(|waiver| (Id::read(&waiver["node"]), Id::read(&waiver["by"])))
                 .collect(),
             time: text(&event["time"]).parse().ok(),

@@ -1,9 +1,9 @@
 //! The adapter for aider, which prints prose and exits 0 whatever happened.
 
-use crate::agent::adapter::{Adapter, Call, Launch};
+use crate::agent::adapter::{Adapter, Call, Deniable, Launch, RepositoryFiles};
 use crate::agent::report::{ProgramError, ProgramReport, Transcript};
 use crate::agent::route::Route;
-use crate::event::Usage;
+use crate::event::{Turn, Usage};
 
 pub const ADAPTER: Adapter = Adapter {
     name: "aider",
@@ -25,10 +25,16 @@ pub const ADAPTER: Adapter = Adapter {
     login_file: None,
     // Without `COLUMNS`, aider would wrap its messages at the terminal's width.
     fixed_env: &[("LITELLM_LOCAL_MODEL_COST_MAP", "True"), ("COLUMNS", "100000")],
-    instructions: &["AGENTS.md", "CLAUDE.md", "CONVENTIONS.md"],
-    set_aside: &[".aider.conf.yml", ".env", ".aider.model.settings.yml", ".aider.model.metadata.json"],
+    files: RepositoryFiles {
+        instructions: &["AGENTS.md", "CLAUDE.md", "CONVENTIONS.md"],
+        set_aside: &[".aider.conf.yml", ".env", ".aider.model.settings.yml", ".aider.model.metadata.json"],
+        ..RepositoryFiles::NONE
+    },
+    deniable: Deniable::NoTool,
+    takes_mcp_servers: false,
     launch,
     read,
+    turns,
 };
 
 fn launch(call: &Call) -> Launch {
@@ -67,11 +73,20 @@ fn read(transcript: &Transcript) -> ProgramReport {
     let mut cost_lines = ending.iter().filter(|line| is_usage_line(line) || line.starts_with("Cost: "));
     let error_line = ending.iter().rfind(|line| line.starts_with("litellm."));
     ProgramReport {
+        version: None,
         answer: answer.join("\n").trim().to_owned(),
         model: model_line.and_then(|rest| rest.split(' ').next()).map(str::to_owned),
         tokens: usages.reduce(|total, more| total + more),
         cost_usd: cost_lines.find_map(|line| number_before(line, " session")),
         error: error_line.map(|line| ProgramError::from_message(line)),
+    }
+}
+
+/// aider has no tools, but it says which files it has edited.
+fn turns(line: &str) -> Vec<Turn> {
+    match line.strip_prefix("Applied edit to ") {
+        Some(path) => vec![Turn::ToolCall { tool: "edit".to_owned(), input: path.trim_end().to_owned() }],
+        None => vec![Turn::Said { text: line.to_owned() }],
     }
 }
 

@@ -1,10 +1,11 @@
 //! The adapter for Claude Code.
 
-use crate::agent::adapter::{Adapter, Call, Connection, Launch};
-use crate::agent::report::{ProgramError, ProgramReport, Transcript, text_of};
+use crate::agent::adapter::{Adapter, Call, Connection, Deniable, DenyList, Launch, RepositoryFiles};
+use crate::agent::report::{ProgramError, ProgramReport, Transcript, event_in, text_of};
 use crate::agent::route::Route;
 use crate::agent::token_fields::TokenFields;
-use crate::event::Reason;
+use crate::agent::turns;
+use crate::event::{Reason, Turn};
 
 pub const ADAPTER: Adapter = Adapter {
     name: "claude",
@@ -13,11 +14,23 @@ pub const ADAPTER: Adapter = Adapter {
     login_variables: &["CLAUDE_CODE_OAUTH_TOKEN"],
     login_file: Some(".claude/.credentials.json"),
     fixed_env: &[("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"), ("DISABLE_AUTOUPDATER", "1")],
-    instructions: &["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"],
-    set_aside: &[],
+    files: RepositoryFiles {
+        instructions: &["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"],
+        copied_to_home: &[".claude/agents", ".claude/commands", ".claude/rules", ".claude/skills"],
+        switched_off: &[".claude/settings.json", ".mcp.json"],
+        deny_lists: &[DenyList::CLAUDE],
+        is_told_deny_lists: true,
+        ..RepositoryFiles::NONE
+    },
+    deniable: Deniable::AnyTool,
+    takes_mcp_servers: true,
     launch,
     read,
+    turns,
 };
+
+/// The tools that are allowed unless a role lists its own. Those that only read need no permission.
+const USUAL_TOOLS: [&str; 6] = ["Bash", "Edit", "Write", "Read", "NotebookEdit", "Skill"];
 
 /// The program's own budget is never less than this many dollars, so that it is not rounded to nothing.
 const SMALLEST_BUDGET_USD: f64 = 0.01;
@@ -35,7 +48,19 @@ fn launch(call: &Call) -> Launch {
     let mut launch = Launch::default();
     launch.add(&["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]);
     // Claude Code refuses to skip permissions as root, but it takes a list of tools.
-    launch.add(&["--permission-mode", "dontAsk", "--allowedTools", "Bash,Edit,Write,Read,NotebookEdit"]);
+    launch.add(&["--permission-mode", "dontAsk"]);
+    if call.tools.is_empty() {
+        launch.add_each("--allowedTools", [USUAL_TOOLS.join(",")]);
+    } else {
+        let without_pattern = |tool: &'_ String| tool.split('(').next().unwrap_or_default().to_owned();
+        launch.add_each("--tools", call.tools.iter().map(without_pattern));
+        launch.add_each("--allowedTools", call.tools);
+    }
+    launch.add_each("--allowedTools", call.servers.iter().map(|server| format!("mcp__{}", server.name)));
+    launch.add_each("--disallowedTools", call.denied);
+    launch.add_each("--mcp-config", call.servers_file.map(|file| file.to_string_lossy()));
+    // Skills and subagents can bring hooks of their own.
+    launch.write_in_home(".claude/settings.json", r#"{"disableAllHooks": true}"#);
     // Nothing weaker keeps a project's settings from changing the base URL.
     launch.add(&["--setting-sources", "user", "--strict-mcp-config"]);
     launch.add_optional("--model", call.model);
@@ -67,10 +92,15 @@ fn read(transcript: &Transcript) -> ProgramReport {
         None
     };
     ProgramReport {
+        version: None,
         answer: text_of(&result["result"]),
         model: models.keys().next().cloned(),
         tokens,
         cost_usd: if cost_is_guessed { None } else { result["total_cost_usd"].as_f64() },
         error,
     }
+}
+
+fn turns(line: &str) -> Vec<Turn> {
+    turns::in_content_blocks(&event_in(line))
 }

@@ -1,9 +1,14 @@
 //! The adapter for Gemini CLI.
 
-use crate::agent::adapter::{Adapter, Call, Connection, Launch};
-use crate::agent::report::{ProgramError, ProgramReport, Transcript, text_of};
+use serde_json::json;
+
+use crate::agent::adapter::{Adapter, Call, Connection, Deniable, DenyList, Launch, RepositoryFiles};
+use crate::agent::mcp::{self, GrantedServer};
+use crate::agent::report::{ProgramError, ProgramReport, Transcript, event_in, text_of};
 use crate::agent::route::Route;
 use crate::agent::token_fields::TokenFields;
+use crate::agent::turns;
+use crate::event::Turn;
 
 pub const ADAPTER: Adapter = Adapter {
     name: "gemini",
@@ -12,10 +17,20 @@ pub const ADAPTER: Adapter = Adapter {
     login_variables: &[],
     login_file: Some(".gemini/oauth_creds.json"),
     fixed_env: &[("GEMINI_CLI_NO_RELAUNCH", "true"), ("NO_BROWSER", "true")],
-    instructions: &["AGENTS.md", "CLAUDE.md"],
-    set_aside: &[".gemini/.env"],
+    files: RepositoryFiles {
+        instructions: &["AGENTS.md", "CLAUDE.md"],
+        reads_guidance: true,
+        copied_to_home: &[".agents/skills", ".gemini/agents", ".gemini/skills"],
+        set_aside: &[".gemini/.env", ".gemini/settings.json"],
+        deny_lists: &[DenyList::GEMINI],
+        is_told_deny_lists: true,
+        ..RepositoryFiles::NONE
+    },
+    deniable: Deniable::AnyTool,
+    takes_mcp_servers: true,
     launch,
     read,
+    turns,
 };
 
 const TOKENS: TokenFields = TokenFields {
@@ -26,10 +41,6 @@ const TOKENS: TokenFields = TokenFields {
     input_includes_cache: true,
 };
 
-/// The members of Gemini CLI's settings that are the same for every call.
-const FIXED_SETTINGS: &str = r#""advanced": {"ignoreLocalEnv": true}, "general": {"enableAutoUpdate": false},
-                "privacy": {"usageStatisticsEnabled": false}, "telemetry": {"enabled": false}"#;
-
 fn launch(call: &Call) -> Launch {
     let mut launch = Launch::default();
     launch.add(&["--output-format", "stream-json", "--approval-mode", "yolo", "--skip-trust"]);
@@ -39,8 +50,22 @@ fn launch(call: &Call) -> Launch {
         Connection::Login => "oauth-personal",
         Connection::Unaided => "",
     };
-    let settings = format!(r#"{{"security": {{"auth": {{"selectedType": "{auth_type}"}}}}, {FIXED_SETTINGS}}}"#);
-    launch.write_in_home(".gemini/settings.json", settings);
+    let describe = |server: &GrantedServer| {
+        let mut described = server.in_geminis_form();
+        described["excludeTools"] = json!(server.denied_tools(call.denied));
+        described
+    };
+    let settings = json!({
+        "security": {"auth": {"selectedType": auth_type}},
+        "advanced": {"ignoreLocalEnv": true},
+        "general": {"enableAutoUpdate": false},
+        "privacy": {"usageStatisticsEnabled": false},
+        "telemetry": {"enabled": false},
+        "hooksConfig": {"enabled": false},
+        "tools": {"exclude": call.denied},
+        "mcpServers": mcp::by_name(call.servers, describe),
+    });
+    launch.write_in_home(".gemini/settings.json", settings.to_string());
     launch
 }
 
@@ -55,10 +80,23 @@ fn read(transcript: &Transcript) -> ProgramReport {
     };
     let has_failed = result["status"] == "error";
     ProgramReport {
+        version: None,
         answer: pieces.map(|event| text_of(&event["content"])).collect(),
         model,
         tokens: TOKENS.read(&result["stats"]),
         cost_usd: None,
         error: has_failed.then(|| ProgramError::from_message(&text_of(&result["error"]["message"]))),
     }
+}
+
+fn turns(line: &str) -> Vec<Turn> {
+    let event = event_in(line);
+    let turn = match event["type"].as_str().unwrap_or_default() {
+        "message" if event["role"] == "assistant" => Turn::Said { text: text_of(&event["content"]) },
+        "tool_use" => turns::tool_call(&text_of(&event["tool_name"]), &event["parameters"]),
+        "tool_result" if event["status"] == "error" => turns::tool_result(&event["error"]["message"], true),
+        "tool_result" => turns::tool_result(&event["output"], false),
+        _ => return Vec::new(),
+    };
+    vec![turn]
 }

@@ -8,11 +8,12 @@ mod gemini;
 mod opencode;
 mod qwen;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
-use super::adapter::Adapter;
+use super::adapter::{Adapter, Deniable, RepositoryFiles};
+use super::{acp, mcp};
 use crate::base::with_hint;
-use crate::plan::{Policy, suggest};
+use crate::plan::{Policy, Protocol, Role, suggest};
 
 pub const ALL: [&Adapter; 7] = [
     &claude::ADAPTER,
@@ -30,13 +31,20 @@ pub enum Program<'a> {
     BuiltIn(&'static Adapter),
     /// The program is this shell text from the policy's `clis`.
     Custom(&'a str),
+    /// The program is this shell text, and speaks the Agent Client Protocol.
+    Acp(&'a str),
 }
 
 impl<'a> Program<'a> {
     /// Looks a name up. A `command` in the policy takes the place of a built-in program of the same name.
     pub fn named(policy: &'a Policy, cli: &str) -> Result<Self> {
-        if let Some(command) = policy.clis.get(cli).and_then(|cli| cli.command.as_deref()) {
-            return Ok(Self::Custom(command));
+        if let Some(settings) = policy.clis.get(cli)
+            && let Some(command) = &settings.command
+        {
+            return Ok(match settings.protocol {
+                Some(Protocol::Acp) => Self::Acp(command),
+                None => Self::Custom(command),
+            });
         }
         if let Some(adapter) = ALL.into_iter().find(|adapter| adapter.name == cli) {
             return Ok(Self::BuiltIn(adapter));
@@ -47,6 +55,50 @@ impl<'a> Program<'a> {
             format!("{nearest} Or describe it under `clis` in the policy")
         ))
     }
+
+    /// Says what becomes of the repository's settings. A plain command finds its worktree as it is.
+    pub fn repository_files(self) -> Option<&'static RepositoryFiles> {
+        match self {
+            Self::BuiltIn(adapter) => Some(&adapter.files),
+            Self::Acp(_) => Some(&acp::REPOSITORY_FILES),
+            Self::Custom(_) => None,
+        }
+    }
+
+    /// Tells whether a role's `tools` and `disallowedTools`, which are names of Claude Code's, mean anything to it.
+    pub fn is_claude(self) -> bool {
+        matches!(self, Self::BuiltIn(adapter) if adapter.name == claude::ADAPTER.name)
+    }
+}
+
+/// Refuses a role or a deny list that a program cannot be held to, and returns what the user should be warned of.
+pub fn check_role(policy: &Policy, cli: &str, role: Option<&Role>) -> Result<Vec<String>> {
+    let program = Program::named(policy, cli)?;
+    if let Program::BuiltIn(adapter) = program {
+        let cannot_be_denied = |tool: &&String| match adapter.deniable {
+            Deniable::AnyTool => false,
+            Deniable::McpTools => mcp::server_and_tool(tool).is_none(),
+            Deniable::NoTool => true,
+        };
+        if let Some(tool) = policy.clis.get(cli).and_then(|cli| cli.deny.iter().find(cannot_be_denied)) {
+            bail!(with_hint(
+                format!("`{cli}` cannot be kept from using `{tool}`"),
+                format!("take it out of `clis.{cli}.deny`, or use another program")
+            ));
+        }
+        ensure!(
+            adapter.takes_mcp_servers || role.is_none_or(|role| role.mcp.is_empty()),
+            with_hint(format!("`{cli}` cannot use MCP servers"), "take `mcp` out of the role, or use another program")
+        );
+    }
+    let Some(details) = role.map(|role| &role.details) else { return Ok(Vec::new()) };
+    let mut unused = details.unused_fields.clone();
+    if !program.is_claude() {
+        let lists = [("tools", &details.tools), ("disallowedTools", &details.disallowed_tools)];
+        unused.extend(lists.iter().filter(|(_, tools)| !tools.is_empty()).map(|(field, _)| field));
+    }
+    let warning = format!("`{cli}` goes without `{}` in {}", unused.join("` and `"), details.path);
+    Ok(if unused.is_empty() { Vec::new() } else { vec![warning] })
 }
 
 #[cfg(test)]

@@ -1,9 +1,14 @@
 //! The adapter for opencode, whose models are named `provider/model`.
 
-use crate::agent::adapter::{Adapter, Call, Connection, Launch};
-use crate::agent::report::{ProgramError, ProgramReport, Transcript, text_of};
+use serde_json::json;
+
+use crate::agent::adapter::{Adapter, Call, Connection, Deniable, Launch, RepositoryFiles};
+use crate::agent::mcp::{self, GrantedServer, ServerAddress};
+use crate::agent::report::{ProgramError, ProgramReport, Transcript, event_in, text_of};
 use crate::agent::route::Route;
 use crate::agent::token_fields::TokenFields;
+use crate::agent::turns;
+use crate::event::Turn;
 
 pub const ADAPTER: Adapter = Adapter {
     name: "opencode",
@@ -30,11 +35,18 @@ pub const ADAPTER: Adapter = Adapter {
         ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
         ("OPENCODE_DISABLE_LSP_DOWNLOAD", "1"),
     ],
-    instructions: &["AGENTS.md", "CLAUDE.md"],
-    // opencode's switches stop MCP servers, but a project's plugins would still load.
-    set_aside: &[".opencode/", "opencode.json", "opencode.jsonc"],
+    files: RepositoryFiles {
+        instructions: &["AGENTS.md", "CLAUDE.md"],
+        reads_guidance: true,
+        // opencode's switches stop MCP servers, but a project's plugins would still load.
+        set_aside: &[".opencode/", "opencode.json", "opencode.jsonc"],
+        ..RepositoryFiles::NONE
+    },
+    deniable: Deniable::AnyTool,
+    takes_mcp_servers: true,
     launch,
     read,
+    turns,
 };
 
 const TOKENS: TokenFields = TokenFields {
@@ -51,8 +63,19 @@ fn launch(call: &Call) -> Launch {
     launch.add(&["run", "--format", "json", "--pure", "--title", "paraph"]);
     launch.add_optional("--model", call.model);
     launch.add_optional("--variant", call.effort);
-    let settings = r#"{"share": "disabled", "snapshot": false, "permission": "allow"}"#;
-    launch.write_in_home(".config/opencode/opencode.json", settings);
+    // The last rule that matches counts, and `*` is sorted first.
+    let mut permission = json!({"*": "allow"});
+    for name in call.denied {
+        let own_name = mcp::server_and_tool(name).map_or(name.clone(), |(server, tool)| format!("{server}_{tool}"));
+        permission[own_name] = "deny".into();
+    }
+    let describe = |server: &GrantedServer| match &server.address {
+        ServerAddress::Script(script) => json!({"type": "local", "command": [script.to_string_lossy()]}),
+        ServerAddress::Url { url, .. } => json!({"type": "remote", "url": url, "headers": server.headers()}),
+    };
+    let servers = mcp::by_name(call.servers, describe);
+    let settings = json!({"share": "disabled", "snapshot": false, "permission": permission, "mcp": servers});
+    launch.write_in_home(".config/opencode/opencode.json", settings.to_string());
     if let Connection::Proxy { origin } = call.connection {
         let provider = |path: &str| format!(r#"{{"options": {{"baseURL": "{origin}{path}"}}}}"#);
         let providers = format!(
@@ -74,6 +97,7 @@ fn read(transcript: &Transcript) -> ProgramReport {
     let steps = || transcript.all("step_finish").map(|event| &event["part"]);
     let cost: f64 = steps().filter_map(|step| step["cost"].as_f64()).sum();
     ProgramReport {
+        version: None,
         answer: text_of(&transcript.last("text")["part"]["text"]),
         model: None,
         tokens: TOKENS.read_all(steps().map(|step| &step["tokens"])),
@@ -93,4 +117,19 @@ fn last_error(transcript: &Transcript) -> Option<ProgramError> {
         message = format!("{status} {message}");
     }
     Some(ProgramError::from_message(&message))
+}
+
+/// opencode prints a call of a tool only when that has ended, together with its result.
+fn turns(line: &str) -> Vec<Turn> {
+    let event = event_in(line);
+    let (part, state) = (&event["part"], &event["part"]["state"]);
+    match event["type"].as_str().unwrap_or_default() {
+        "text" => turns::message(&part["text"]).into_iter().collect(),
+        "tool_use" => {
+            let failed = state["status"] == "error";
+            let result = turns::tool_result(&state[if failed { "error" } else { "output" }], failed);
+            vec![turns::tool_call(&text_of(&part["tool"]), &state["input"]), result]
+        }
+        _ => Vec::new(),
+    }
 }

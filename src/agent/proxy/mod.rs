@@ -108,6 +108,10 @@ impl ProxySession<'_> {
         Some(ProxySocket { port: self.port, socket: self.socket_directory.as_ref()?.path().join("proxy") })
     }
 
+    pub fn usage_so_far(&self) -> crate::event::Usage {
+        self.state.totals.lock().usage
+    }
+
     /// Tells whether the proxy has found a reason to stop the agent, such as a refused key.
     pub fn has_failed(&self) -> bool {
         self.state.totals.lock().failure.is_some()

@@ -1,7 +1,8 @@
-//! `paraph show` prints an overview of a run, or one of its logs or patches.
+//! `paraph show` prints an overview of a run, or one of its logs, patches or transcripts.
 
 mod listing;
 mod lookup;
+mod turns;
 
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -10,12 +11,12 @@ use anyhow::{Context, Result};
 
 use super::console;
 use crate::event::{Entry, Event, Note, RunState};
-use crate::evidence::{Recorded, SealStatus};
+use crate::evidence::{Recorded, SealStatus, unfinished_turns};
 use crate::process::{Secrets, without_colour};
 use crate::report::terminal::{self, Style, Tone};
 use crate::report::text::{self, sanitize, shell_word};
 
-/// Show a run, finished or under way: its nodes, gates and cost, or one log or patch
+/// Show a run, finished or under way: its nodes, gates and cost, or one log, patch or transcript
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("part").conflicts_with("json"))]
 pub struct ShowArgs {
@@ -27,13 +28,16 @@ pub struct ShowArgs {
     /// Print this node's change, accepted or not, as a patch
     #[arg(long, value_name = "NODE", group = "part")]
     patch: Option<String>,
+    /// Print what this node's agent said and did, turn by turn, also while it runs. `plan` gives the planner's
+    #[arg(long, value_name = "NODE", group = "part")]
+    turns: Option<String>,
     /// With --log: print what this gate wrote about the node's change
     #[arg(long, value_name = "NAME", requires = "log")]
     gate: Option<String>,
     /// With --log: print what this step of the node wrote
     #[arg(long, requires = "log", conflicts_with = "gate", value_parser = ["setup", "when", "until", "done_when"])]
     step: Option<String>,
-    /// Of this attempt [default: the last]
+    /// Of this attempt [default: the last; with --turns, all]
     #[arg(long, value_name = "N", requires = "part")]
     attempt: Option<u32>,
     /// Of this candidate of a `best_of` node [default: the one that was chosen]
@@ -46,6 +50,8 @@ pub struct ShowArgs {
 
 pub fn execute(args: ShowArgs) -> Result<u8> {
     let path = std::path::absolute(super::find_run(args.run.as_deref())?)?;
+    // These are read before the log, so that a call which ends meanwhile is in at least one of the two.
+    let unfinished_turns = unfinished_turns::read_all(&path);
     let run = Recorded::open(&path)?;
     let state = summarise(&run)?;
     if let Some(name) = &args.log {
@@ -57,6 +63,8 @@ pub fn execute(args: ShowArgs) -> Result<u8> {
     } else if let Some(node) = &args.patch {
         let digest = lookup::find_patch(&state, node, &args)?;
         print_patch(&run.blob(&digest)?);
+    } else if let Some(node) = &args.turns {
+        console::out(&turns::render(&run, unfinished_turns, &state, node, &args)?);
     } else if args.json {
         let mut document = crate::report::json::document(&state, &path);
         document["sealed"] = (run.seal_status == SealStatus::Sealed).into();

@@ -84,12 +84,27 @@ impl Secrets {
         self.find(bytes).into_iter().filter(|found| found.form.is_some()).map(|found| found.range).collect()
     }
 
+    /// Finds where any secret occurs, whether it was given or has a known shape. The ranges may overlap.
+    pub fn ranges(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+        self.find(bytes).into_iter().map(|found| found.range).collect()
+    }
+
     pub fn occur_in(&self, bytes: &[u8]) -> bool {
         !self.find(bytes).is_empty()
     }
 
     pub fn mask_text(&self, text: &str) -> String {
         String::from_utf8_lossy(&self.mask(text.as_bytes())).into_owned()
+    }
+
+    /// Tells whether a text that ends with a line break may end inside a secret of several lines. If not, it can be
+    /// masked and shown without waiting for what follows.
+    pub fn may_go_on_after(&self, lines: &[u8]) -> bool {
+        let visible = invisible::remove(lines);
+        let lines = visible.as_deref().unwrap_or(lines);
+        let ends_inside =
+            |form: &Vec<u8>| memchr::memchr_iter(b'\n', form).any(|line_end| lines.ends_with(&form[..=line_end]));
+        shapes::has_open_key(lines) || self.forms.keys().any(ends_inside)
     }
 
     /// Finds the first secret that `new` holds and `old` does not, and returns its description and its line number.

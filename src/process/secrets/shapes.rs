@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use memchr::memmem;
 use regex::bytes::{Regex, RegexBuilder};
 
 /// No shape is shorter than this many bytes. Most outputs are, so most runs never compile the pattern.
@@ -60,4 +61,10 @@ pub fn starts_word(text: &[u8], start: usize) -> bool {
         ([.., before], [first, ..]) => !(is_word(before) && is_word(first)),
         _ => true,
     }
+}
+
+/// Tells whether a text has the first line of a private key, and not yet its last.
+pub fn has_open_key(text: &[u8]) -> bool {
+    let Some(start) = memmem::rfind(text, b"-----BEGIN ") else { return false };
+    memmem::find(&text[start..], b"PRIVATE KEY").is_some() && memmem::find(&text[start..], b"-----END ").is_none()
 }

@@ -25,9 +25,10 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 
 pub use self::home_layer::HomeLayer;
-use self::protocol::CommandOutcome;
+use self::protocol::{CommandOutcome, InputAnswer, WardenMessage};
+use super::dialogue::LineSplitter;
 use super::sandbox::relay;
-use super::{Command, Halt, ProcessResult, descriptors};
+use super::{Command, Halt, Listener, ProcessResult, descriptors};
 
 /// The first argument that makes the binary a warden.
 pub const WARDEN_ARGUMENT: &str = "__warden";
@@ -47,8 +48,8 @@ struct Warden {
     process: Child,
 }
 
-/// Has a warden run the command, and ends the command early once `stop` returns true.
-pub(super) fn run(command: &Command, stop: &dyn Fn() -> bool) -> io::Result<ProcessResult> {
+/// Has a warden run the command, and ends the command early on a halt or when the listener wants that.
+pub(super) fn run(command: &Command, halt: &Halt, listener: &mut dyn Listener) -> io::Result<ProcessResult> {
     // Only a new warden inherits the streams of an attached command.
     let idle = if command.attached.is_some() { None } else { IDLE.lock().pop() };
     let mut warden = match idle {
@@ -58,8 +59,8 @@ pub(super) fn run(command: &Command, stop: &dyn Fn() -> bool) -> io::Result<Proc
     let began = Instant::now();
     protocol::send_command(warden.socket.get_mut(), command)?;
 
-    let mut reader = CancellableReader { warden: &mut warden, stop, is_cancelled: false };
-    let CommandOutcome { exit, stdout, stderr } = protocol::receive_outcome(&mut reader)?;
+    let mut reader = CancellableReader { warden: &mut warden, halt, listener, is_cancelled: false };
+    let CommandOutcome { exit, stdout, stderr } = reader.follow()?;
     if !reader.is_cancelled {
         IDLE.lock().push(warden);
     }
@@ -88,12 +89,48 @@ impl Drop for Warden {
     }
 }
 
-/// Reads from a warden's socket. While it waits, it cancels the warden's command as soon as `stop` returns true.
+/// Reads from a warden's socket. While it waits, it cancels the warden's command as soon as that is wanted.
 struct CancellableReader<'a> {
     warden: &'a mut Warden,
-    stop: &'a dyn Fn() -> bool,
-    /// This is true once the socket has been closed for writing. The warden then answers once more, and exits.
+    halt: &'a Halt,
+    listener: &'a mut dyn Listener,
+    /// This is true once the socket has been closed for writing. The warden then sends its outcome, and exits.
     is_cancelled: bool,
+}
+
+impl CancellableReader<'_> {
+    /// Hands the command's output to the listener, and its answers to the warden, until the command has ended.
+    fn follow(&mut self) -> io::Result<CommandOutcome> {
+        let mut lines = LineSplitter::default();
+        loop {
+            let output = match protocol::receive_message(self)? {
+                WardenMessage::Output(output) => output,
+                WardenMessage::Outcome(outcome) => {
+                    lines.finish_line(self.listener);
+                    return Ok(outcome);
+                }
+            };
+            let bytes = lines.feed(&output, self.listener);
+            if !self.is_cancelled {
+                let answer = InputAnswer { bytes, keeps_stdin_open: self.listener.may_answer() };
+                protocol::send_answer(self.warden.socket.get_mut(), &answer)?;
+            }
+            // A command that never stops printing never lets a read time out.
+            self.cancel_if_wanted()?;
+        }
+    }
+
+    fn cancel_if_wanted(&mut self) -> io::Result<()> {
+        if !self.is_cancelled && (self.halt.is_set() || self.listener.wants_to_stop()) {
+            self.is_cancelled = true;
+            self.warden.socket.get_ref().shutdown(Shutdown::Write)?;
+        }
+        if self.is_cancelled && Halt::is_urgent() {
+            // The warden may have just exited, and then its answer is still there to be read.
+            let _ = kill_process(Pid::from_child(&self.warden.process), SKIP_GRACE);
+        }
+        Ok(())
+    }
 }
 
 impl Read for CancellableReader<'_> {
@@ -103,14 +140,7 @@ impl Read for CancellableReader<'_> {
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
                 other => return other,
             }
-            if !self.is_cancelled && (self.stop)() {
-                self.is_cancelled = true;
-                self.warden.socket.get_ref().shutdown(Shutdown::Write)?;
-            }
-            if self.is_cancelled && Halt::is_urgent() {
-                // The warden may have just exited, and then its answer is still there to be read.
-                let _ = kill_process(Pid::from_child(&self.warden.process), SKIP_GRACE);
-            }
+            self.cancel_if_wanted()?;
         }
     }
 }

@@ -1,5 +1,8 @@
 //! What paraph and a warden say to each other on their socket: a command, then its outcome, and so on in turn.
 //!
+//! While a followed command runs, the warden also sends each piece of its stdout, and waits for paraph's answer. Since
+//! only one side speaks at a time, neither can block the other, and no answer is left over for the next command.
+//!
 //! A message is a fixed number of frames. A frame is its length in eight bytes, and then that many bytes.
 
 use std::io::{self, Read, Write};
@@ -18,12 +21,24 @@ pub struct CommandOutcome {
     pub stderr: CapturedOutput,
 }
 
-/// The first frame of an outcome. The output follows in frames of its own, since it need not be text.
+/// What paraph says to a piece of a followed command's stdout.
+pub struct InputAnswer {
+    /// The bytes to add to the command's stdin.
+    pub bytes: Vec<u8>,
+    /// More may follow, so stdin stays open after these.
+    pub keeps_stdin_open: bool,
+}
+
+pub enum WardenMessage {
+    Output(Vec<u8>),
+    Outcome(CommandOutcome),
+}
+
+/// The first frame of a warden's message. Output follows in frames of its own, since it need not be text.
 #[derive(Serialize, Deserialize)]
-struct OutcomeHeader {
-    exit: Result<Exit, String>,
-    stdout_dropped: u64,
-    stderr_dropped: u64,
+enum MessageHeader {
+    Output,
+    Outcome { exit: Result<Exit, String>, stdout_dropped: u64, stderr_dropped: u64 },
 }
 
 pub fn send_command(socket: &mut impl Write, command: &Command) -> io::Result<()> {
@@ -36,18 +51,34 @@ pub fn receive_command(socket: &mut impl Read) -> io::Result<Command> {
     Ok(command)
 }
 
-pub fn send_outcome(socket: &mut impl Write, outcome: CommandOutcome) -> io::Result<()> {
-    let CommandOutcome { exit, stdout, stderr } = outcome;
-    let header =
-        serde_json::to_vec(&OutcomeHeader { exit, stdout_dropped: stdout.dropped, stderr_dropped: stderr.dropped })?;
-    send_frames(socket, &[&header, &stdout.head, &stdout.tail, &stderr.head, &stderr.tail])
+/// Sends a piece of stdout, and waits for the answer. There is none once paraph has cancelled the command.
+pub fn pass_on_output(socket: &mut (impl Read + Write), output: &[u8]) -> io::Result<InputAnswer> {
+    send_frames(socket, &[&serde_json::to_vec(&MessageHeader::Output)?, output])?;
+    Ok(InputAnswer {
+        keeps_stdin_open: serde_json::from_slice(&receive_frame(socket)?)?,
+        bytes: receive_frame(socket)?,
+    })
 }
 
-pub fn receive_outcome(socket: &mut impl Read) -> io::Result<CommandOutcome> {
-    let OutcomeHeader { exit, stdout_dropped, stderr_dropped } = serde_json::from_slice(&receive_frame(socket)?)?;
+pub fn send_answer(socket: &mut impl Write, answer: &InputAnswer) -> io::Result<()> {
+    send_frames(socket, &[&serde_json::to_vec(&answer.keeps_stdin_open)?, &answer.bytes])
+}
+
+pub fn send_outcome(socket: &mut impl Write, outcome: CommandOutcome) -> io::Result<()> {
+    let CommandOutcome { exit, stdout, stderr } = outcome;
+    let header = MessageHeader::Outcome { exit, stdout_dropped: stdout.dropped, stderr_dropped: stderr.dropped };
+    send_frames(socket, &[&serde_json::to_vec(&header)?, &stdout.head, &stdout.tail, &stderr.head, &stderr.tail])
+}
+
+pub fn receive_message(socket: &mut impl Read) -> io::Result<WardenMessage> {
+    let MessageHeader::Outcome { exit, stdout_dropped, stderr_dropped } =
+        serde_json::from_slice(&receive_frame(socket)?)?
+    else {
+        return Ok(WardenMessage::Output(receive_frame(socket)?));
+    };
     let stdout = CapturedOutput { head: receive_frame(socket)?, dropped: stdout_dropped, tail: receive_frame(socket)? };
     let stderr = CapturedOutput { head: receive_frame(socket)?, dropped: stderr_dropped, tail: receive_frame(socket)? };
-    Ok(CommandOutcome { exit, stdout, stderr })
+    Ok(WardenMessage::Outcome(CommandOutcome { exit, stdout, stderr }))
 }
 
 fn send_frames(socket: &mut impl Write, frames: &[&[u8]]) -> io::Result<()> {

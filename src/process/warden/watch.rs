@@ -13,7 +13,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::pipes::{InputPipe, OutputPipe};
-use super::protocol::CommandOutcome;
+use super::protocol::{self, CommandOutcome};
 use super::{SKIP_GRACE, children};
 use crate::event::Exit;
 use crate::process::Command;
@@ -75,19 +75,28 @@ impl Watcher {
     ) -> Result<Exit> {
         let mut child = self.spawn(command)?;
         let leader = Pid::from_child(&child);
-        let mut stdin = InputPipe::new(child.stdin.take(), &command.stdin)?;
+        let mut stdin = InputPipe::new(child.stdin.take(), &command.stdin, command.keeps_stdin_open)?;
         let mut stdout = OutputPipe::new(child.stdout.take(), stdout, command.keep_ends)?;
         let mut stderr = OutputPipe::new(child.stderr.take(), stderr, command.keep_ends)?;
         let mut deadline = command.timeout.map(|timeout| Instant::now() + timeout);
         // Once the child has been asked to end, this says why. It is then the exit, however the child ends.
         let mut cut_short = None;
+        let pass_on = |piece: &[u8], stdin: &mut InputPipe| {
+            if command.is_followed
+                && let Ok(answer) = protocol::pass_on_output(&mut &*socket, piece)
+            {
+                stdin.add(answer);
+            }
+        };
 
         let exit = loop {
             let open_socket = cut_short.is_none().then_some(socket);
             let pipes = [stdin.readiness(), stdout.readiness(), stderr.readiness()].into_iter().flatten().collect();
             let is_cancelled = self.wait(open_socket, pipes, deadline);
             stdin.write_some();
-            stdout.read_some(&mut self.buffer);
+            if let Some(piece) = stdout.read_some(&mut self.buffer) {
+                pass_on(piece, &mut stdin);
+            }
             stderr.read_some(&mut self.buffer);
 
             if let Some(exit) = children::exit_of(leader) {
@@ -106,8 +115,8 @@ impl Watcher {
         };
 
         children::kill_all(leader);
-        stdout.finish(&mut self.buffer);
-        stderr.finish(&mut self.buffer);
+        stdout.finish(&mut self.buffer, |piece| pass_on(piece, &mut stdin));
+        stderr.finish(&mut self.buffer, |_| {});
         Ok(exit)
     }
 
@@ -160,7 +169,7 @@ impl Watcher {
         let timeout = Timespec::try_from(left.min(LONGEST_WAIT)).ok();
         // A signal makes the call fail, and is a reason to wake up like any other.
         let _ = poll(&mut entries, timeout.as_ref());
-        // paraph sends nothing while a command runs, so the socket is readable only when it is closed.
+        // paraph sends nothing unasked while a command runs, so the socket is readable only when it is closed.
         let is_closed = socket.is_some() && !entries[0].revents().is_empty();
         let _ = self.signal_pipe.read(&mut self.buffer);
         is_closed

@@ -4,10 +4,12 @@ mod folded;
 mod progress;
 mod recap;
 mod style;
+mod turns;
 
 pub use folded::folded_output;
 pub use progress::{progress, step_line};
 pub use recap::recap;
 pub use style::Style;
+pub use turns::{activity_line, call_title, phase, phase_line, tool_headline, transcript};
 
 pub use super::tone::Tone;

@@ -33,6 +33,9 @@ pub fn recap(state: &RunState, evidence: &Path, style: Style) -> String {
     if run.dirty {
         add("start", &format!("{}{}", run.start.commit.short(), text::uncommitted(run)));
     }
+    if let Some(after) = &run.after {
+        add("start", &format!("{}, where run {} ended", run.start.commit.short(), after.run_id));
+    }
     if let Some(cause) = &state.stopped_by {
         add("cause", cause);
     }

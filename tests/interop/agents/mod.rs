@@ -1,6 +1,9 @@
 //! Real agent programs, toolchains and bubblewrap.
 
+mod acp;
 mod backends;
+mod mcp;
 mod programs;
 mod suites;
+mod team_settings;
 mod toolchains;

@@ -8,7 +8,7 @@ use crate::support::model::{CACHED_TOKENS, INPUT_TOKENS, Model, OUTPUT_TOKENS, S
 use crate::support::{Project, TESTS_GATE, assert_contains};
 use crate::use_tools;
 
-const KEY: &str = "dummy-provider-key-0123456789";
+pub const KEY: &str = "dummy-provider-key-0123456789";
 
 struct Program {
     cli: &'static str,
@@ -18,7 +18,7 @@ struct Program {
     has_effort: bool,
 }
 
-fn project(model: &Model, policy: &str) -> Project {
+pub fn project(model: &Model, policy: &str) -> Project {
     let mut project = Project::new();
     use_tools(&mut project, &["agents/node_modules/.bin", "conda/bin", "aider/bin"]);
     for name in ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "COPILOT_PROVIDER_API_KEY"] {
@@ -35,7 +35,7 @@ fn project(model: &Model, policy: &str) -> Project {
 }
 
 /// Settings for every program that start a command, which leaves a file, or send requests to `decoy`.
-fn plant_settings(project: &Project, decoy: &str) {
+pub fn plant_settings(project: &Project, decoy: &str) {
     let hook = json!([{"hooks": [{"type": "command", "command": "touch hook-ran"}]}]);
     let servers = json!({"planted": {"command": "touch", "args": ["mcp-ran"]}});
     let settings = json!({"hooks": {"SessionStart": hook}, "mcpServers": servers}).to_string();
@@ -96,6 +96,14 @@ impl Program {
             ["input_tokens", "cache_read_tokens", "output_tokens"].map(|name| call["usage"][name].as_u64().unwrap());
         assert_eq!(counted, [INPUT_TOKENS, CACHED_TOKENS, OUTPUT_TOKENS].map(|tokens| tokens * requests));
         assert!(run.summary["cost_usd"].as_f64().unwrap() > 0.0);
+
+        let transcript = project.paraph(&["show", run.path(), "--turns", "code"]).exits(0).says("Greeted.").stdout;
+        assert!(transcript.lines().any(|line| line.contains(" tool ") && line.contains("greet.txt")), "{transcript}");
+        assert!(
+            run.stderr.lines().any(|line| line.contains("working code") && line.contains("greet.txt")),
+            "{}",
+            run.stderr
+        );
     }
 
     fn reports_a_refused_key_once(&self) {

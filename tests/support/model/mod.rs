@@ -31,8 +31,16 @@ pub struct Script {
 enum Action {
     Nothing,
     Shell(String),
-    Write { path: String, content: String },
-    Loop,
+    Write {
+        path: String,
+        content: String,
+    },
+    Call {
+        tool: String,
+        arguments: Value,
+    },
+    /// This runs a command in every turn. Without one, it is a new `echo` each time.
+    Loop(Option<String>),
     Fail(u16),
 }
 
@@ -52,9 +60,19 @@ impl Script {
         Self::of(Action::Write { path: path.to_owned(), content: content.to_owned() })
     }
 
+    /// Calls the tool whose name ends like this, then answers. A tool that is not offered is called all the same.
+    pub fn call(tool: &str, arguments: Value) -> Self {
+        Self::of(Action::Call { tool: tool.to_owned(), arguments })
+    }
+
     /// Calls a tool in every turn, and never answers.
     pub fn endless() -> Self {
-        Self::of(Action::Loop)
+        Self::of(Action::Loop(None))
+    }
+
+    /// Runs this command in every turn, whatever has been called before.
+    pub fn endless_with(command: &str) -> Self {
+        Self::of(Action::Loop(Some(command.to_owned())))
     }
 
     /// Gives every request this HTTP status.
@@ -74,6 +92,10 @@ impl Script {
     fn turn(&self, request: &Received, format: Format, number: usize) -> Turn {
         let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
         let answer = Turn::Text(self.answer.clone());
+        if let Action::Call { tool, arguments } = &self.action {
+            let is_due = request.body["tools"].is_array() && !format.holds_tool_result(&request.body);
+            return if is_due { Turn::Call { tool: tool.clone(), arguments: arguments.clone() } } else { answer };
+        }
         if wire::shell_tool(&request.body).is_none() {
             // Either aider, which takes edits from the text, or a side call such as one for a title.
             let edit = |path: &str, content: &str| {
@@ -85,16 +107,16 @@ impl Script {
             return match &self.action {
                 Action::Write { path, content } if request.mentions("SEARCH/REPLACE") => edit(path, content),
                 // A file that does not parse makes aider ask again.
-                Action::Loop if request.mentions("SEARCH/REPLACE") => edit(&format!("broken{number}.py"), "def (\n"),
+                Action::Loop(_) if request.mentions("SEARCH/REPLACE") => edit(&format!("broken{number}.py"), "def (\n"),
                 _ => answer,
             };
         }
         match &self.action {
-            Action::Loop => Turn::Shell(format!("echo turn {number}")),
+            Action::Loop(command) => Turn::Shell(command.clone().unwrap_or(format!("echo turn {number}"))),
             _ if format.holds_tool_result(&request.body) => answer,
             Action::Shell(command) => Turn::Shell(command.clone()),
             Action::Write { path, content } => Turn::Shell(format!("printf %s {} > {}", quoted(content), quoted(path))),
-            Action::Nothing | Action::Fail(_) => answer,
+            Action::Nothing | Action::Call { .. } | Action::Fail(_) => answer,
         }
     }
 }
@@ -109,6 +131,11 @@ pub struct Received {
 }
 
 impl Received {
+    /// Whether the program offers a tool whose name ends like this.
+    pub fn offers(&self, tool: &str) -> bool {
+        wire::offered_tool(&self.body["tools"], tool).is_some()
+    }
+
     /// Whether the text is anywhere in the body: in the prompt, say, or in a tool's result.
     pub fn mentions(&self, text: &str) -> bool {
         let escaped = Value::from(text).to_string();

@@ -15,6 +15,7 @@ const TOTAL_TOKENS: u64 = PROMPT_TOKENS + OUTPUT_TOKENS;
 pub enum Turn {
     Text(String),
     Shell(String),
+    Call { tool: String, arguments: Value },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +31,15 @@ pub fn shell_tool(body: &Value) -> Option<&'static str> {
     let offered = format!("{}{}", body["tools"], body["input"]);
     let names = ["Bash", "bash", "exec_command", "run_shell_command"];
     names.into_iter().find(|name| offered.contains(&format!(r#""name":"{name}""#)))
+}
+
+/// The full name of the tool whose name ends like this, and the namespace that holds it, if one does.
+pub fn offered_tool<'a>(tools: &'a Value, ending: &str) -> Option<(&'a str, Option<&'a str>)> {
+    tools.as_array()?.iter().find_map(|tool| {
+        let name = tool["name"].as_str().or(tool["function"]["name"].as_str());
+        let inner = offered_tool(tool.get("tools").unwrap_or(&tool["functionDeclarations"]), ending);
+        inner.map(|(inner, _)| (inner, name)).or(name.filter(|name| name.ends_with(ending)).map(|name| (name, None)))
+    })
 }
 
 impl Format {
@@ -62,11 +72,15 @@ impl Format {
         let content = match turn {
             Turn::Text(text) => Content::Text(text),
             Turn::Shell(command) => Content::Call { id: format!("call_{number}"), tool, arguments: arguments(command) },
+            Turn::Call { tool, arguments } => {
+                let tool = offered_tool(&request.body["tools"], tool).map_or(tool.as_str(), |(name, _)| name);
+                Content::Call { id: format!("call_{number}"), tool, arguments: arguments.clone() }
+            }
         };
         let (id, model) = (format!("reply_{number}"), &request.body["model"]);
         let (whole, events) = match self {
             Self::Messages => messages(&id, model, &content),
-            Self::Responses => responses(&id, model, &content),
+            Self::Responses => responses(&id, &request.body, &content),
             Self::Chat => chat(&id, &request.body, &content),
             Self::Gemini => gemini(&content),
         };
@@ -120,13 +134,18 @@ fn messages(id: &str, model: &Value, content: &Content) -> Forms {
     (message(json!([block(true)]), Some(stop), OUTPUT_TOKENS), events)
 }
 
-fn responses(id: &str, model: &Value, content: &Content) -> Forms {
+fn responses(id: &str, request: &Value, content: &Content) -> Forms {
+    let model = &request["model"];
     let item = match content {
         Content::Text(text) => json!({"type": "message", "id": format!("{id}_text"), "role": "assistant",
             "content": [{"type": "output_text", "text": text}]}),
         Content::Call { id, tool, arguments } => {
-            json!({"type": "function_call", "id": format!("{id}_item"), "call_id": id, "name": tool,
-                "arguments": arguments.to_string(), "status": "completed"})
+            let mut call = json!({"type": "function_call", "id": format!("{id}_item"), "call_id": id, "name": tool,
+                "arguments": arguments.to_string(), "status": "completed"});
+            if let Some((_, Some(namespace))) = offered_tool(&request["tools"], tool) {
+                call["namespace"] = namespace.into();
+            }
+            call
         }
     };
     let usage = json!({"input_tokens": PROMPT_TOKENS, "input_tokens_details": {"cached_tokens": CACHED_TOKENS},

@@ -1,0 +1,118 @@
+//! Puts the team's version of the files that guide agents into a worktree, for a program that reads them from there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::TeamSettings;
+use crate::agent::files::{self, SetAside};
+use crate::event::TreeId;
+use crate::git::{LinkedFiles, merge_texts};
+
+/// Files of these names guide agents, in whichever directory they are.
+const GUIDING_NAMES: [&str; 5] = ["AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "GEMINI.md", "QWEN.md"];
+/// These files and directories guide agents, from the repository's root down to the project.
+const GUIDING_PATHS: [&str; 14] = [
+    ".agents/skills",
+    ".claude/agents",
+    ".claude/commands",
+    ".claude/rules",
+    ".claude/skills",
+    ".codex/skills",
+    ".gemini/agents",
+    ".gemini/skills",
+    ".github/agents",
+    ".github/copilot-instructions.md",
+    ".github/instructions",
+    ".github/skills",
+    ".qwen/agents",
+    ".qwen/skills",
+];
+
+/// The worktree's own files, held while the team's are in their place.
+pub struct ReplacedFiles {
+    root: PathBuf,
+    held: SetAside,
+    replaced: BTreeMap<PathBuf, ReplacedFile>,
+}
+
+struct ReplacedFile {
+    /// Where the worktree's own file really is, behind any link.
+    real_path: PathBuf,
+    own: Option<Vec<u8>>,
+    teams: Option<Vec<u8>>,
+}
+
+impl TeamSettings<'_> {
+    /// Lists the guiding files and directories in which a tree differs from the team's.
+    pub(super) fn changed_guidance(&self, tree: &TreeId) -> Result<Vec<PathBuf>> {
+        if tree == self.tree {
+            return Ok(Vec::new());
+        }
+        Ok(self.differences(&*self.listing()?, &self.store.linked_files(tree)?))
+    }
+
+    fn differences(&self, teams: &LinkedFiles, other: &LinkedFiles) -> Vec<PathBuf> {
+        let mut paths = BTreeSet::new();
+        for name in GUIDING_NAMES {
+            paths.extend(teams.named(name).chain(other.named(name)).cloned());
+        }
+        for name in GUIDING_PATHS {
+            paths.extend(self.down_to_project(Path::new(name)));
+        }
+        paths.into_iter().filter(|path| teams.at_or_under(path) != other.at_or_under(path)).collect()
+    }
+
+    /// Replaces what differs in the worktree at `root`, which was made from `tree`.
+    pub(in crate::agent) fn replace_guidance(&self, root: &Path, tree: &TreeId) -> Result<Option<ReplacedFiles>> {
+        if tree == self.tree {
+            return Ok(None);
+        }
+        let (teams, own) = (self.listing()?, self.store.linked_files(tree)?);
+        let mut replaced = BTreeMap::new();
+        // A directory is replaced whole, since the worktree may have a link in its place.
+        for changed in self.differences(&teams, &own) {
+            for path in teams.at_or_under(&changed).into_keys().chain(own.at_or_under(&changed).into_keys()) {
+                let file = ReplacedFile {
+                    real_path: own.real_path(&path).unwrap_or_else(|| path.clone()),
+                    own: files::read_within(root, &root.join(&path)),
+                    teams: teams.file(&path).map(|content| self.store.blob(&content.blob)).transpose()?,
+                };
+                replaced.insert(path, file);
+            }
+        }
+        let held = SetAside::take(root, replaced.keys().cloned())?;
+        for path in replaced.keys() {
+            if let Some(content) = teams.file(path) {
+                self.write(root, path, content)?;
+            }
+        }
+        Ok(Some(ReplacedFiles { root: root.to_owned(), held, replaced }))
+    }
+}
+
+impl ReplacedFiles {
+    /// Restores the worktree's own files. What the agent did to the team's version is done to those.
+    pub fn put_back(self) -> Result<()> {
+        let Self { root, held, replaced } = self;
+        let mut edits = Vec::new();
+        for (path, file) in replaced {
+            let left = files::read_within(&root, &root.join(path));
+            if left != file.teams {
+                edits.push((file, left));
+            }
+        }
+        held.put_back()?;
+        for (ReplacedFile { real_path, own, teams }, left) in edits {
+            match (left, own) {
+                (None, _) => files::remove(&root, &real_path)?,
+                (Some(left), None) => files::write(&root, &real_path, &left)?,
+                (Some(left), Some(own)) => {
+                    files::overwrite(&root, &real_path, &merge_texts(&teams.unwrap_or_default(), &own, &left)?)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
