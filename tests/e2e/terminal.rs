@@ -12,6 +12,8 @@ use pty_process::Size;
 use pty_process::blocking::{Command, Pty};
 use regex::Regex;
 
+use crate::agents::programs::{TOOL_CALL, project_with};
+use crate::support::model::{Model, Script};
 use crate::support::{BINARY, Project, Run, assert_contains, wait_for};
 
 const ROWS: NonZeroU16 = NonZeroU16::new(100).unwrap();
@@ -164,4 +166,24 @@ fn nobody_is_asked_in_ci() {
     terminal.finish(&project, 3).assert_fates(&[("deploy", "waiting")]);
 
     assert!(!terminal.displays(QUESTION), "{}", terminal.text());
+}
+
+#[test]
+fn each_agent_at_work_has_a_live_line_with_its_latest_tool_call_and_its_cost() {
+    let model = Model::start(Script::say("Thinking."));
+    let script = format!(
+        r#"curl -s "$ANTHROPIC_BASE_URL/v1/messages" -H "x-api-key: $ANTHROPIC_API_KEY" -d '{{"model": "claude-sonnet-4-6"}}' >&2
+        for command in 'make first' 'make second'; do printf '{TOOL_CALL}\n' "$command"; done; sleep 60"#
+    );
+    let mut project = project_with("claude", "success", &script);
+    project.set_env("ANTHROPIC_API_KEY", "dummy-provider-key");
+    project.set_env("ANTHROPIC_BASE_URL", &model.url);
+    let mut terminal = TerminalRun::start(&project, &["@claude"]);
+
+    terminal.expect(r"\$0\.0038: claude \d+s\n +working claude \(claude\), \$0\.0038: Bash make second$");
+    assert!(!terminal.displays("make first"));
+    terminal.press(CTRL_C);
+
+    terminal.finish(&project, 1);
+    assert!(!terminal.displays("working"), "{}", terminal.text());
 }

@@ -39,9 +39,12 @@ impl TeamSettings<'_> {
     ///
     /// A file that is empty, or that says the same as an earlier one about the same directory, is left out.
     pub(in crate::agent) fn instructions(&self, names: &[&str]) -> Result<Instructions> {
-        let mut general: Vec<PathBuf> = names.iter().flat_map(|name| self.down_to_project(Path::new(name))).collect();
-        general.sort_by_key(|path| path.components().count());
         let listing = self.listing()?;
+        let mut general: Vec<PathBuf> = Vec::new();
+        for path in names.iter().flat_map(|name| self.down_to_project(Path::new(name))) {
+            general.extend(listing.at_or_under(&path).into_keys());
+        }
+        general.sort_by_key(|path| path.components().count());
         let mut nested: Vec<&PathBuf> = names.iter().flat_map(|name| listing.named(name)).collect();
         nested.retain(|path| path.starts_with(self.project()) && !general.contains(path));
         nested.sort_by_key(|path| (path.components().count(), *path));

@@ -1,12 +1,18 @@
 //! Agent programs, the model proxy, secrets, the sandbox, and the parts that a model plays in a run.
 
+mod acp;
 mod backend_names;
+mod everyday;
+mod mcp;
 #[cfg(target_os = "linux")]
 mod own_tmp;
 mod planning;
-mod programs;
+pub mod programs;
 mod proxy;
 mod review;
 #[cfg(target_os = "linux")]
+mod role_files;
 mod sandbox;
 mod secrets;
+mod team_settings;
+mod turns;

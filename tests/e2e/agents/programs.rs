@@ -8,7 +8,10 @@ use serde_json::json;
 use crate::support::model::{Model, Script};
 use crate::support::{Project, TESTS_GATE, assert_contains};
 
-const PROGRAMS: [&str; 7] = ["claude", "codex", "gemini", "opencode", "qwen", "copilot", "aider"];
+pub const PROGRAMS: [&str; 7] = ["claude", "codex", "gemini", "opencode", "qwen", "copilot", "aider"];
+
+/// A format for `printf`: the line with which Claude Code runs a command.
+pub const TOOL_CALL: &str = r#"{"type": "assistant", "message": {"content": [{"type": "tool_use", "name": "Bash", "input": {"command": "%s"}}]}}"#;
 
 /// Puts a program on PATH that runs `script`, prints a transcript and exits 0.
 fn install(project: &mut Project, cli: &str, transcript: &str, script: &str) {
@@ -31,7 +34,7 @@ cat {}
     project.set_env("PATH", format!("{}/bin:/usr/bin:/bin", project.root.display()));
 }
 
-fn project_with(cli: &str, transcript: &str, script: &str) -> Project {
+pub fn project_with(cli: &str, transcript: &str, script: &str) -> Project {
     let mut project = Project::new();
     project.policy(TESTS_GATE, &[]);
     install(&mut project, cli, transcript, script);

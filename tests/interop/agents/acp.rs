@@ -66,10 +66,10 @@ fn a_denied_kind_of_tool_is_refused_when_the_program_asks() {
 
 #[test]
 fn an_acp_program_gets_its_roles_mcp_server() {
-    let model = Model::start(Script::call("echo", json!({"message": "across the hall"})));
-    let project = project(&model, &format!("clis:\n  mine: {{{COPILOT}}}\n{}", everything_server()));
+    let model = Model::start(Script::call("mcp__open__echo", json!({"message": "across the hall"})));
+    let project = project(&model, &format!("clis:\n  mine: {{{GEMINI}}}\n{}", everything_server()));
 
-    project.run(&[&format!("{}, produces: report", node("gpt-5.2"))], &[], 0);
+    project.run(&[&format!("{}, produces: report", node("gemini-2.5-pro"))], &[], 0);
 
     assert!(model.heard("Echo: across the hall"));
 }

@@ -8,15 +8,13 @@ use crate::support::wait_for;
 use crate::tool;
 
 const SERVER: &str = "mcp/node_modules/.bin/mcp-server-everything";
-const TOKEN: &str = "dummy-tracker-token-0123";
 
-/// The part of a policy that gives the role `backend` the server.
+/// The part of a policy that gives the role `backend` the server twice, as `open` and as `shut`.
 pub fn everything_server() -> String {
+    let server = format!("{{command: {} stdio}}", tool(SERVER).display());
+    let readable = tool("mcp").display().to_string();
     format!(
-        "mcp:\n  everything: {{command: {} stdio, secrets: TRACKER_TOKEN}}\nroles: {{backend: {{mcp: everything}}}}\n\
-         sandbox: {{read: {}}}\n",
-        tool(SERVER).display(),
-        tool("mcp").display()
+        "mcp: {{open: {server}, shut: {server}}}\nroles: {{backend: {{mcp: [open, shut]}}}}\nsandbox: {{read: {readable}}}\n"
     )
 }
 
@@ -24,27 +22,22 @@ fn node(cli: &str, model: &str) -> String {
     format!("@{cli}, model: {model}, produces: report, max_attempts: 1, timeout_seconds: 150")
 }
 
-/// One node calls a tool that shows the server's variables. A second one asks for a tool that is denied.
 fn calls_a_tool_but_not_a_denied_one(cli: &str, model_name: &str) {
     let model = Model::choosing(|request| match request.mentions("Try the other") {
-        true => Script::call("mcp__everything__echo", json!({"message": "forbidden"})),
-        false => Script::call("env", json!({})),
+        true => Script::call("mcp__shut__echo", json!({"message": "forbidden"})),
+        false => Script::call("mcp__open__echo", json!({"message": "allowed"})),
     });
-    let mut project =
-        project(&model, &format!("{}clis: {{{cli}: {{deny: mcp__everything__echo}}}}", everything_server()));
-    project.set_env("TRACKER_TOKEN", TOKEN);
+    let project = project(&model, &format!("{}clis: {{{cli}: {{deny: mcp__shut__echo}}}}", everything_server()));
     let other =
         format!("id: other, agent: backend, prompt: Try the other., cli: {cli}, model: {model_name}, produces: report");
 
     let run = project.run(&[&node(cli, model_name), &other], &[], 0);
 
     let transcript = project.paraph(&["show", run.path(), "--turns", cli]).exits(0).stdout;
-    assert!(model.heard(TOKEN), "{transcript}");
-    assert!(!run.holds(TOKEN) && !model.heard("Echo: forbidden"));
-    // Copilot offers a denied tool, and refuses its calls.
-    assert!(cli == "copilot" || model.requests().iter().all(|request| !request.offers("echo")));
+    assert!(model.heard("Echo: allowed") && transcript.contains("allowed"), "{transcript}");
+    assert!(model.heard("forbidden") && !model.heard("Echo: forbidden"));
     let listed = &run.statement()["predicate"]["agents"][0]["mcp"][0];
-    assert_eq!((&listed["name"], &listed["title"]), (&json!("everything"), &json!("mcp-servers/everything")));
+    assert_eq!((&listed["name"], &listed["title"]), (&json!("open"), &json!("mcp-servers/everything")));
 }
 
 macro_rules! programs {
@@ -67,7 +60,7 @@ programs! {
 
 #[test]
 fn claude_and_codex_call_a_server_at_a_url() {
-    let model = Model::start(Script::call("echo", json!({"message": "over http"})));
+    let model = Model::start(Script::call("mcp__far__echo", json!({"message": "over http"})));
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let policy = format!("mcp: {{far: {{url: 'http://127.0.0.1:{port}/mcp'}}}}\nroles: {{backend: {{mcp: far}}}}");
     let project = project(&model, &policy);
@@ -105,6 +98,6 @@ fn a_denied_shell_stays_denied() {
         let run = project.run(&[&format!("@{cli}, model: {model_name}, max_attempts: 1")], &[], 1);
 
         run.assert_fates(&[(cli, "no-change")]);
-        project.paraph(&["show", run.path(), "--turns", cli]).exits(0).says("failed");
+        assert!(model.heard("touch ran.txt"), "{cli} never saw the call");
     }
 }

@@ -14,14 +14,14 @@ fn commit_settings(project: &Project, side: &str, deny: &[&str]) {
     project.commit(&[
         ("CLAUDE.md", &format!("{side}-claude. See @docs/style.md.\n")),
         ("AGENTS.md", &format!("{side}-agents\n")),
-        ("GEMINI.md", &format!("{side}-gemini\n")),
+        ("GEMINI.md", &format!("{side}-gemini\n\n@docs/style.md\n")),
         ("docs/style.md", &format!("{side}-import\n")),
         ("shop/CLAUDE.md", &format!("{side}-nested\n")),
         ("shop/cart.py", "total = 0\n"),
         (".claude/rules/money.md", &format!("{side}-rule\n")),
         (".claude/rules/python.md", &format!("---\npaths: ['shop/**/*.py']\n---\n{side}-scoped\n")),
         (".claude/skills/money/SKILL.md", &skill),
-        (".agents/skills/money/SKILL.md", &skill),
+        (".agents/skills/coins/SKILL.md", &skill.replace("name: money", &format!("name: {side}-skill"))),
         (".claude/agents/auditor.md", &format!("---\nname: auditor\ndescription: {side}-subagent\n---\nAudit.\n")),
         (".claude/settings.json", &settings.to_string()),
     ]);

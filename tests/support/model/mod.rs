@@ -60,7 +60,7 @@ impl Script {
         Self::of(Action::Write { path: path.to_owned(), content: content.to_owned() })
     }
 
-    /// Calls the tool whose name ends like this, then answers. A tool that is not offered is called all the same.
+    /// Calls a tool, offered or not, then answers. An MCP server's tool is `mcp__SERVER__TOOL`, whatever the program.
     pub fn call(tool: &str, arguments: Value) -> Self {
         Self::of(Action::Call { tool: tool.to_owned(), arguments })
     }
@@ -131,7 +131,7 @@ pub struct Received {
 }
 
 impl Received {
-    /// Whether the program offers a tool whose name ends like this.
+    /// Whether the program offers a tool, named as for [`Script::call`].
     pub fn offers(&self, tool: &str) -> bool {
         wire::offered_tool(&self.body["tools"], tool).is_some()
     }

@@ -33,12 +33,15 @@ pub fn shell_tool(body: &Value) -> Option<&'static str> {
     names.into_iter().find(|name| offered.contains(&format!(r#""name":"{name}""#)))
 }
 
-/// The full name of the tool whose name ends like this, and the namespace that holds it, if one does.
-pub fn offered_tool<'a>(tools: &'a Value, ending: &str) -> Option<(&'a str, Option<&'a str>)> {
+/// The name under which a tool is offered. Each program has its own way to join a server's name and its tool's.
+pub fn offered_tool<'a>(tools: &'a Value, wanted: &str) -> Option<&'a str> {
+    let is_meant = |name: &&str| match wanted.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")) {
+        Some((server, tool)) => name.contains(server) && name.ends_with(tool),
+        None => *name == wanted,
+    };
     tools.as_array()?.iter().find_map(|tool| {
         let name = tool["name"].as_str().or(tool["function"]["name"].as_str());
-        let inner = offered_tool(tool.get("tools").unwrap_or(&tool["functionDeclarations"]), ending);
-        inner.map(|(inner, _)| (inner, name)).or(name.filter(|name| name.ends_with(ending)).map(|name| (name, None)))
+        name.filter(is_meant).or_else(|| offered_tool(&tool["functionDeclarations"], wanted))
     })
 }
 
@@ -73,14 +76,20 @@ impl Format {
             Turn::Text(text) => Content::Text(text),
             Turn::Shell(command) => Content::Call { id: format!("call_{number}"), tool, arguments: arguments(command) },
             Turn::Call { tool, arguments } => {
-                let tool = offered_tool(&request.body["tools"], tool).map_or(tool.as_str(), |(name, _)| name);
-                Content::Call { id: format!("call_{number}"), tool, arguments: arguments.clone() }
+                let (tools, id) = (&request.body["tools"], format!("call_{number}"));
+                match (offered_tool(tools, tool), offered_tool(tools, "tool_call")) {
+                    // Qwen Code offers one tool through which all of the servers' are called.
+                    (None, Some(indirect)) if tool.starts_with("mcp__") => {
+                        Content::Call { id, tool: indirect, arguments: json!({"name": tool, "arguments": arguments}) }
+                    }
+                    (offered, _) => Content::Call { id, tool: offered.unwrap_or(tool), arguments: arguments.clone() },
+                }
             }
         };
         let (id, model) = (format!("reply_{number}"), &request.body["model"]);
         let (whole, events) = match self {
             Self::Messages => messages(&id, model, &content),
-            Self::Responses => responses(&id, &request.body, &content),
+            Self::Responses => responses(&id, model, &content),
             Self::Chat => chat(&id, &request.body, &content),
             Self::Gemini => gemini(&content),
         };
@@ -134,16 +143,15 @@ fn messages(id: &str, model: &Value, content: &Content) -> Forms {
     (message(json!([block(true)]), Some(stop), OUTPUT_TOKENS), events)
 }
 
-fn responses(id: &str, request: &Value, content: &Content) -> Forms {
-    let model = &request["model"];
+fn responses(id: &str, model: &Value, content: &Content) -> Forms {
     let item = match content {
         Content::Text(text) => json!({"type": "message", "id": format!("{id}_text"), "role": "assistant",
             "content": [{"type": "output_text", "text": text}]}),
         Content::Call { id, tool, arguments } => {
             let mut call = json!({"type": "function_call", "id": format!("{id}_item"), "call_id": id, "name": tool,
                 "arguments": arguments.to_string(), "status": "completed"});
-            if let Some((_, Some(namespace))) = offered_tool(&request["tools"], tool) {
-                call["namespace"] = namespace.into();
+            if let Some((namespace, name)) = tool.rsplit_once("__") {
+                (call["namespace"], call["name"]) = (namespace.into(), name.into());
             }
             call
         }
