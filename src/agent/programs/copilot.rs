@@ -21,13 +21,6 @@ pub const ADAPTER: Adapter = Adapter {
     login_file: None,
     fixed_env: &[("COPILOT_AUTO_UPDATE", "false")],
     files: RepositoryFiles {
-        instructions: &[
-            "AGENTS.md",
-            "CLAUDE.md",
-            "GEMINI.md",
-            ".github/copilot-instructions.md",
-            ".github/instructions/",
-        ],
         reads_guidance: true,
         switched_off: &[".github/hooks/", ".github/mcp.json", ".mcp.json"],
         ..RepositoryFiles::NONE
@@ -53,8 +46,6 @@ fn launch(call: &Call) -> Launch {
     launch.add_path("--usage-output-file", &call.record_file());
     launch.add(&["--allow-all-tools", "--allow-all-paths", "--no-ask-user"]);
     launch.add(&["--no-auto-update", "--disable-client-telemetry", "--disable-builtin-mcps"]);
-    // It would take the files that the instructions import from the worktree.
-    launch.add(&["--no-custom-instructions"]);
     launch.add_optional("--model", call.model);
     launch.add_optional("--reasoning-effort", call.effort);
     let in_own_form = |name: &String| match mcp::server_and_tool(name) {

@@ -18,7 +18,7 @@ pub const ADAPTER: Adapter = Adapter {
     login_file: Some(".gemini/oauth_creds.json"),
     fixed_env: &[("GEMINI_CLI_NO_RELAUNCH", "true"), ("NO_BROWSER", "true")],
     files: RepositoryFiles {
-        instructions: &["GEMINI.md", "AGENTS.md", "CLAUDE.md"],
+        instructions: &["AGENTS.md", "CLAUDE.md"],
         reads_guidance: true,
         copied_to_home: &[".agents/skills", ".gemini/agents", ".gemini/skills"],
         set_aside: &[".gemini/.env", ".gemini/settings.json"],
@@ -61,8 +61,6 @@ fn launch(call: &Call) -> Launch {
         "general": {"enableAutoUpdate": false},
         "privacy": {"usageStatisticsEnabled": false},
         "telemetry": {"enabled": false},
-        // It would take the files that GEMINI.md imports from the worktree, so it is sent to look for another name.
-        "context": {"fileName": ".paraph/none.md"},
         "hooksConfig": {"enabled": false},
         "tools": {"exclude": call.denied},
         "mcpServers": mcp::by_name(call.servers, describe),

@@ -40,10 +40,7 @@ impl TeamSettings<'_> {
     /// A file that is empty, or that says the same as an earlier one about the same directory, is left out.
     pub(in crate::agent) fn instructions(&self, names: &[&str]) -> Result<Instructions> {
         let listing = self.listing()?;
-        let mut general: Vec<PathBuf> = Vec::new();
-        for path in names.iter().flat_map(|name| self.down_to_project(Path::new(name))) {
-            general.extend(listing.at_or_under(&path).into_keys());
-        }
+        let mut general: Vec<PathBuf> = names.iter().flat_map(|name| self.down_to_project(Path::new(name))).collect();
         general.sort_by_key(|path| path.components().count());
         let mut nested: Vec<&PathBuf> = names.iter().flat_map(|name| listing.named(name)).collect();
         nested.retain(|path| path.starts_with(self.project()) && !general.contains(path));
@@ -70,6 +67,13 @@ impl TeamSettings<'_> {
             list.push(file);
         }
         Ok(instructions)
+    }
+
+    /// Reads one file and, after it, those that it imports.
+    pub(super) fn with_imports(&self, path: &Path) -> Result<Vec<InstructionFile>> {
+        let mut files = Vec::new();
+        self.gather(path, None, 0, &mut HashSet::new(), &mut files)?;
+        Ok(files)
     }
 
     /// Adds a file and, after it, those that it imports.

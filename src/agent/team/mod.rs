@@ -68,7 +68,8 @@ impl<'a> TeamSettings<'a> {
             files::remove(home, directory)?;
             for source in self.down_to_project(directory) {
                 for (path, content) in listing.at_or_under(&source) {
-                    self.write(home, &directory.join(path.strip_prefix(&source)?), content)?;
+                    let target = directory.join(path.strip_prefix(&source)?);
+                    write(home, &target, &self.store.blob(&content.blob)?, content)?;
                 }
             }
         }
@@ -105,11 +106,6 @@ impl<'a> TeamSettings<'a> {
         Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned()))
     }
 
-    fn write(&self, root: &Path, path: &Path, content: &FileContent) -> Result<()> {
-        files::write(root, path, &self.store.blob(&content.blob)?)?;
-        if content.is_executable { files::make_executable(&root.join(path)) } else { Ok(()) }
-    }
-
     fn project(&self) -> &Path {
         Path::new(&self.store.checkout.directory)
     }
@@ -117,4 +113,10 @@ impl<'a> TeamSettings<'a> {
     fn down_to_project(&self, name: &Path) -> Vec<PathBuf> {
         files::down_to(self.project(), name)
     }
+}
+
+/// Writes a file with the mode that it has in its tree.
+fn write(root: &Path, path: &Path, bytes: &[u8], in_tree: &FileContent) -> Result<()> {
+    files::write(root, path, bytes)?;
+    if in_tree.is_executable { files::make_executable(&root.join(path)) } else { Ok(()) }
 }

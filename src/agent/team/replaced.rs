@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::TeamSettings;
+use super::{TeamSettings, write};
 use crate::agent::files::{self, SetAside};
 use crate::event::TreeId;
 use crate::git::{LinkedFiles, merge_texts};
@@ -50,10 +50,10 @@ impl TeamSettings<'_> {
         if tree == self.tree {
             return Ok(Vec::new());
         }
-        Ok(self.differences(&*self.listing()?, &self.store.linked_files(tree)?))
+        self.differences(&*self.listing()?, &self.store.linked_files(tree)?)
     }
 
-    fn differences(&self, teams: &LinkedFiles, other: &LinkedFiles) -> Vec<PathBuf> {
+    fn differences(&self, teams: &LinkedFiles, other: &LinkedFiles) -> Result<Vec<PathBuf>> {
         let mut paths = BTreeSet::new();
         for name in GUIDING_NAMES {
             paths.extend(teams.named(name).chain(other.named(name)).cloned());
@@ -61,7 +61,22 @@ impl TeamSettings<'_> {
         for name in GUIDING_PATHS {
             paths.extend(self.down_to_project(Path::new(name)));
         }
-        paths.into_iter().filter(|path| teams.at_or_under(path) != other.at_or_under(path)).collect()
+        let mut changed = Vec::new();
+        for path in paths {
+            if teams.at_or_under(&path) != other.at_or_under(&path) || self.imports_written_out(&path, other)?.is_some()
+            {
+                changed.push(path);
+            }
+        }
+        Ok(changed)
+    }
+
+    /// Joins a file with those that it imports, if `other` has changed one of them. An imported file can be any file of
+    /// the project, so it cannot be replaced itself.
+    fn imports_written_out(&self, path: &Path, other: &LinkedFiles) -> Result<Option<String>> {
+        let (teams, files) = (self.listing()?, self.with_imports(path)?);
+        let has_changed = files.iter().skip(1).any(|file| teams.file(&file.path) != other.file(&file.path));
+        Ok(has_changed.then(|| files.into_iter().map(|file| file.text).collect::<Vec<_>>().join("\n")))
     }
 
     /// Replaces what differs in the worktree at `root`, which was made from `tree`.
@@ -72,20 +87,22 @@ impl TeamSettings<'_> {
         let (teams, own) = (self.listing()?, self.store.linked_files(tree)?);
         let mut replaced = BTreeMap::new();
         // A directory is replaced whole, since the worktree may have a link in its place.
-        for changed in self.differences(&teams, &own) {
+        for changed in self.differences(&teams, &own)? {
+            let written_out = self.imports_written_out(&changed, &own)?.map(String::into_bytes);
             for path in teams.at_or_under(&changed).into_keys().chain(own.at_or_under(&changed).into_keys()) {
+                let stored = teams.file(&path).map(|content| self.store.blob(&content.blob)).transpose()?;
                 let file = ReplacedFile {
                     real_path: own.real_path(&path).unwrap_or_else(|| path.clone()),
                     own: files::read_within(root, &root.join(&path)),
-                    teams: teams.file(&path).map(|content| self.store.blob(&content.blob)).transpose()?,
+                    teams: stored.map(|stored| written_out.clone().unwrap_or(stored)),
                 };
                 replaced.insert(path, file);
             }
         }
         let held = SetAside::take(root, replaced.keys().cloned())?;
-        for path in replaced.keys() {
-            if let Some(content) = teams.file(path) {
-                self.write(root, path, content)?;
+        for (path, file) in &replaced {
+            if let (Some(bytes), Some(content)) = (&file.teams, teams.file(path)) {
+                write(root, path, bytes, content)?;
             }
         }
         Ok(Some(ReplacedFiles { root: root.to_owned(), held, replaced }))

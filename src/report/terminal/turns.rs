@@ -26,7 +26,8 @@ pub fn call_title(CallHeading { caller, cli }: &CallHeading) -> String {
 
 /// Puts a call of a tool on one short line.
 pub fn tool_headline(tool: &str, input: &str) -> String {
-    headline(&without_colour(&format!("{tool} {}", input.trim())), TOOL_CHARACTERS)
+    let lines: Vec<&str> = input.trim().lines().map(str::trim).collect();
+    headline(&without_colour(&format!("{tool} {}", lines.join(" ↵ "))), TOOL_CHARACTERS)
 }
 
 /// Writes the line for some news of a call, in a log that cannot redraw its lines. Most news needs none.
@@ -69,7 +70,7 @@ pub fn transcript(turns: &[Turn], style: Style) -> String {
             }
             Turn::ToolResult { text, failed } => {
                 if *failed {
-                    lines += &style.line(Tone::Bad, "failed", "");
+                    lines += &style.line(Tone::Bad, "failed", "that call gave an error");
                 }
                 let text = without_colour(text);
                 let left_out = text.trim_end().lines().count().saturating_sub(RESULT_LINES_SHOWN);

@@ -35,7 +35,8 @@ fn calls_a_tool_but_not_a_denied_one(cli: &str, model_name: &str) {
 
     let transcript = project.paraph(&["show", run.path(), "--turns", cli]).exits(0).stdout;
     assert!(model.heard("Echo: allowed") && transcript.contains("allowed"), "{transcript}");
-    assert!(model.heard("forbidden") && !model.heard("Echo: forbidden"));
+    assert!(model.heard("Try the other") && !model.heard("Echo: forbidden"));
+
     let listed = &run.statement()["predicate"]["agents"][0]["mcp"][0];
     assert_eq!((&listed["name"], &listed["title"]), (&json!("open"), &json!("mcp-servers/everything")));
 }
@@ -98,6 +99,6 @@ fn a_denied_shell_stays_denied() {
         let run = project.run(&[&format!("@{cli}, model: {model_name}, max_attempts: 1")], &[], 1);
 
         run.assert_fates(&[(cli, "no-change")]);
-        assert!(model.heard("touch ran.txt"), "{cli} never saw the call");
+        project.paraph(&["show", run.path(), "--turns", cli]).exits(0).says("       tool ");
     }
 }

@@ -98,7 +98,10 @@ impl Program {
         assert!(run.summary["cost_usd"].as_f64().unwrap() > 0.0);
 
         let transcript = project.paraph(&["show", run.path(), "--turns", "code"]).exits(0).says("Greeted.").stdout;
-        assert!(transcript.lines().any(|line| line.contains(" tool ") && line.contains("greet.txt")), "{transcript}");
+        assert!(
+            transcript.split_once("       tool ").is_some_and(|(_, call)| call.contains("greet.txt")),
+            "{transcript}"
+        );
         assert!(
             run.stderr.lines().any(|line| line.contains("working code") && line.contains("greet.txt")),
             "{}",
