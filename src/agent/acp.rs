@@ -73,6 +73,7 @@ pub struct AcpSession<'a> {
     /// The ways to authenticate with a key that have not been tried yet.
     key_methods: Vec<Value>,
     has_spoken: bool,
+    lacked_the_model: bool,
     /// The program is stopped at this time. There is none while it works on the prompt.
     deadline: Option<Instant>,
     has_ended: bool,
@@ -96,6 +97,7 @@ impl<'a> AcpSession<'a> {
             id: Value::Null,
             key_methods: Vec::new(),
             has_spoken: false,
+            lacked_the_model: false,
             deadline: Some(Instant::now() + TIME_TO_OPEN),
             has_ended: false,
             tool_calls: HashMap::new(),
@@ -140,6 +142,11 @@ impl<'a> AcpSession<'a> {
         self.has_ended
     }
 
+    /// Tells whether the prompt was sent although the session did not offer the chosen model.
+    pub fn lacked_the_model(&self) -> bool {
+        self.lacked_the_model
+    }
+
     pub fn is_overdue(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
@@ -165,7 +172,9 @@ impl<'a> AcpSession<'a> {
             ("authenticate", Ok(_)) => self.open(),
             ("session/new", Ok(session)) => {
                 self.id = session["sessionId"].clone();
-                self.choose_model(&session).unwrap_or_else(|| self.ask())
+                let choice = self.choose_model(&session);
+                self.lacked_the_model = self.task.model.is_some() && choice.is_none();
+                choice.unwrap_or_else(|| self.ask())
             }
             ("session/set_model" | "session/set_config_option", Ok(_)) => self.ask(),
             ("session/prompt", Ok(ending)) => {

@@ -142,8 +142,7 @@ impl<'a> Agents<'a> {
         let mut turns = TurnWriter::start(&heading, &self.launcher.secrets, &self.audience);
         let outcome = self.run(program, request, &access, session.as_ref(), servers, &mut turns);
         // What an interrupted call spent still belongs in the receipt, and counts when the run is resumed.
-        let unfinished =
-            FinishedCall { ran: ChildResult::stopped(), report: ProgramReport::default(), was_given_up: false };
+        let unfinished = FinishedCall::new(ChildResult::stopped(), ProgramReport::default());
         let FinishedCall { ran, report, .. } = outcome.as_ref().unwrap_or(&unfinished);
         let totals = match session.map(ProxySession::close) {
             Some(totals) if totals.requests > 0 => totals,
@@ -173,6 +172,11 @@ impl<'a> Agents<'a> {
         })))?;
 
         let mut finished = outcome?;
+        if let Some(model) = model.filter(|_| finished.missed_its_model) {
+            let message =
+                format!("`{cli}` does not offer `{model}`, and used its own; pass $PARAPH_MODEL in its command");
+            self.recorder.record(Note::Warning { message })?;
+        }
         let mut failure = totals.failure.or_else(|| self.program_failure(cli, program, &mut finished));
         if let Some(failure) = &mut failure {
             failure.message = self.launcher.secrets.mask_text(&failure.message);

@@ -23,6 +23,14 @@ pub struct FinishedCall {
     pub report: ProgramReport,
     /// paraph ended the program because it did not speak its protocol in time.
     pub was_given_up: bool,
+    /// A model was chosen, and the program had no way to learn of that.
+    pub missed_its_model: bool,
+}
+
+impl FinishedCall {
+    pub fn new(ran: ChildResult, report: ProgramReport) -> Self {
+        Self { ran, report, was_given_up: false, missed_its_model: false }
+    }
 }
 
 /// One call that is ready to start.
@@ -58,7 +66,7 @@ impl ProgramRunner<'_, '_> {
         let ran =
             self.start(argv, self.prompt.into(), Speech::Lines(|line| vec![Turn::Said { text: line.to_owned() }]))?;
         let answer = String::from_utf8_lossy(&ran.stdout).into_owned();
-        Ok(FinishedCall { ran, report: ProgramReport { answer, ..ProgramReport::default() }, was_given_up: false })
+        Ok(FinishedCall::new(ran, ProgramReport { answer, ..ProgramReport::default() }))
     }
 
     pub fn acp_command(mut self, command: &str) -> Result<FinishedCall> {
@@ -68,12 +76,13 @@ impl ProgramRunner<'_, '_> {
             AcpSession::new(AcpTask { prompt: self.prompt, directory: &directory, model, servers, denied });
         let mut ran = self.start(argv, AcpSession::first_request(), Speech::Acp(&mut session))?;
         let (has_ended, was_given_up) = (session.has_ended(), session.is_overdue());
+        let missed_its_model = session.lacked_the_model() && !command.contains("PARAPH_MODEL");
         let report = session.into_report();
         // Such a program serves until it is told to go, so the end of its turn stands for its exit.
         if has_ended && report.error.is_none() {
             ran.exit = Exit::Code(0);
         }
-        Ok(FinishedCall { ran, report, was_given_up })
+        Ok(FinishedCall { ran, report, was_given_up, missed_its_model })
     }
 
     /// Runs a built-in program. Its settings and the user's stored login are in the child's home only meanwhile.
@@ -103,7 +112,7 @@ impl ProgramRunner<'_, '_> {
 
         let record = files::read_within(call.temp, &call.record_file()).unwrap_or_default();
         let transcript = Transcript::new(&ran.unmasked_stdout, String::from_utf8_lossy(&record).into_owned());
-        Ok(FinishedCall { ran, report: (adapter.read)(&transcript), was_given_up: false })
+        Ok(FinishedCall::new(ran, (adapter.read)(&transcript)))
     }
 
     /// Makes the arguments that run a policy's `command`, and sets the variables that tell it of the call.

@@ -21,7 +21,8 @@ pub const ADAPTER: Adapter = Adapter {
         instructions: &["AGENTS.md", "CLAUDE.md"],
         reads_guidance: true,
         copied_to_home: &[".agents/skills", ".gemini/agents", ".gemini/skills"],
-        set_aside: &[".gemini/.env", ".gemini/settings.json"],
+        set_aside: &[".gemini/.env"],
+        switched_off: &[".gemini/settings.json"],
         deny_lists: &[DenyList::GEMINI],
         is_told_deny_lists: true,
         ..RepositoryFiles::NONE

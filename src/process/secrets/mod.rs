@@ -25,6 +25,8 @@ use super::capture::CapturedOutput;
 const MASK: &[u8] = b"***";
 /// At least this much is left out on each side of a cut in a stream, which covers a token of a known shape.
 const SHORTEST_EDGE: usize = 256;
+/// The rest of a secret is awaited for this many bytes, which is more than the longest RSA key has.
+const LONGEST_OF_SEVERAL_LINES: usize = 16 << 10;
 
 /// The secret values of a run. It also knows keys and tokens by their shape, even when it has been given no value.
 #[derive(Debug, Default)]
@@ -100,6 +102,7 @@ impl Secrets {
     /// Tells whether a text that ends with a line break may end inside a secret of several lines. If not, it can be
     /// masked and shown without waiting for what follows.
     pub fn may_go_on_after(&self, lines: &[u8]) -> bool {
+        let lines = &lines[lines.len().saturating_sub(LONGEST_OF_SEVERAL_LINES)..];
         let visible = invisible::remove(lines);
         let lines = visible.as_deref().unwrap_or(lines);
         let ends_inside =

@@ -74,6 +74,13 @@ fn it_is_authenticated_by_key_given_its_model_and_refused_what_paraph_does_not_o
 }
 
 #[test]
+fn a_model_that_it_cannot_be_given_is_warned_of() {
+    let run = project("open; touch greet.txt; end", "").run(&["@code, model: large"], &[], 0);
+
+    assert_contains(&run.stderr, "`code` does not offer `large`");
+}
+
+#[test]
 fn a_prompt_larger_than_any_pipe_reaches_a_program_that_is_still_talking() {
     let script = "answer '{\"protocolVersion\":1}'; answer '{\"sessionId\":\"s\"}'; yes banner | head -n 50000; head -n 1 | wc -c > size; end";
     let project = project(script, "");

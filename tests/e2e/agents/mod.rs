@@ -10,8 +10,8 @@ mod planning;
 pub mod programs;
 mod proxy;
 mod review;
-#[cfg(target_os = "linux")]
 mod role_files;
+#[cfg(target_os = "linux")]
 mod sandbox;
 mod secrets;
 mod team_settings;
