@@ -1,11 +1,10 @@
-//! How a program gets to its model: through the proxy, on a login of its own, or not at all.
-
-use std::collections::BTreeMap;
+//! How a program gets to its model: through the proxy, in a cloud, on a login of its own, or not at all.
 
 use anyhow::{Result, bail, ensure};
-use serde_json::Value;
 
-use super::adapter::Adapter;
+use super::cloud::{Cloud, given_value};
+use super::login::Login;
+pub use super::login::StoredLogin;
 use super::programs::{self, Program};
 use super::proxy::{ApiKey, Provider, ProxySession};
 use super::route::Route;
@@ -15,46 +14,35 @@ use crate::process::{ChildSettings, find_program, is_placeholder_key, variable};
 
 /// Claude Code sends the headers in this variable to a gateway.
 const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
-
-/// In a stored login, a field whose name ends like this holds a secret.
-const SECRET_FIELD_ENDINGS: [&str; 5] = ["token", "key", "secret", "access", "refresh"];
-/// In a stored login, a value with fewer bytes than this is not taken for a token.
-const SHORTEST_TOKEN: usize = 16;
+/// A variable whose name ends like this is meant for a model's key.
+const MODEL_KEY_ENDINGS: [&str; 2] = ["API_KEY", "AUTH_TOKEN"];
+/// A variable whose name ends like this may let a program buy tokens, from a provider or from a cloud.
+const CREDENTIAL_ENDINGS: [&str; 5] = ["_KEY", "_TOKEN", "_BEDROCK", "_CREDENTIALS", "AWS_PROFILE"];
 
 pub enum ModelAccess {
     /// The program talks to the proxy, which holds the key and meters the call.
     Proxied { route: &'static Route, provider: Provider },
+    /// The program talks to a cloud by itself, unmetered, with the credentials that the policy grants it.
+    Cloud(&'static Cloud),
     /// The program uses the user's subscription, unmetered.
     Login(Login),
     /// The program has only the `secrets` that the policy grants it.
     Unaided,
 }
 
-/// A subscription's credentials. They are in variables or, if none of those is set, in a file.
-pub struct Login {
-    /// The names of the token variables that are set.
-    variables: Vec<String>,
-    file: Option<StoredLogin>,
-    /// The provider URLs that the user has chosen, each by the variable in which the program expects it.
-    base_urls: BTreeMap<&'static str, String>,
-}
-
-/// A copy of the file in which a program keeps the user's login.
-pub struct StoredLogin {
-    /// The file's path from a home directory.
-    pub path: &'static str,
-    pub content: Vec<u8>,
-}
-
 impl ModelAccess {
     /// Finds the access that the policy and paraph's environment give to the program named `cli`.
     ///
-    /// An API key comes first, since only it can be metered. A login is next, and then a server that needs no key.
+    /// A program that is sent to a cloud ignores all else. Otherwise an API key comes first, since only it can be
+    /// metered. A login is next, and then a server that needs no key.
     pub fn find(policy: &Policy, cli: &str, program: Program, model: Option<&str>) -> Self {
         let settings = policy.clis.get(cli);
         let mut routes = Vec::new();
         match program {
             Program::BuiltIn(adapter) => {
+                if let Some(cloud) = Cloud::in_use(policy, cli) {
+                    return Self::Cloud(cloud);
+                }
                 routes.extend(adapter.routes.iter().filter(|route| model.is_none_or(|model| route.serves(model))));
             }
             Program::Custom(_) => {
@@ -90,6 +78,17 @@ impl ModelAccess {
             }
         }
         Self::Unaided
+    }
+
+    /// Tells whether the program pays for its tokens with a real key, rather than by subscription or not at all.
+    pub fn has_key(&self, policy: &Policy, cli: &str) -> bool {
+        match self {
+            Self::Proxied { provider, .. } => provider.has_real_key(),
+            Self::Cloud(_) => true,
+            Self::Login(login) if login.holds_key() => true,
+            Self::Login(_) => false,
+            Self::Unaided => given_key(policy, cli, &CREDENTIAL_ENDINGS).is_some(),
+        }
     }
 
     pub fn default_model(&self) -> Option<&'static str> {
@@ -128,6 +127,7 @@ impl ModelAccess {
                 Some(key) => format!("check the value of {}", key.variable),
                 None => format!("set {}", route.key_variables.join(" or ")),
             },
+            Self::Cloud(cloud) => cloud.hint_for_refusal(),
             Self::Login(login) => match &login.file {
                 Some(file) => format!("log in again, to renew ~/{}", file.path),
                 None => format!("check the value of {}", login.variables.join(" and ")),
@@ -140,25 +140,16 @@ impl ModelAccess {
     }
 }
 
-impl Login {
-    fn find(adapter: &Adapter) -> Option<Self> {
-        let set_variables = adapter.login_variables.iter().filter(|name| variable(name).is_some());
-        let variables: Vec<String> = set_variables.map(ToString::to_string).collect();
-        let file = if variables.is_empty() { Some(StoredLogin::read(adapter)?) } else { None };
-        Some(Self { variables, file, base_urls: BTreeMap::new() })
-    }
-}
-
-impl StoredLogin {
-    fn read(adapter: &Adapter) -> Option<Self> {
-        let path = adapter.login_file?;
-        let home = std::env::home_dir()?;
-        Some(Self { path, content: std::fs::read(home.join(path)).ok()? })
-    }
-}
-
 fn find_key(route: &Route) -> Option<ApiKey> {
     route.key_variables.iter().find_map(|name| Some(ApiKey { variable: name, value: variable(name)?.trim().into() }))
+}
+
+/// Names a variable with one of these endings in which the policy gives a program more than a placeholder.
+fn given_key<'a>(policy: &'a Policy, cli: &str, endings: &[&str]) -> Option<&'a String> {
+    let secrets = policy.clis.get(cli).into_iter().flat_map(|cli| cli.secrets.iter());
+    let names = secrets.chain(policy.env.0.iter().map(|passed| &passed.name));
+    let mut keys = names.filter(|name| endings.iter().any(|ending| name.ends_with(ending)));
+    keys.find(|name| given_value(policy, cli, name).is_some_and(|value| !is_placeholder_key(&value)))
 }
 
 /// Gives a child the proxy's address and its call's token, in the variables where it expects a provider's.
@@ -192,7 +183,8 @@ pub fn check(policy: &Policy, cli: &str) -> Result<Vec<String>> {
         );
     }
     let settings = policy.clis.get(cli);
-    let mut warnings = Vec::new();
+    let withheld_cloud = Cloud::withheld(policy, cli).filter(|_| matches!(program, Program::BuiltIn(_)));
+    let mut warnings = Vec::from_iter(withheld_cloud.map(Cloud::how_to_pass_on));
     match (ModelAccess::find(policy, cli, program, None), program) {
         (ModelAccess::Proxied { route, provider }, _) => {
             let url = reqwest::Url::parse(&provider.base_url);
@@ -204,27 +196,40 @@ pub fn check(policy: &Policy, cli: &str) -> Result<Vec<String>> {
                 )
             );
         }
+        (ModelAccess::Cloud(cloud), _) if policy.sandbox.cuts_network() => bail!(with_hint(
+            format!("`{cli}` is set up for {}, which cannot go through the proxy", cloud.name),
+            "use a gateway with an API key, or remove `sandbox.network` from the policy"
+        )),
+        (ModelAccess::Cloud(cloud), _) => warnings.push(format!(
+            "`{cli}` runs on {}, unmetered: it holds the credentials, and its usage counts only when a call ends",
+            cloud.name
+        )),
         (ModelAccess::Login(_), _) if policy.sandbox.cuts_network() => bail!(with_hint(
             format!("`{cli}` has only a login, which cannot go through the proxy"),
             "set an API key, or remove `sandbox.network` from the policy"
         )),
-        (ModelAccess::Login(_), _) => warnings.push(format!(
-            "`{cli}` runs on your login, unmetered: it can read that login, and its usage counts only when a call ends"
-        )),
+        (ModelAccess::Login(_), _) => {
+            warnings.push(format!(
+                "`{cli}` runs on your login, unmetered: it can read that login, and its usage counts only when a call ends"
+            ));
+            warnings.extend(Login::ending(cli).map(str::to_owned));
+        }
         (ModelAccess::Unaided, Program::BuiltIn(adapter)) => {
-            if settings.is_none_or(|cli| cli.secrets.is_empty()) {
+            if withheld_cloud.is_none() && settings.is_none_or(|cli| cli.secrets.is_empty()) {
                 warnings.push(format!("`{cli}` has no credentials; {}", adapter.how_to_authenticate()));
             }
         }
         (ModelAccess::Unaided, Program::Custom(_)) => {
             if let Some(api) = settings.and_then(|cli| cli.api) {
                 warnings.push(format!("`{cli}` asks for the {api} API, and no key for it is set"));
+            } else if let Some(key) = given_key(policy, cli, &MODEL_KEY_ENDINGS) {
+                warnings.push(format!(
+                    "`{cli}` gets {key} and reports no usage, so no budget limits it; set `clis.{cli}.api` to meter it"
+                ));
             }
         }
     }
-    let is_passed_on = policy.env.0.iter().any(|passed| passed.name == CUSTOM_HEADERS)
-        || settings.is_some_and(|cli| cli.secrets.iter().any(|name| name == CUSTOM_HEADERS));
-    if cli == "claude" && variable(CUSTOM_HEADERS).is_some() && !is_passed_on {
+    if cli == "claude" && variable(CUSTOM_HEADERS).is_some() && given_value(policy, cli, CUSTOM_HEADERS).is_none() {
         warnings
             .push(format!("{CUSTOM_HEADERS} is set, and `claude` does not get it; list it in `clis.claude.secrets`"));
     }
@@ -241,32 +246,4 @@ pub fn credential_variables() -> Vec<&'static str> {
         names.extend(adapter.login_variables);
     }
     names
-}
-
-/// Lists the tokens in the user's stored logins, each after a name for it. They are masked like any other secret.
-pub fn stored_logins() -> Vec<(String, String)> {
-    let mut tokens = Vec::new();
-    for login in programs::ALL.into_iter().filter_map(StoredLogin::read) {
-        let Ok(Value::Object(document)) = serde_json::from_slice(&login.content) else { continue };
-        let mut pending = vec![document];
-        while let Some(fields) = pending.pop() {
-            for (name, value) in fields {
-                match value {
-                    Value::String(text) if is_token(&name, &text) => {
-                        tokens.push((format!("a token in ~/{}", login.path), text));
-                    }
-                    Value::Object(inner) => pending.push(inner),
-                    _ => {}
-                }
-            }
-        }
-    }
-    tokens
-}
-
-fn is_token(field: &str, value: &str) -> bool {
-    let field = field.to_lowercase();
-    SECRET_FIELD_ENDINGS.iter().any(|ending| field.ends_with(ending))
-        && value.len() >= SHORTEST_TOKEN
-        && !is_placeholder_key(value)
 }

@@ -5,13 +5,30 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::prices::{Prices, stand_in_usd};
-use crate::event::{Failure, Reason, Usage};
+use super::prices::Prices;
+use crate::event::{AgentCall, EarlierRun, Failure, Reason, Shard, Usage};
 use crate::plan::Policy;
 
 /// Once the budget is spent no request goes out. An agent that has just had its last answer gets this long to exit,
 /// so that work which is already paid for is kept.
 const TIME_TO_FINISH: Duration = Duration::from_secs(3);
+
+/// Providers, gateways and programs say in these words that an account is empty. "You exceeded your current quota" is
+/// not among them, since Gemini says that of a rate limit.
+const EMPTY_ACCOUNT_PHRASES: [&str; 12] = [
+    "credit balance is too low",
+    "reached your specified api usage limits",
+    "billing_error",
+    "insufficient_quota",
+    "billing_hard_limit_reached",
+    "billing_not_active",
+    "quota exceeded. check your plan",
+    "credits are depleted",
+    "insufficient credits",
+    "insufficient balance",
+    "key limit exceeded",
+    "budget_exceeded",
+];
 
 #[derive(Debug, Clone, Copy)]
 pub struct Budget {
@@ -20,14 +37,33 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// Returns one of `shares` equal parts of what the policy's limits leave after `spent`.
-    pub fn left(policy: &Policy, spent: Usage, shares: u32) -> Self {
-        let limits = &policy.limits;
+    /// Returns what the policy's limits leave for a run, after the runs that it resumes and its own planning.
+    ///
+    /// A shard has an equal part of the limits, from which it pays for its own earlier runs.
+    pub fn left(policy: &Policy, earlier: &[EarlierRun], planning: &[AgentCall], shard: Option<Shard>) -> Self {
+        let mut by_this_shard = Usage::default();
+        let mut by_others: Usage = planning.iter().map(|call| call.usage).sum();
+        for run in earlier {
+            let spent = if run.shard == shard { &mut by_this_shard } else { &mut by_others };
+            *spent = *spent + Usage { stand_in_usd: run.stand_in_usd, ..run.usage };
+        }
+        let whole = Self { usd: policy.limits.budget_usd, tokens: policy.limits.max_tokens }.after(by_others);
+        let shares = shard.map_or(1, |shard| shard.of);
+        Self { usd: whole.usd / f64::from(shares), tokens: whole.tokens / u64::from(shares) }.after(by_this_shard)
+    }
+
+    fn after(self, spent: Usage) -> Self {
         Self {
-            usd: (limits.budget_usd - spent.priced_usd).max(0.0) / f64::from(shares),
-            tokens: limits.max_tokens.saturating_sub(spent.tokens()) / u64::from(shares),
+            usd: (self.usd - spent.charged_usd()).max(0.0),
+            tokens: self.tokens.saturating_sub(spent.charged_tokens()),
         }
     }
+}
+
+/// Tells whether a provider's error says that there is no money left in the user's account there.
+pub fn says_account_is_empty(error: &str) -> bool {
+    let error = error.to_lowercase();
+    EMPTY_ACCOUNT_PHRASES.iter().any(|phrase| error.contains(phrase))
 }
 
 /// What the agents of a run have spent of their budget.
@@ -43,18 +79,15 @@ impl Spending {
     pub fn new(budget: Budget, prices: Prices) -> Self {
         let spending = Self { prices, budget, spent: Mutex::default(), ran_out: OnceLock::new() };
         // A charge of nothing finds a budget that is spent from the start.
-        spending.charge("", Usage::default());
+        spending.charge(Usage::default());
         spending
     }
 
-    /// Adds to what is spent. Tokens of unknown price may be charged at a stand-in price.
-    pub fn charge(&self, model: &str, mut usage: Usage) {
-        if usage.unpriced {
-            usage.priced_usd += stand_in_usd(model, usage);
-        }
+    /// Adds to what is spent.
+    pub fn charge(&self, usage: Usage) {
         let mut spent = self.spent.lock();
         *spent = *spent + usage;
-        if spent.priced_usd >= self.budget.usd || spent.tokens() >= self.budget.tokens {
+        if spent.charged_usd() >= self.budget.usd || spent.charged_tokens() >= self.budget.tokens {
             self.ran_out.get_or_init(Instant::now);
         }
     }
@@ -69,16 +102,16 @@ impl Spending {
     }
 
     pub fn usd_left(&self) -> f64 {
-        self.budget.usd - self.spent().priced_usd
+        self.budget.usd - self.spent().charged_usd()
     }
 
     /// Describes the failure of a call that the budget stopped, and names the limit to raise.
     pub fn failure(&self) -> Failure {
         let spent = self.spent();
-        let (amount, limit) = if spent.tokens() >= self.budget.tokens {
-            (format!("{} of {} tokens", spent.tokens(), self.budget.tokens), "max_tokens")
+        let (amount, limit) = if spent.charged_tokens() >= self.budget.tokens {
+            (format!("{} of {} tokens", spent.charged_tokens(), self.budget.tokens), "max_tokens")
         } else {
-            (format!("${:.2} charged against ${:.2}", spent.priced_usd, self.budget.usd), "budget_usd")
+            (format!("${:.2} charged against ${:.2}", spent.charged_usd(), self.budget.usd), "budget_usd")
         };
         Failure::new(Reason::Budget, format!("the run's budget is spent ({amount})"))
             .with_hint(Some(format!("raise `limits.{limit}` in the policy, and resume the run")))

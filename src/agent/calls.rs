@@ -99,11 +99,14 @@ impl<'a> Agents<'a> {
         // What an interrupted call spent still belongs in the receipt, and counts when the run is resumed.
         let unfinished = FinishedCall { ran: ChildResult::stopped(), report: ProgramReport::default() };
         let FinishedCall { ran, report } = outcome.as_ref().unwrap_or(&unfinished);
-        let totals = match session.map(ProxySession::close) {
+        let has_key = access.has_key(self.policy, cli);
+        let mut totals = match session.map(ProxySession::close) {
             Some(totals) if totals.requests > 0 => totals,
-            _ => self.charge_claim(report, model),
+            _ => self.charge_claim(report, model, has_key),
         };
-        self.warn_of_unknown_prices(&totals.unpriced_models)?;
+        // A program that was killed has reported only a part of what it used.
+        totals.usage.unpriced |= totals.requests == 0 && matches!(ran.exit, Exit::TimedOut | Exit::Stopped);
+        self.warn_of_unknown_prices(&totals.unpriced_models, has_key)?;
         self.recorder.record(Note::AgentCalled(Box::new(AgentCall {
             purpose: request.purpose,
             node: request.node.cloned(),
@@ -202,10 +205,10 @@ impl<'a> Agents<'a> {
     }
 
     /// Charges the budget with the usage that a program claims, for a call of which the proxy saw no request.
-    fn charge_claim(&self, report: &ProgramReport, chosen_model: Option<&str>) -> CallTotals {
+    fn charge_claim(&self, report: &ProgramReport, chosen_model: Option<&str>, has_key: bool) -> CallTotals {
         let model = chosen_model.or(report.model.as_deref());
-        let usage = report.usage(|tokens| self.spending.prices.apply(model.unwrap_or_default(), tokens));
-        self.spending.charge(model.unwrap_or_default(), usage);
+        let usage = report.usage(|tokens| self.spending.prices.apply(model.unwrap_or_default(), tokens, has_key));
+        self.spending.charge(usage);
         let mut totals = CallTotals { usage, model: report.model.clone(), ..CallTotals::default() };
         if let Some(model) = model
             && usage.unpriced
@@ -222,13 +225,13 @@ impl<'a> Agents<'a> {
     }
 
     /// Warns of each of these models once in a run.
-    fn warn_of_unknown_prices(&self, models: &BTreeSet<String>) -> Result<()> {
+    fn warn_of_unknown_prices(&self, models: &BTreeSet<String>, has_key: bool) -> Result<()> {
         let mut warned_models = self.warned_models.lock();
         for model in models {
             if !warned_models.insert(model.clone()) {
                 continue;
             }
-            let effect = if prices::has_stand_in(model) {
+            let effect = if prices::has_stand_in(model, has_key) {
                 "the budget counts it as a costly model"
             } else {
                 "only `max_tokens` limits it"

@@ -1,7 +1,8 @@
-//! What tokens cost.
+//! What tokens cost, and what the budget is charged when that is unknown.
 
 use std::collections::HashMap;
 
+use super::model_names::{is_named_like_a_paid_model, price_key, price_keys};
 use crate::event::{AgentCall, Usage};
 use crate::plan::Policy;
 
@@ -13,13 +14,14 @@ struct Rates {
     cache_write: f64,
 }
 
-/// The rates that the budget charges for a vendor's model whose price is unknown.
+/// The rates that the budget charges for a paid model whose price is unknown.
 ///
 /// Vendors release models faster than any table follows, and programs make the newest their default. Such a model is
 /// charged as the dearest general-purpose one in the table, so that it cannot run away.
 const STAND_IN: Rates = Rates { input: 10.0, output: 50.0, cache_read: 1.0, cache_write: 12.5 };
+const FREE: Rates = Rates { input: 0.0, output: 0.0, cache_read: 0.0, cache_write: 0.0 };
 
-/// The rates of each known model, by its [`bare_name`].
+/// The rates of each known model, by its [`price_key`].
 pub struct Prices(HashMap<String, Rates>);
 
 impl Prices {
@@ -31,7 +33,7 @@ impl Prices {
             let Some(model) = words.next() else { continue };
             let numbers: Vec<f64> = words.filter_map(|word| word.parse().ok()).collect();
             if let [input, output, cache_read, cache_write] = numbers[..] {
-                table.insert(model.to_owned(), Rates { input, output, cache_read, cache_write });
+                table.insert(price_key(model), Rates { input, output, cache_read, cache_write });
             }
         }
         for (model, price) in &policy.prices {
@@ -41,18 +43,37 @@ impl Prices {
                 cache_read: price.cache_read.unwrap_or(price.input),
                 cache_write: price.cache_write.unwrap_or(price.input),
             };
-            table.insert(bare_name(model), rates);
+            table.insert(price_key(model), rates);
         }
         Self(table)
     }
 
-    /// Returns the same tokens with their cost, or with a mark that it is unknown.
-    pub fn apply(&self, model: &str, tokens: Usage) -> Usage {
-        let model = bare_name(model);
-        match self.0.get(&model).or_else(|| self.0.get(without_date(&model)?)) {
+    pub fn knows(&self, model: &str) -> bool {
+        self.rates(model).is_some()
+    }
+
+    /// Returns the same tokens with their cost, or with a mark that it is unknown and the charge in its place.
+    ///
+    /// `has_key` says that the tokens were bought with a real key.
+    pub fn apply(&self, model: &str, tokens: Usage, has_key: bool) -> Usage {
+        match self.rates(model) {
             Some(rates) => Usage { priced_usd: rates.cost(tokens), ..tokens },
-            None => Usage { unpriced: true, ..tokens },
+            None => Usage { unpriced: true, stand_in_usd: stand_in_usd(model, tokens, has_key), ..tokens },
         }
+    }
+
+    /// Returns the charge for tokens that were only estimated. They count against the budget, and are in no total.
+    pub fn estimate(&self, model: &str, tokens: Usage, has_key: bool) -> Usage {
+        let priced = self.apply(model, tokens, has_key);
+        Usage { estimated_tokens: tokens.tokens(), stand_in_usd: priced.charged_usd(), ..Usage::unknown() }
+    }
+
+    fn rates(&self, model: &str) -> Option<&Rates> {
+        // OpenRouter gives some models away under this suffix.
+        if model.ends_with(":free") {
+            return self.0.get(&price_key(model)).or(Some(&FREE));
+        }
+        price_keys(model).iter().find_map(|key| self.0.get(key))
     }
 }
 
@@ -66,54 +87,87 @@ impl Rates {
     }
 }
 
-/// Returns what the budget is charged for tokens of unknown price. This is never shown as their cost.
-pub fn stand_in_usd(model: &str, tokens: Usage) -> f64 {
-    if has_stand_in(model) { STAND_IN.cost(tokens) } else { 0.0 }
+/// Tells whether the budget charges for a model whose price is unknown. Only a local model can go free.
+pub fn has_stand_in(model: &str, has_key: bool) -> bool {
+    has_key || is_named_like_a_paid_model(model)
 }
 
-/// Sums what the budget was charged for those of these calls whose price is unknown.
+fn stand_in_usd(model: &str, tokens: Usage, has_key: bool) -> f64 {
+    if has_stand_in(model, has_key) { STAND_IN.cost(tokens) } else { 0.0 }
+}
+
+/// Sums what the budget was charged for these calls, besides their known cost.
 pub fn stand_in_charge(calls: &[AgentCall]) -> f64 {
     let mut usd = 0.0;
-    for call in calls.iter().filter(|call| call.usage.unpriced) {
-        usd += stand_in_usd(call.model.as_deref().unwrap_or_default(), call.usage);
+    for AgentCall { usage, model, .. } in calls {
+        usd += usage.stand_in_usd;
+        // The first release did not record this charge, so it is worked out again.
+        if usage.unpriced && usage.charged_usd() == 0.0 {
+            usd += stand_in_usd(model.as_deref().unwrap_or_default(), *usage, false);
+        }
     }
     usd
-}
-
-/// Tells whether a model is named like a vendor's paid ones. Other models may well be local and free, as `gpt-oss` is.
-pub fn has_stand_in(model: &str) -> bool {
-    let model = bare_name(model);
-    let is_numbered = |version: &str| version.starts_with(|first: char| first.is_ascii_digit());
-    model.starts_with("claude-") || model.starts_with("gemini-") || model.strip_prefix("gpt-").is_some_and(is_numbered)
-}
-
-/// Returns a model's name in lower case, and without a provider in front as in `openai/gpt-4o`.
-fn bare_name(model: &str) -> String {
-    model.rsplit('/').next().unwrap_or(model).to_lowercase()
-}
-
-/// Takes the date off the name of a snapshot, such as `NAME-20250929` or `NAME-2025-04-14`.
-///
-/// A snapshot costs what `NAME` does. No other suffix is ignored: `gpt-5-pro` is not `gpt-5`.
-fn without_date(model: &str) -> Option<&str> {
-    let (name, date) = model.rsplit_once("-20")?;
-    let digits = date.replace('-', "");
-    (digits.len() == "YYMMDD".len() && digits.bytes().all(|digit| digit.is_ascii_digit())).then_some(name)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::agent::programs;
+
+    fn cost_of_a_million(policy: &str, model: &str) -> Option<f64> {
+        let prices = Prices::of(&Policy::read("policy.yaml", policy.as_bytes()).unwrap());
+        prices.apply(model, Usage { input_tokens: 1_000_000, ..Usage::default() }, true).cost_usd()
+    }
 
     #[test]
-    fn a_price_is_found_under_a_provider_or_a_date_but_never_guessed() {
-        let prices = Prices::of(&Policy::default());
-        let cost = |model| prices.apply(model, Usage { input_tokens: 1_000_000, ..Usage::default() }).cost_usd();
-        for model in ["claude-sonnet-4-5", "anthropic/Claude-Sonnet-4-5", "claude-sonnet-4-5-20250929"] {
-            assert_eq!(cost(model), Some(3.0), "{model}");
+    fn a_price_is_found_under_the_names_of_clouds_and_gateways() {
+        let names = [
+            "anthropic/Claude-Sonnet-4-5",
+            "claude-sonnet-4-5-20250929",
+            "claude-sonnet-4-5-latest",
+            "claude-sonnet-4-5[1m]",
+            "anthropic.claude-sonnet-4-5-20250929-v1:0",
+            "us-gov.anthropic.claude-sonnet-4-5-20250929-v1:0[1m]",
+            "bedrock/converse/global.anthropic.claude-sonnet-4-6",
+            "arn:aws:bedrock:us-east-1:123456789012:inference-profile/us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+            "arn:aws:bedrock:us-east-1::foundation-model/anthropic.claude-sonnet-4-6-v1",
+            "claude-sonnet-4-5@20250929",
+            "publishers/anthropic/models/claude-sonnet-4-6@default",
+            "openrouter/anthropic/claude-sonnet-4.6:nitro",
+            "anthropic/claude-4.5-sonnet-20250929",
+            "databricks-claude-sonnet-4-6",
+        ];
+        for model in names {
+            assert_eq!(cost_of_a_million("", model), Some(3.0), "{model}");
         }
-        assert_eq!(cost("gpt-4.1-2025-04-14"), Some(2.0));
-        assert_eq!(cost("claude-sonnet-4-5-turbo"), None);
+        for model in ["gpt-4.1-2025-04-14", "azure/eu/gpt-4.1", "openai.gpt-4.1", "databricks-gpt-4-1"] {
+            assert_eq!(cost_of_a_million("", model), Some(2.0), "{model}");
+        }
+        assert_eq!(cost_of_a_million("", "qwen/qwen3-coder:free"), Some(0.0));
+    }
+
+    #[test]
+    fn a_price_is_never_guessed() {
+        let profile = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/a1b2c3";
+        for model in ["claude-sonnet-4-5-turbo", "gpt-5.99", "ft:gpt-4.1:acme::a1b2", profile, "", "/", ":"] {
+            assert_eq!(cost_of_a_million("", model), None, "{model}");
+        }
+    }
+
+    #[test]
+    fn the_policys_price_for_the_nearest_name_wins() {
+        let policy = "prices: {us.anthropic.claude-sonnet-4-6: {input: 7, output: 0}, \
+                      claude-sonnet-4.6: {input: 1, output: 0}}";
+        assert_eq!(cost_of_a_million(policy, "us.anthropic.claude-sonnet-4-6[1m]"), Some(7.0));
+        assert_eq!(cost_of_a_million(policy, "eu.anthropic.claude-sonnet-4-6"), Some(1.0));
+    }
+
+    #[test]
+    fn every_default_model_has_a_price() {
+        let routes = programs::ALL.into_iter().flat_map(|adapter| adapter.routes);
+        for model in routes.filter_map(|route| route.default_model) {
+            assert!(cost_of_a_million("", model).is_some(), "{model}");
+        }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::budget::says_account_is_empty;
 use crate::base::first_bytes;
 use crate::event::{Exit, Failure, Reason, Usage};
 use crate::process::ChildResult;
@@ -59,8 +60,11 @@ impl Transcript {
 }
 
 impl ProgramError {
-    /// Makes an error of a program's message. Its wording decides whether the credentials are to blame.
+    /// Makes an error of a program's message. Its wording decides whether the account or the credentials are to blame.
     pub fn from_message(message: &str) -> Self {
+        if says_account_is_empty(message) {
+            return Self { reason: Reason::Budget, message: message.to_owned() };
+        }
         let lower = message.to_lowercase();
         let mut words = lower.split(|character: char| !character.is_alphanumeric());
         let is_auth = AUTH_PHRASES.iter().any(|phrase| lower.contains(phrase)) || words.any(|word| word == "401");
@@ -72,9 +76,11 @@ impl ProgramReport {
     /// Returns the usage that the program claims. `price` adds the cost if the program names none.
     pub fn usage(&self, price: impl Fn(Usage) -> Usage) -> Usage {
         match (self.tokens, self.cost_usd) {
-            (tokens, Some(priced_usd)) if priced_usd >= 0.0 => Usage { priced_usd, ..tokens.unwrap_or_default() },
-            (Some(tokens), _) => price(tokens),
-            (None, _) => Usage::unknown(),
+            (tokens, Some(priced_usd)) if priced_usd > 0.0 => Usage { priced_usd, ..tokens.unwrap_or_default() },
+            (Some(tokens), _) if tokens.tokens() > 0 => price(tokens),
+            // Only a call that failed can have used nothing. Otherwise zeros mean that the program does not know.
+            (Some(nothing), _) if self.error.is_some() => nothing,
+            _ => Usage::unknown(),
         }
     }
 

@@ -47,7 +47,11 @@ impl TokenFields {
     }
 }
 
+/// Reads the count at a path in a usage object. A missing one is 0, and some servers write `12.0` for 12.
+pub fn count_at(usage: &Value, path: &str) -> u64 {
+    usage.pointer(&format!("/{path}")).and_then(Value::as_f64).unwrap_or_default() as u64
+}
+
 fn sum(usage: &Value, paths: &[&str]) -> u64 {
-    let numbers = paths.iter().filter_map(|path| usage.pointer(&format!("/{path}"))?.as_u64());
-    numbers.fold(0, u64::saturating_add)
+    paths.iter().map(|path| count_at(usage, path)).fold(0, u64::saturating_add)
 }

@@ -10,8 +10,9 @@ use super::{console, run};
 use crate::base::count;
 use crate::engine::{self, Document, Rejection, RunRequest};
 use crate::evidence::Signer;
-use crate::plan::{Node, Plan, Policy, RunIf, Task};
+use crate::plan::{Manifest, Node, Plan, Policy, RunIf, Task};
 use crate::process::Halt;
+use crate::report::terminal::Tone;
 use crate::report::text::{headline, sanitize};
 use crate::schedule;
 
@@ -23,7 +24,7 @@ const PROMPT_CHARACTERS: usize = 60;
 /// Check a manifest and print its graph, or have one written for a goal
 #[derive(clap::Args)]
 pub struct PlanArgs {
-    /// The manifest to check
+    /// The manifest to check, or a Bernstein plan
     #[arg(required_unless_present = "goal")]
     manifest: Option<PathBuf>,
     /// Fills {goal} in prompts. With no manifest, the manager role writes one for it
@@ -55,13 +56,19 @@ pub fn execute(args: PlanArgs) -> Result<u8> {
     };
     let plan = Plan::new(&manifest, &policy, args.goal.as_deref());
     if let Some(path) = &args.output {
-        super::create_file(path, &document.bytes)?;
+        super::create_file(path, &text_to_save(&document, &manifest)?)?;
+    }
+    for omission in manifest.not_carried_over.iter().flatten() {
+        console::err_line(Tone::Careful, "warning", omission);
     }
     let shards = args.matrix.map(|most| schedule::shards(&plan, most));
     if args.json {
         let mut document = json!(plan);
         if let Some(shards) = shards {
             document["matrix"] = json!({"shard": shards});
+        }
+        if let Some(omissions) = &manifest.not_carried_over {
+            document["not_carried_over"] = json!(omissions);
         }
         console::json(&document)?;
     } else {
@@ -72,6 +79,17 @@ pub fn execute(args: PlanArgs) -> Result<u8> {
         console::out(&sanitize(&describe(&plan, &policy, shards.as_deref())));
     }
     Ok(0)
+}
+
+/// Gives a manifest as it was written. For a Bernstein plan, it gives the manifest that the plan became.
+fn text_to_save(document: &Document, manifest: &Manifest) -> Result<Vec<u8>> {
+    let Some(omissions) = &manifest.not_carried_over else { return Ok(document.bytes.clone()) };
+    let mut text = "# This manifest was made from a Bernstein plan.\n".to_owned();
+    for omission in omissions {
+        let words: Vec<&str> = omission.split_whitespace().collect();
+        text += &format!("# - {}\n", sanitize(&words.join(" ")));
+    }
+    Ok((text + &serde_yaml::to_string(manifest)?).into_bytes())
 }
 
 /// Has the manager write a manifest for the goal, and seals a receipt for what that cost.

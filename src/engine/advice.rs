@@ -3,7 +3,7 @@
 use crate::plan::{Escalation, Manifest, Node, Plan, Policy};
 
 pub fn warnings(manifest: &Manifest, plan: &Plan, policy: &Policy) -> Vec<String> {
-    let mut warnings = Vec::new();
+    let mut warnings = manifest.not_carried_over.clone().unwrap_or_default();
     if plan.can_change() && policy.gates.is_empty() {
         warnings.push("the policy has no gate, so no change can land; `paraph init` writes one".to_owned());
     }

@@ -165,6 +165,7 @@ impl ResumedRuns {
                 receipt: verified.receipt_digest.clone(),
                 usage: state.usage(),
                 stand_in_usd: agent::stand_in_charge(&state.calls),
+                shard: state.run.shard,
                 agents: state.calls.clone(),
             };
             for run in state.run.resumes.iter().cloned().chain([own]) {

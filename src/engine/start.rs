@@ -11,9 +11,9 @@ use super::journal::{Journal, Observer};
 use super::node_worktrees::NodeWorktrees;
 use super::outputs::Outputs;
 use super::{CheckedRequest, Document, Engine, RunRequest};
-use crate::agent::{self, Agents, Budget};
+use crate::agent::{Agents, Budget};
 use crate::base::with_hint;
-use crate::event::{Carried, Note, Recorder, RunStart, StoredMaterial, Usage, Waiver};
+use crate::event::{Carried, Note, Recorder, RunStart, StoredMaterial, Waiver};
 use crate::evidence::{Blobs, Log, Runs};
 use crate::gate::{ChangeRules, Gatekeeper, ObservedTrees};
 use crate::git::Store;
@@ -74,9 +74,7 @@ impl Preparation {
     /// Gives this run's part of what the policy's limits leave after the resumed runs and the planning.
     pub fn budget_left(&self) -> Budget {
         let (earlier, planning) = (self.resumed.all_earlier_runs(), self.early_notes.calls());
-        let mut spent: Usage = earlier.iter().map(|run| run.usage).chain(planning.iter().map(|call| call.usage)).sum();
-        spent.priced_usd += earlier.iter().map(|run| run.stand_in_usd).sum::<f64>() + agent::stand_in_charge(&planning);
-        Budget::left(&self.request.policy.parsed, spent, self.request.shard.map_or(1, |shard| shard.of))
+        Budget::left(&self.request.policy.parsed, &earlier, &planning, self.request.shard)
     }
 
     /// Makes the event that starts the log, and stores every blob that it names.

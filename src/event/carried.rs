@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentCall, Failure, Review, TreeId, Usage, Work};
+use super::{AgentCall, Failure, Review, Shard, TreeId, Usage, Work};
 use crate::plan::{Digest, NodeId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub struct EarlierRun {
     /// What its budget was charged besides, for models whose price is unknown.
     #[serde(default)]
     pub stand_in_usd: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
     /// Its calls. Their prompts and outputs are copied into the evidence of each run that resumes it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub agents: Vec<AgentCall>,

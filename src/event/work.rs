@@ -146,6 +146,16 @@ pub struct Usage {
     pub priced_usd: f64,
     /// Some part has no known price.
     pub unpriced: bool,
+    /// What the budget was charged in place of the unknown part of the cost. This is never shown as a cost.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub stand_in_usd: f64,
+    /// What the budget was charged for text whose tokens nobody stated. The four counts leave this out.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub estimated_tokens: u64,
+}
+
+fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
+    *number == T::default()
 }
 
 impl Usage {
@@ -162,6 +172,16 @@ impl Usage {
     pub fn tokens(&self) -> u64 {
         let parts = [self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens];
         parts.into_iter().fold(0, u64::saturating_add)
+    }
+
+    /// Gives the dollars that count against the budget.
+    pub fn charged_usd(&self) -> f64 {
+        self.priced_usd + self.stand_in_usd
+    }
+
+    /// Gives the tokens that count against the budget.
+    pub fn charged_tokens(&self) -> u64 {
+        self.tokens().saturating_add(self.estimated_tokens)
     }
 
     /// Gives the cost, or `None` when it is unknown, which is not the same as free.
@@ -181,6 +201,8 @@ impl std::ops::Add for Usage {
             cache_write_tokens: self.cache_write_tokens.saturating_add(other.cache_write_tokens),
             priced_usd: self.priced_usd + other.priced_usd,
             unpriced: self.unpriced || other.unpriced,
+            stand_in_usd: self.stand_in_usd + other.stand_in_usd,
+            estimated_tokens: self.estimated_tokens.saturating_add(other.estimated_tokens),
         }
     }
 }

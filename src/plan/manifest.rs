@@ -7,7 +7,7 @@ use super::graph::Graph;
 use super::problem::Problems;
 use super::values::{self, Strings};
 use super::yaml::YamlFile;
-use super::{DEFAULT_TIMEOUT_SECONDS, Digest, Produces, RunIf, manifest_checks};
+use super::{DEFAULT_TIMEOUT_SECONDS, Digest, Produces, RunIf, bernstein, manifest_checks};
 
 pub(super) const DEFAULT_MAX_ITERATIONS: u32 = 10;
 const DEFAULT_VERSION: &str = "1.0.0";
@@ -23,9 +23,12 @@ pub struct Manifest {
     #[serde(skip_serializing_if = "is_default_version")]
     pub version: Option<String>,
     pub nodes: Vec<WrittenNode>,
+    /// For a manifest that was made from a Bernstein plan, this says what it leaves out, in one sentence each.
+    #[serde(skip)]
+    pub not_carried_over: Option<Vec<String>>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WrittenNode {
     /// Lower-case letters, digits, `-` and `_`.
@@ -124,18 +127,21 @@ fn is_default_version(version: &Option<String>) -> bool {
 }
 
 impl Manifest {
-    /// Reads and checks a manifest. `file` is only for messages.
+    /// Reads and checks a manifest, or makes one of a Bernstein plan. `file` is only for messages.
     pub fn read(file: &str, bytes: &[u8]) -> Result<Self, Problems> {
         let source = YamlFile::new(file, bytes)?;
         let empty = || source.problem("", "the manifest is empty").help("it needs `name` and `nodes`");
-        let manifest: Self = source.parse()?.ok_or_else(empty)?;
+        let manifest: Self = match source.parse() {
+            Err(_) if bernstein::is_plan(&source) => bernstein::convert(&source)?,
+            parsed => parsed?.ok_or_else(empty)?,
+        };
         manifest_checks::check(&manifest, &source)?;
         Ok(manifest)
     }
 
     /// Makes the manifest of a run that has no nodes, and only runs the gates.
     pub fn gates_only() -> Self {
-        Self { name: "gates".to_owned(), description: None, version: None, nodes: Vec::new() }
+        Self { name: "gates".to_owned(), description: None, version: None, nodes: Vec::new(), not_carried_over: None }
     }
 
     /// Gives the SHA-256 of the manifest in RFC 8785 JSON.

@@ -1,6 +1,7 @@
 //! The manifest and the policy as checked data, and the plan that follows from the two. Nothing here does I/O or reads
 //! a clock.
 
+mod bernstein;
 mod cache;
 mod escalation;
 mod globs;

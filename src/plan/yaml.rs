@@ -83,9 +83,8 @@ impl<'a> YamlFile<'a> {
             Error::SerdeUnknownField { field, expected, .. } => {
                 let help = match field.as_str() {
                     "gates" if expected.contains(&"nodes") => "gates belong in .paraph/policy.yaml".to_owned(),
-                    "stages" | "phases" => {
-                        "this looks like a Bernstein plan; paraph reads workflow manifests".to_owned()
-                    }
+                    "stages" if expected.contains(&"nodes") => "write either `nodes` or `stages`".to_owned(),
+                    "phases" => "this is Bernstein's older workflow form; write `nodes` or `stages`".to_owned(),
                     _ => suggest(field, expected.iter().copied()),
                 };
                 problem(format!("unknown field `{field}`")).help(help)

@@ -4,6 +4,7 @@
 mod support;
 
 mod agents;
+mod bernstein_plans;
 mod caches;
 mod clean_verdicts;
 mod combining;

@@ -11,13 +11,13 @@ pub const ADAPTER: Adapter = Adapter {
     routes: &[
         Route {
             model_prefixes: &["openai/", "gpt-", "o1", "o3", "o4", "4o"],
-            default_model: Some("openai/gpt-4o"),
+            default_model: Some("openai/gpt-5.2"),
             ..Route::OPENAI
         },
         Route {
             url_variables: &["ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"],
             model_prefixes: &["anthropic/", "claude-", "sonnet", "opus", "haiku"],
-            default_model: Some("anthropic/claude-sonnet-4-5"),
+            default_model: Some("anthropic/claude-sonnet-4-6"),
             ..Route::ANTHROPIC
         },
     ],

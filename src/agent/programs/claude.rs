@@ -1,5 +1,7 @@
 //! The adapter for Claude Code.
 
+use std::collections::HashMap;
+
 use crate::agent::adapter::{Adapter, Call, Connection, Launch};
 use crate::agent::report::{ProgramError, ProgramReport, Transcript, text_of};
 use crate::agent::route::Route;
@@ -57,6 +59,11 @@ fn read(transcript: &Transcript) -> ProgramReport {
     let models = result["modelUsage"].as_object().cloned().unwrap_or_default();
     // The top-level usage misses the last request of a call that was cut short, so it is the second choice.
     let tokens = MODEL_TOKENS.read_all(models.values()).or_else(|| TokenFields::ANTHROPIC.read(&result["usage"]));
+    // A call that was killed has no result. It has a message for each request, which comes once for each of its parts.
+    let messages = || transcript.all("assistant").map(|event| &event["message"]);
+    let by_request: HashMap<_, _> = messages().map(|message| (message["id"].as_str(), &message["usage"])).collect();
+    let tokens = tokens.or_else(|| TokenFields::ANTHROPIC.read_all(by_request.into_values()));
+    let last_model = messages().next_back().filter(|_| result.is_null()).map(|message| text_of(&message["model"]));
     let cost_is_guessed = models.values().any(|usage| usage["costBasis"] == "unknown");
     let message = text_of(result.get("result").unwrap_or(&result["errors"][0]));
     let error = if result["subtype"] == "error_max_budget_usd" {
@@ -68,7 +75,7 @@ fn read(transcript: &Transcript) -> ProgramReport {
     };
     ProgramReport {
         answer: text_of(&result["result"]),
-        model: models.keys().next().cloned(),
+        model: models.keys().next().cloned().or(last_model),
         tokens,
         cost_usd: if cost_is_guessed { None } else { result["total_cost_usd"].as_f64() },
         error,

@@ -11,7 +11,7 @@ pub const ADAPTER: Adapter = Adapter {
     routes: &[Route {
         key_variables: &["COPILOT_PROVIDER_API_KEY"],
         url_variables: &["COPILOT_PROVIDER_BASE_URL"],
-        default_model: Some("gpt-4.1"),
+        default_model: Some("gpt-5.2"),
         ..Route::OPENAI
     }],
     // Copilot would take GITHUB_TOKEN too, which no agent gets.

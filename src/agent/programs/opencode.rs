@@ -11,14 +11,14 @@ pub const ADAPTER: Adapter = Adapter {
     routes: &[
         Route {
             model_prefixes: &["anthropic/"],
-            default_model: Some("anthropic/claude-sonnet-4-5"),
+            default_model: Some("anthropic/claude-sonnet-5-5"),
             ..Route::ANTHROPIC
         },
         Route { model_prefixes: &["openai/"], default_model: Some("openai/gpt-5.5"), ..Route::OPENAI },
         Route {
             key_variables: &["GOOGLE_GENERATIVE_AI_API_KEY", "GEMINI_API_KEY"],
             model_prefixes: &["google/"],
-            default_model: Some("google/gemini-2.5-pro"),
+            default_model: Some("google/gemini-3.1-pro-preview"),
             ..Route::GEMINI
         },
     ],

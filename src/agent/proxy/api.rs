@@ -1,34 +1,10 @@
-//! The providers' APIs: which paths are model calls, and where a response states its tokens.
+//! The providers' APIs: which paths are model calls, and in which form each states its tokens.
 
 use serde_json::Value;
 
-use crate::agent::token_fields::TokenFields;
+use super::usage;
 use crate::event::Usage;
 use crate::plan::Api;
-
-const OPENAI_RESPONSES_TOKENS: TokenFields = TokenFields {
-    input: &["input_tokens"],
-    output: &["output_tokens"],
-    cache_read: &["input_tokens_details/cached_tokens"],
-    cache_write: &["input_tokens_details/cache_write_tokens"],
-    input_includes_cache: true,
-};
-
-const OPENAI_CHAT_TOKENS: TokenFields = TokenFields {
-    input: &["prompt_tokens"],
-    output: &["completion_tokens"],
-    cache_read: &["prompt_tokens_details/cached_tokens"],
-    cache_write: &["prompt_tokens_details/cache_write_tokens"],
-    input_includes_cache: true,
-};
-
-const GEMINI_TOKENS: TokenFields = TokenFields {
-    input: &["promptTokenCount", "toolUsePromptTokenCount"],
-    output: &["candidatesTokenCount", "thoughtsTokenCount"],
-    cache_read: &["cachedContentTokenCount"],
-    cache_write: &[],
-    input_includes_cache: true,
-};
 
 /// A kind of request that the proxy forwards.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -84,18 +60,14 @@ impl Endpoint {
         }
     }
 
-    /// Reads the running totals from one event of a stream, or from a whole response.
-    pub fn tokens(self, event: &Value) -> Option<Usage> {
-        let fields = match self {
-            Self::AnthropicMessages => TokenFields::ANTHROPIC,
-            Self::OpenAiResponses => OPENAI_RESPONSES_TOKENS,
-            Self::OpenAiChat => OPENAI_CHAT_TOKENS,
-            Self::GeminiContent => GEMINI_TOKENS,
-            Self::CountTokens => return None,
-        };
-        let places =
-            [&event["usage"], &event["message"]["usage"], &event["response"]["usage"], &event["usageMetadata"]];
-        places.into_iter().find_map(|usage| fields.read(usage))
+    /// Reads the token counts from a usage object of this kind of response.
+    pub fn tokens(self, stated: &Value) -> Usage {
+        match self {
+            Self::AnthropicMessages => usage::anthropic(stated),
+            Self::OpenAiResponses | Self::OpenAiChat => usage::openai(stated),
+            Self::GeminiContent => usage::gemini(stated),
+            Self::CountTokens => Usage::default(),
+        }
     }
 }
 
@@ -103,7 +75,7 @@ impl<'a> GeminiPath<'a> {
     pub fn parse(path: &'a str) -> Option<Self> {
         let call = path.strip_prefix("/v1beta/models/").or_else(|| path.strip_prefix("/v1/models/"))?;
         let (model, method) = call.split_once(':')?;
-        let is_name = model.chars().all(|character| character.is_ascii_alphanumeric() || "-._".contains(character));
+        let is_name = model.chars().all(|character| character.is_ascii_alphanumeric() || "-._@".contains(character));
         is_name.then_some(Self { model, method })
     }
 }

@@ -12,11 +12,10 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::api::{Endpoint, GeminiPath};
 use super::meter::Meter;
+use super::refusals;
 use super::state::SessionState;
 use crate::agent::report::one_line;
 use crate::event::{Failure, Reason};
-use crate::plan::Api;
-use crate::process::is_placeholder_key;
 
 /// These headers can carry a key or a call's token.
 const KEY_HEADERS: [&str; 3] = ["authorization", "x-api-key", "x-goog-api-key"];
@@ -71,7 +70,7 @@ pub async fn handle(
     let (reply, replied) = oneshot::channel();
     if let Some(tasks) = session.forwarding.lock().as_mut() {
         let meter = Meter::new(Arc::clone(&session), endpoint, model, body.len());
-        let request = session.provider_request(&uri, &headers, body);
+        let request = session.provider.post(&session.client, &uri).headers(headers_to_pass_on(&headers)).body(body);
         tasks.spawn(Arc::clone(&session).forward(request, meter, reply));
     } else {
         // A connection can outlast its session. Its request ends here, and must not wait for a reply.
@@ -105,22 +104,6 @@ impl SessionState {
         }
     }
 
-    /// Addresses an agent's request to the provider, with the real key in place of the token.
-    fn provider_request(&self, uri: &Uri, headers: &HeaderMap, body: Bytes) -> reqwest::RequestBuilder {
-        let api = self.provider.api;
-        let base_url = self.provider.base_url.trim_end_matches('/');
-        let path = uri.path_and_query().map_or("", |path| path.as_str());
-        let url = format!("{base_url}{}", path.strip_prefix(api.path_prefix()).unwrap_or(path));
-        let request = self.client.post(url).headers(headers_to_pass_on(headers)).body(body);
-        let Some(key) = &self.provider.key else { return request };
-        match api {
-            Api::OpenAi => request.bearer_auth(&key.value),
-            Api::Anthropic if key.variable == "ANTHROPIC_AUTH_TOKEN" => request.bearer_auth(&key.value),
-            Api::Anthropic => request.header("x-api-key", &key.value),
-            Api::Gemini => request.header("x-goog-api-key", &key.value),
-        }
-    }
-
     /// Sends a request, hands the response to `reply`, and meters its body to the end.
     ///
     /// Sending to the agent fails only if it has hung up, which changes nothing here.
@@ -143,8 +126,8 @@ impl SessionState {
         let headers = headers_to_pass_on(response.headers());
         if !status.is_success() {
             meter.cancel();
-            let text = self.without_key(response.text().await.unwrap_or_default());
-            self.note_refused_key(status, &text);
+            let text = self.provider.without_key(response.text().await.unwrap_or_default());
+            self.note_error(status, &text);
             let _ = reply.send((status, headers, text).into_response());
             return;
         }
@@ -165,6 +148,8 @@ impl SessionState {
                     return;
                 }
                 Err(error) => {
+                    // The charge is made before the agent hears of the break, and tries again.
+                    drop(meter);
                     let _ = sender.send(Err(error));
                     return;
                 }
@@ -185,23 +170,11 @@ impl SessionState {
         refusal(StatusCode::BAD_GATEWAY, &message)
     }
 
-    /// Masks the real key in a provider's error, since some providers quote it.
-    fn without_key(&self, text: String) -> String {
-        match &self.provider.key {
-            Some(key) if !is_placeholder_key(&key.value) => text.replace(&key.value, "***"),
-            _ => text,
-        }
-    }
-
-    /// Fails the call if a provider's error says that the key is wrong.
-    fn note_refused_key(&self, status: StatusCode, text: &str) {
-        // Gemini answers a wrong key with 400.
-        let is_refused_by_gemini = status == StatusCode::BAD_REQUEST && text.contains("API_KEY_INVALID");
-        if status == StatusCode::UNAUTHORIZED || is_refused_by_gemini {
-            let document: Value = serde_json::from_str(text).unwrap_or_default();
-            let said = one_line(document["error"]["message"].as_str().unwrap_or(text));
-            let message = format!("the model provider refused the key ({}): {said}", status.as_u16());
-            self.totals.lock().failure.get_or_insert(Failure::new(Reason::Auth, message));
+    /// Fails the call if a provider's error says that the key is wrong or the account is empty.
+    fn note_error(&self, status: StatusCode, text: &str) {
+        let body = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
+        if let Some(failure) = refusals::lasting_failure(self.provider.api, Some(status), &body) {
+            self.totals.lock().failure.get_or_insert(failure);
         }
     }
 }

@@ -1,40 +1,40 @@
-//! Counts the tokens of one response as it passes.
+//! Charges one request to the budget as its response passes.
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::api::Endpoint;
+use super::reading::Reading;
 use super::state::SessionState;
+use super::{refusals, usage};
+use crate::agent::report::one_line;
 use crate::event::Usage;
 
-/// A response that states no usage is charged to the budget by its size, so that it cannot loop for free.
+/// Text whose tokens nobody states is charged to the budget by its size, so that it cannot loop for free.
 const BYTES_PER_TOKEN: usize = 4;
 
-/// Charges one request to the budget. The last charge is made when the meter is dropped, however the response ended.
+/// The charge for one request. The last of it is made when the meter is dropped, however the response ended.
 pub struct Meter {
     session: Arc<SessionState>,
     endpoint: Endpoint,
-    model: String,
-    /// The totals that the response has stated so far, which are already charged.
-    counted: Option<Usage>,
-    /// The unfinished line of a stream, or all of a response that is no stream.
-    unread: Vec<u8>,
-    /// The size of the request and of the response so far.
-    bytes: usize,
+    /// The model that the request names.
+    asked_model: String,
+    request_bytes: usize,
+    reading: Reading,
+    /// What has been charged so far.
+    charged: Usage,
     is_free: bool,
     is_complete: bool,
 }
 
 impl Meter {
-    pub fn new(session: Arc<SessionState>, endpoint: Endpoint, model: String, request_bytes: usize) -> Self {
+    pub fn new(session: Arc<SessionState>, endpoint: Endpoint, asked_model: String, request_bytes: usize) -> Self {
         Self {
             session,
             endpoint,
-            model,
-            counted: None,
-            unread: Vec::new(),
-            bytes: request_bytes,
+            asked_model,
+            request_bytes,
+            reading: Reading::default(),
+            charged: Usage::default(),
             is_free: endpoint == Endpoint::CountTokens,
             is_complete: false,
         }
@@ -45,78 +45,80 @@ impl Meter {
         self.is_free = true;
     }
 
-    /// Takes the next part of the response. In a stream, every whole line is counted at once.
+    /// Takes the next part of the response.
     pub fn feed(&mut self, chunk: &[u8], is_stream: bool) {
-        self.bytes += chunk.len();
-        let chunk_start = self.unread.len();
-        self.unread.extend_from_slice(chunk);
-        if is_stream && let Some(last_break) = memchr::memrchr(b'\n', chunk) {
-            let unfinished = self.unread.split_off(chunk_start + last_break + 1);
-            let lines = std::mem::replace(&mut self.unread, unfinished);
-            self.count_stream_lines(&lines);
+        self.reading.feed(self.endpoint, chunk, is_stream);
+        // An agent may send its next request as soon as it sees the end, so the charge must not wait any longer.
+        // Earlier totals are not charged, since a later event can move input over to the cheaper cache.
+        if self.reading.has_ended || self.reading.error.is_some() {
+            self.settle();
         }
     }
 
-    /// Counts what is left, once the whole response has arrived.
+    /// Notes that the whole response has arrived.
     pub fn finish(mut self) {
-        let rest = std::mem::take(&mut self.unread);
-        match serde_json::from_slice(&rest) {
-            Ok(Value::Array(events)) => {
-                for event in &events {
-                    self.count(event);
-                }
-            }
-            Ok(whole) => self.count(&whole),
-            Err(_) => self.count_stream_lines(&rest),
-        }
         self.is_complete = true;
     }
 
-    fn count_stream_lines(&mut self, lines: &[u8]) {
-        for line in lines.split(|byte| *byte == b'\n') {
-            // Few events state a usage, so the others are not parsed.
-            if let Some(data) = line.strip_prefix(b"data:")
-                && memchr::memmem::find(data, b"\"usage").is_some()
-                && let Ok(event) = serde_json::from_slice(data)
-            {
-                self.count(&event);
-            }
-        }
-    }
-
-    /// Charges what an event's running totals add to those before it.
-    fn count(&mut self, event: &Value) {
-        let Some(stated) = self.endpoint.tokens(event) else { return };
-        // Gemini names the cached part of its input only in the last event, and a charge cannot be taken back.
-        let candidate = &event["candidates"][0];
-        if self.endpoint == Endpoint::GeminiContent && candidate.is_object() && candidate.get("finishReason").is_none()
+    /// Charges what the response has stated since the last charge, and fails the call if its error calls for that.
+    fn settle(&mut self) {
+        if let Some(error) = &self.reading.error
+            && let Some(failure) = refusals::lasting_failure(self.session.provider.api, None, error)
         {
+            self.session.totals.lock().failure.get_or_insert(failure);
+        }
+        if self.reading.tokens.tokens() == 0 {
             return;
         }
-        let counted = self.counted.unwrap_or_default();
-        let more = Usage {
-            input_tokens: stated.input_tokens.saturating_sub(counted.input_tokens),
-            output_tokens: stated.output_tokens.saturating_sub(counted.output_tokens),
-            cache_read_tokens: stated.cache_read_tokens.saturating_sub(counted.cache_read_tokens),
-            cache_write_tokens: stated.cache_write_tokens.saturating_sub(counted.cache_write_tokens),
-            ..Usage::default()
+        let model = self.priced_model().to_owned();
+        let mut stated = match usage::stated_cost(&self.reading.usage) {
+            Some(priced_usd) if !self.session.spending.prices.knows(&self.asked_model) => {
+                Usage { priced_usd, ..self.reading.tokens }
+            }
+            _ => self.priced(&model, self.reading.tokens),
         };
-        self.counted = Some(counted + more);
-        let charged = self.charge(more);
-        let mut totals = self.session.totals.lock();
-        totals.usage = totals.usage + charged;
-        totals.model = Some(self.model.clone());
-        if charged.unpriced {
-            totals.unpriced_models.insert(self.model.clone());
+        for (advisor, tokens) in usage::anthropic_advice(&self.reading.usage) {
+            stated = stated + self.priced(&one_line(&advisor), tokens);
+        }
+        self.charge(beyond(stated, self.charged));
+        self.session.totals.lock().model = Some(self.asked_model.clone());
+    }
+
+    /// Names the model whose price holds. A request may name only a deployment or a router, and its response the model.
+    fn priced_model(&self) -> &str {
+        let prices = &self.session.spending.prices;
+        match &self.reading.model {
+            Some(answered) if !prices.knows(&self.asked_model) && prices.knows(answered) => answered,
+            _ => &self.asked_model,
         }
     }
 
-    /// Charges tokens to the run's budget, and returns them with their cost.
-    fn charge(&self, tokens: Usage) -> Usage {
-        let spending = &self.session.spending;
-        let priced = spending.prices.apply(&self.model, tokens);
-        spending.charge(&self.model, priced);
+    /// Returns tokens with their cost, and notes a model that has no price.
+    fn priced(&self, model: &str, tokens: Usage) -> Usage {
+        let priced = self.session.spending.prices.apply(model, tokens, self.session.provider.has_real_key());
+        if priced.unpriced {
+            self.session.totals.lock().unpriced_models.insert(model.to_owned());
+        }
         priced
+    }
+
+    fn charge(&mut self, usage: Usage) {
+        self.charged = self.charged + usage;
+        self.session.spending.charge(usage);
+        let mut totals = self.session.totals.lock();
+        totals.usage = totals.usage + usage;
+    }
+
+    /// Estimates the tokens that the response has not stated.
+    fn unstated_tokens(&self) -> Usage {
+        let Reading { tokens, uncounted_bytes, .. } = &self.reading;
+        let states_its_input = tokens.tokens() > tokens.output_tokens;
+        let input_bytes = if states_its_input { 0 } else { self.request_bytes };
+        Usage {
+            input_tokens: input_bytes.div_ceil(BYTES_PER_TOKEN) as u64,
+            output_tokens: uncounted_bytes.div_ceil(BYTES_PER_TOKEN) as u64,
+            ..Usage::default()
+        }
     }
 }
 
@@ -125,11 +127,29 @@ impl Drop for Meter {
         if self.is_free {
             return;
         }
-        if self.counted.is_none() {
-            self.charge(Usage { input_tokens: (self.bytes / BYTES_PER_TOKEN) as u64, ..Usage::default() });
+        self.reading.finish(self.endpoint);
+        self.settle();
+        if self.reading.is_refused() {
+            return;
         }
-        if self.counted.is_none() || !self.is_complete {
-            self.session.totals.lock().usage.unpriced = true;
+        let unstated = self.unstated_tokens();
+        let is_cut_off = !self.is_complete && !self.reading.has_ended;
+        if unstated.tokens() > 0 || is_cut_off {
+            let has_key = self.session.provider.has_real_key();
+            self.charge(self.session.spending.prices.estimate(self.priced_model(), unstated, has_key));
         }
+    }
+}
+
+/// Returns what one usage has more than another. A charge is never taken back.
+fn beyond(stated: Usage, charged: Usage) -> Usage {
+    Usage {
+        input_tokens: stated.input_tokens.saturating_sub(charged.input_tokens),
+        output_tokens: stated.output_tokens.saturating_sub(charged.output_tokens),
+        cache_read_tokens: stated.cache_read_tokens.saturating_sub(charged.cache_read_tokens),
+        cache_write_tokens: stated.cache_write_tokens.saturating_sub(charged.cache_write_tokens),
+        priced_usd: (stated.priced_usd - charged.priced_usd).max(0.0),
+        stand_in_usd: (stated.stand_in_usd - charged.stand_in_usd).max(0.0),
+        ..stated
     }
 }

@@ -5,7 +5,11 @@
 mod api;
 mod forward;
 mod meter;
+mod provider;
+mod reading;
+mod refusals;
 mod state;
+mod usage;
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -18,8 +22,9 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
+pub use self::provider::{ApiKey, Provider};
+pub use self::state::CallTotals;
 use self::state::SessionState;
-pub use self::state::{ApiKey, CallTotals, Provider};
 use super::budget::Spending;
 use crate::base::{random_hex, with_hint};
 use crate::process::ProxySocket;

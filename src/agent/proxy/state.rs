@@ -6,25 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
+use super::provider::Provider;
 use crate::agent::budget::Spending;
 use crate::event::{Failure, Usage};
-use crate::plan::Api;
-
-/// The server that the proxy forwards a call's requests to.
-#[derive(Clone)]
-pub struct Provider {
-    pub api: Api,
-    pub base_url: String,
-    /// The real key. A local server may need none.
-    pub key: Option<ApiKey>,
-}
-
-#[derive(Clone)]
-pub struct ApiKey {
-    /// The name of the variable that held the key.
-    pub variable: &'static str,
-    pub value: String,
-}
 
 /// What one call of an agent has used so far.
 #[derive(Default)]

@@ -1,122 +1,16 @@
-//! The model proxy. The agent is a script that hands its address and token to the test, which makes its requests.
+//! The model proxy: what it forwards, what it refuses, and how it ends a call.
 
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
+use super::waiting_run::{CHAT, Caller, KEY, WaitingRun, manual_provider, read_past};
 use crate::support::model::{Model, Script};
-use crate::support::{Project, Run, assert_contains, wait_for};
-
-const KEY: &str = "dummy-provider-key-0123456789";
-const CHAT: &str = "/v1/chat/completions";
-
-/// A run whose agents wait, while the test makes requests in their name.
-struct WaitingRun {
-    project: Project,
-    paraph: Option<Child>,
-    evidence: std::path::PathBuf,
-}
-
-/// The address and the token that the proxy gave to one agent's call.
-struct Caller {
-    address: String,
-    token: String,
-}
-
-impl WaitingRun {
-    /// Starts a run of these agent nodes, which wait until it is finished.
-    fn start(api: &str, base_url: &str, policy: &str, nodes: &[&str]) -> Self {
-        let mut project = Project::new();
-        let (key, url) = match api {
-            "anthropic" => ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
-            "openai" => ("OPENAI_API_KEY", "OPENAI_BASE_URL"),
-            _ => ("GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
-        };
-        project.set_env(key, KEY);
-        project.set_env(url, if api == "openai" { format!("{base_url}/v1") } else { base_url.to_owned() });
-        let meeting = project.root.join("meeting");
-        fs::create_dir(&meeting).unwrap();
-        let script = format!(
-            "cd {}; echo ${url} ${key} > $PARAPH_NODE; until [ -e done -o -e $PARAPH_NODE-done ]; do sleep 0.05; done; echo Asked.",
-            meeting.display()
-        );
-        let cli = json!({"command": script, "api": api, "secrets": [key]});
-        project.policy(&format!("{policy}\nsandbox: {{write: [../meeting]}}\nclis: {{mine: {cli}}}"), &[]);
-        let nodes: Vec<String> = nodes
-            .iter()
-            .map(|id| format!("id: {id}, agent: analyst, prompt: Ask., cli: mine, timeout_seconds: 60"))
-            .collect();
-        let (mut command, evidence) = project.run_command(&nodes.iter().map(String::as_str).collect::<Vec<_>>(), &[]);
-        let paraph = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        Self { project, paraph: Some(paraph), evidence }
-    }
-
-    fn caller(&self, node: &str) -> Caller {
-        let read = || fs::read_to_string(self.project.root.join("meeting").join(node)).unwrap_or_default();
-        assert!(wait_for(|| read().ends_with('\n')));
-        let line = read();
-        let (url, token) = line.trim().split_once(' ').unwrap();
-        Caller { address: url.split('/').nth(2).unwrap().to_owned(), token: token.to_owned() }
-    }
-
-    fn finish(&mut self) -> Run {
-        self.project.write("../meeting/done", "");
-        self.wait()
-    }
-
-    fn wait(&mut self) -> Run {
-        let output = self.paraph.take().unwrap().wait_with_output().unwrap();
-        self.project.verify(&self.evidence, &["--allow-failed"]).exits(0);
-        let stderr = String::from_utf8(output.stderr).unwrap();
-        Run { summary: serde_json::from_slice(&output.stdout).unwrap(), stderr, evidence: self.evidence.clone() }
-    }
-}
-
-impl Caller {
-    fn send(&self, path: &str, body: &Value) -> TcpStream {
-        let (mut stream, body) = (TcpStream::connect(&self.address).unwrap(), body.to_string());
-        let head =
-            format!("POST {path} HTTP/1.0\r\nauthorization: Bearer {}\r\ncontent-length: {}", self.token, body.len());
-        stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
-        stream
-    }
-
-    /// Returns the status and the whole response.
-    fn post(&self, path: &str, body: &Value) -> (u16, String) {
-        let mut response = String::new();
-        self.send(path, body).read_to_string(&mut response).unwrap();
-        (response[9..12].parse().unwrap(), response)
-    }
-
-    fn chat(&self, model: &str) -> u16 {
-        self.post(CHAT, &json!({"model": model})).0
-    }
-}
-
-/// A provider whose one response the test writes by hand. The closure gives its connection once a request is there.
-fn manual_provider() -> (String, impl FnOnce(&str) -> TcpStream) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    (format!("http://{}", listener.local_addr().unwrap()), move |start: &str| {
-        let mut stream = listener.accept().unwrap().0;
-        read_past(&mut stream, "}");
-        stream.write_all(start.as_bytes()).unwrap();
-        stream
-    })
-}
-
-fn read_past(stream: &mut TcpStream, text: &str) {
-    let mut seen = Vec::new();
-    while !seen.ends_with(text.as_bytes()) {
-        let mut byte = [0];
-        stream.read_exact(&mut byte).unwrap();
-        seen.extend(byte);
-    }
-}
+use crate::support::{Project, assert_contains, wait_for};
 
 #[test]
 fn each_wire_format_is_forwarded_with_the_real_key_and_counted() {
@@ -202,12 +96,16 @@ fn an_unknown_price_stays_unknown() {
 }
 
 #[test]
-fn a_vendors_model_that_is_newer_than_the_table_still_meets_the_budget() {
+fn without_a_real_key_only_a_model_that_is_named_like_a_vendors_meets_the_budget() {
     let model = Model::start(Script::say("Hello."));
-    let mut waiting = WaitingRun::start("openai", &model.url, "limits: {budget_usd: 0.01}", &["ask"]);
+    let mut waiting =
+        WaitingRun::start_with_key("ollama", "openai", &model.url, "limits: {budget_usd: 0.01}", &["ask"]);
     let caller = waiting.caller("ask");
 
-    assert_eq!(["gpt-oss", "gpt-oss", "gpt-99", "gpt-99"].map(|name| caller.chat(name)), [200, 200, 200, 402]);
+    assert_eq!(
+        ["gpt-oss", "gpt-oss", "us.openai.gpt-99", "gpt-99"].map(|name| caller.chat(name)),
+        [200, 200, 200, 402]
+    );
 
     let run = waiting.wait();
     run.assert_fates(&[("ask", "budget")]);

@@ -2,5 +2,6 @@
 
 mod backends;
 mod programs;
+mod providers;
 mod suites;
 mod toolchains;

@@ -34,6 +34,7 @@ enum Action {
     Write { path: String, content: String },
     Loop,
     Fail(u16),
+    Reply(u16),
 }
 
 impl Script {
@@ -60,6 +61,11 @@ impl Script {
     /// Gives every request this HTTP status.
     pub fn fail(status: u16) -> Self {
         Self::of(Action::Fail(status))
+    }
+
+    /// Gives every request this status and this body, which is a stream if it starts with `data:`.
+    pub fn reply(status: u16, body: impl ToString) -> Self {
+        Self::of(Action::Reply(status)).saying(&body.to_string())
     }
 
     /// Replaces the final message, which is "Done."
@@ -94,7 +100,7 @@ impl Script {
             _ if format.holds_tool_result(&request.body) => answer,
             Action::Shell(command) => Turn::Shell(command.clone()),
             Action::Write { path, content } => Turn::Shell(format!("printf %s {} > {}", quoted(content), quoted(path))),
-            Action::Nothing | Action::Fail(_) => answer,
+            Action::Nothing | Action::Fail(_) | Action::Reply(_) => answer,
         }
     }
 }
@@ -105,6 +111,7 @@ pub struct Received {
     pub path: String,
     /// From whichever header held it. Empty when there was none.
     pub key: String,
+    pub headers: HeaderMap,
     pub body: Value,
 }
 
@@ -139,8 +146,12 @@ impl Model {
         let handler = move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
             let key = ["x-api-key", "x-goog-api-key", "authorization"].iter().find_map(|name| headers.get(*name));
             let key = key.map_or("", |key| key.to_str().unwrap()).trim_start_matches("Bearer ").to_owned();
-            let request =
-                Received { path: uri.to_string(), key, body: serde_json::from_slice(&body).unwrap_or_default() };
+            let request = Received {
+                path: uri.to_string(),
+                key,
+                headers,
+                body: serde_json::from_slice(&body).unwrap_or_default(),
+            };
             let mut log = log.lock().unwrap();
             log.push(request.clone());
             respond(&request, &choose(&request), log.len())
@@ -173,6 +184,11 @@ impl Model {
 }
 
 fn respond(request: &Received, script: &Script, number: usize) -> Response {
+    if let Action::Reply(status) = script.action {
+        let kind = if script.answer.starts_with("data:") { "text/event-stream" } else { "application/json" };
+        return (StatusCode::from_u16(status).unwrap(), [("content-type", kind)], script.answer.clone())
+            .into_response();
+    }
     let Some(format) = Format::of(&request.path) else { return StatusCode::NOT_FOUND.into_response() };
     if let Action::Fail(status) = script.action {
         let error = json!({"type": "scripted_error", "code": status, "message": format!("scripted failure {status}")});

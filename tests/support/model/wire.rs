@@ -1,6 +1,8 @@
 //! One model turn, in each of the four wire formats.
 
 use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::Received;
@@ -11,6 +13,7 @@ pub const CACHED_TOKENS: u64 = 200;
 pub const OUTPUT_TOKENS: u64 = 50;
 const PROMPT_TOKENS: u64 = INPUT_TOKENS + CACHED_TOKENS;
 const TOTAL_TOKENS: u64 = PROMPT_TOKENS + OUTPUT_TOKENS;
+const BEDROCK_STREAM: &str = "/invoke-with-response-stream";
 
 pub enum Turn {
     Text(String),
@@ -34,12 +37,16 @@ pub fn shell_tool(body: &Value) -> Option<&'static str> {
 
 impl Format {
     pub fn of(path: &str) -> Option<Self> {
-        match path.split('?').next()? {
-            "/v1/messages" => Some(Self::Messages),
-            "/v1/responses" => Some(Self::Responses),
-            "/v1/chat/completions" => Some(Self::Chat),
-            path => path.ends_with("enerateContent").then_some(Self::Gemini),
-        }
+        let path = path.split('?').next()?;
+        let endings = [
+            ("/v1/messages", Self::Messages),
+            (":streamRawPredict", Self::Messages),
+            (BEDROCK_STREAM, Self::Messages),
+            ("/responses", Self::Responses),
+            ("/chat/completions", Self::Chat),
+            ("enerateContent", Self::Gemini),
+        ];
+        endings.into_iter().find(|(ending, _)| path.ends_with(ending)).map(|(_, format)| format)
     }
 
     pub fn holds_tool_result(self, body: &Value) -> bool {
@@ -70,6 +77,10 @@ impl Format {
             Self::Chat => chat(&id, &request.body, &content),
             Self::Gemini => gemini(&content),
         };
+        if request.path.ends_with(BEDROCK_STREAM) {
+            let frames: Vec<u8> = events.iter().flat_map(bedrock_frame).collect();
+            return ([("content-type", "application/vnd.amazon.eventstream")], frames).into_response();
+        }
         if request.body["stream"] != true && !request.path.contains(":stream") {
             return axum::Json(whole).into_response();
         }
@@ -80,6 +91,25 @@ impl Format {
         let end = if self == Self::Chat { "data: [DONE]\n\n" } else { "" };
         ([("content-type", "text/event-stream")], events.iter().map(frame).collect::<String>() + end).into_response()
     }
+}
+
+/// Wraps an event in the binary framing of AWS: two lengths, a checksum, headers, the payload, and a checksum.
+fn bedrock_frame(event: &Value) -> Vec<u8> {
+    const STRING_TYPE: u8 = 7;
+    let mut headers = Vec::new();
+    for (name, value) in [(":message-type", "event"), (":event-type", "chunk"), (":content-type", "application/json")] {
+        headers.extend(
+            [&[name.len() as u8], name.as_bytes(), &[STRING_TYPE, 0, value.len() as u8], value.as_bytes()].concat(),
+        );
+    }
+    let payload = json!({"bytes": STANDARD.encode(event.to_string())}).to_string().into_bytes();
+    let with_checksum = |bytes: Vec<u8>| {
+        let mut checksum = flate2::Crc::new();
+        checksum.update(&bytes);
+        [bytes, checksum.sum().to_be_bytes().to_vec()].concat()
+    };
+    let lengths = [16 + headers.len() + payload.len(), headers.len()].map(|length| (length as u32).to_be_bytes());
+    with_checksum([with_checksum(lengths.concat()), headers, payload].concat())
 }
 
 enum Content<'a> {
