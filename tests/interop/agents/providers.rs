@@ -48,14 +48,14 @@ impl Recipe {
     }
 
     /// Writes the file of a federated identity, whose tokens and models come from the scripted server.
-    fn on_scripted_google(mut self, url_variable: &str) -> Self {
+    fn on_scripted_google(mut self) -> Self {
         let subject = self.project.write("../home/vertex/subject", "dummy-subject-token");
         let identity = json!({"type": "external_account", "audience": "dummy-pool",
             "subject_token_type": "urn:ietf:params:oauth:token-type:jwt",
             "token_url": format!("{}/token", self.model.url), "credential_source": {"file": subject}});
         let file = self.project.write("../home/vertex/identity.json", identity.to_string());
         self.project.set_env("GOOGLE_APPLICATION_CREDENTIALS", file.display());
-        self.policy["env"][url_variable] = json!(self.model.url);
+        self.policy["env"]["GOOGLE_VERTEX_BASE_URL"] = json!(self.model.url);
         self.policy["env"]["METADATA_SERVER_DETECTION"] = json!("none");
         self
     }
@@ -84,8 +84,10 @@ impl Recipe {
 #[test]
 fn claude_works_on_bedrock_with_an_api_key() {
     let recipe = Recipe::from_page("Bedrock", 0).with_key("AWS_BEARER_TOKEN_BEDROCK").on_scripted_aws();
+    // Claude Code first tries which models the account has. Those requests are no streams, and get a 404 here.
+    let path = "/model/us.anthropic.claude-sonnet-4-6/invoke-with-response-stream";
 
-    let (run, requests) = recipe.edits("/model/us.anthropic.claude-sonnet-4-6/invoke", false, SONNET_PRICE);
+    let (run, requests) = recipe.edits(path, false, SONNET_PRICE);
 
     assert_eq!(requests[0].key, KEY);
     assert_contains(&run.stderr, "runs on Bedrock, unmetered");
@@ -108,22 +110,26 @@ fn claude_stops_at_the_budget_on_bedrock_with_access_keys_and_a_model_that_nobod
 
     run.assert_fates(&[("claude", "budget")]);
     let mut requests = model.requests();
-    requests.retain(|request| request.path.contains("/invoke"));
+    requests.retain(|request| request.path.ends_with("/invoke-with-response-stream"));
     assert!((1..=6).contains(&requests.len()), "{} requests", requests.len());
     assert_contains(&requests[0].key, "AWS4-HMAC-SHA256");
 }
 
+/// Claude Code takes a Google credential only to Google's own token service, so this tests everything but signing in.
 #[test]
-fn claude_works_on_vertex() {
-    let recipe = Recipe::from_page("Vertex", 0).on_scripted_google("ANTHROPIC_VERTEX_BASE_URL");
+fn claude_works_on_vertex_with_no_credential() {
+    let mut recipe = Recipe::from_page("Vertex", 0);
+    recipe.policy["env"]["CLAUDE_CODE_SKIP_VERTEX_AUTH"] = json!(1);
+    recipe.policy["env"]["METADATA_SERVER_DETECTION"] = json!("none");
+    recipe.policy["env"]["ANTHROPIC_VERTEX_BASE_URL"] = json!(recipe.model.url);
     let path = "/projects/my-project/locations/global/publishers/anthropic/models/claude-sonnet-4-6:";
 
-    assert_eq!(recipe.edits(path, false, SONNET_PRICE).1[0].key, KEY);
+    assert_contains(&recipe.edits(path, false, SONNET_PRICE).0.stderr, "runs on Vertex, unmetered");
 }
 
 #[test]
 fn gemini_works_on_vertex() {
-    let recipe = Recipe::from_page("Vertex", 1).on_scripted_google("GOOGLE_VERTEX_BASE_URL");
+    let recipe = Recipe::from_page("Vertex", 1).on_scripted_google();
 
     assert_eq!(recipe.edits("/publishers/google/models/gemini-3.1-pro-preview", false, 2640).1[0].key, KEY);
 }
