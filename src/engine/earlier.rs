@@ -199,6 +199,7 @@ impl EarlierEvidence {
             receipt: self.verified.receipt_digest.clone(),
             usage: state.usage(),
             stand_in_usd: agent::stand_in_charge(&state.calls),
+            shard: state.run.shard,
             agents: state.calls.clone(),
             followed: false,
         };

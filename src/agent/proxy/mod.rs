@@ -5,7 +5,11 @@
 mod api;
 mod forward;
 mod meter;
+mod provider;
+mod reading;
+mod refusals;
 mod state;
+mod usage;
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -18,10 +22,12 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
+pub use self::provider::{ApiKey, Provider};
+pub use self::state::CallTotals;
 use self::state::SessionState;
-pub use self::state::{ApiKey, CallTotals, Provider};
 use super::budget::Spending;
 use crate::base::{random_hex, with_hint};
+use crate::event::Usage;
 use crate::process::ProxySocket;
 
 const MOST_REQUEST_BYTES: usize = 64 << 20;
@@ -108,7 +114,7 @@ impl ProxySession<'_> {
         Some(ProxySocket { port: self.port, socket: self.socket_directory.as_ref()?.path().join("proxy") })
     }
 
-    pub fn usage_so_far(&self) -> crate::event::Usage {
+    pub fn usage_so_far(&self) -> Usage {
         self.state.totals.lock().usage
     }
 

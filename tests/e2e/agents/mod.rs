@@ -4,6 +4,7 @@ mod acp;
 mod backend_names;
 mod everyday;
 mod mcp;
+mod metering;
 #[cfg(target_os = "linux")]
 mod own_tmp;
 mod planning;
@@ -16,3 +17,5 @@ mod sandbox;
 mod secrets;
 mod team_settings;
 mod turns;
+mod unmetered;
+mod waiting_run;

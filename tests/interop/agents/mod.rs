@@ -4,6 +4,7 @@ mod acp;
 mod backends;
 mod mcp;
 mod programs;
+mod providers;
 mod suites;
 mod team_settings;
 mod toolchains;
