@@ -132,7 +132,7 @@ impl Manifest {
         let source = YamlFile::new(file, bytes)?;
         let empty = || source.problem("", "the manifest is empty").help("it needs `name` and `nodes`");
         let manifest: Self = match source.parse() {
-            Err(_) if bernstein::is_plan(&source) => bernstein::convert(&source)?,
+            Err(_) if bernstein::is_plan(&source)? => bernstein::convert(&source)?,
             parsed => parsed?.ok_or_else(empty)?,
         };
         manifest_checks::check(&manifest, &source)?;

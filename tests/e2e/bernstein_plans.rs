@@ -142,6 +142,7 @@ fn a_mistake_in_a_plan_is_refused_with_its_place() {
     let cases = [
         ("[pause]", "[paws]", "plan.yaml:22:18"),
         ("[data]", "[check]", "dependency cycle: pause -> check -> pause"),
+        ("One line for each port.", "Ports: one line each.", "put text that holds `: ` in quotes"),
         ("name: check", "name: data", "duplicate stage `data`"),
         ("llm_review", "llm_reveiw", "did you mean `llm_review`?"),
         (", command: test -s table.txt", "", "does not say what to check"),

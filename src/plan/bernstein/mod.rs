@@ -18,10 +18,14 @@ use super::{Graph, Manifest};
 /// A name that is made from a title has at most this many characters, before any number that sets it apart.
 const LONGEST_SLUG: usize = 40;
 
-/// Tells whether a file has the stages of a plan, and not the nodes of a manifest.
-pub fn is_plan(source: &YamlFile) -> bool {
-    let fields: OtherFields = source.parse().ok().flatten().unwrap_or_default();
-    fields.contains_key("stages") && !fields.contains_key("nodes")
+/// Tells whether a file has the stages of a plan, and not the nodes of a manifest. Broken YAML is neither.
+pub fn is_plan(source: &YamlFile) -> Result<bool, Problems> {
+    // A huge manifest with a mistake in it is not parsed a second time.
+    if !source.mentions("stages") {
+        return Ok(false);
+    }
+    let fields: OtherFields = source.parse()?.unwrap_or_default();
+    Ok(fields.contains_key("stages") && !fields.contains_key("nodes"))
 }
 
 /// Reads a plan, and makes a manifest with one node for each of its steps.
