@@ -34,6 +34,8 @@ const EMPTY_ACCOUNT_PHRASES: [&str; 12] = [
 pub struct Budget {
     pub usd: f64,
     pub tokens: u64,
+    /// This is less than the policy's limits, since other runs or shards have a part of them.
+    is_part: bool,
 }
 
 impl Budget {
@@ -47,15 +49,17 @@ impl Budget {
             let spent = if run.shard == shard { &mut by_this_shard } else { &mut by_others };
             *spent = *spent + Usage { stand_in_usd: run.stand_in_usd, ..run.usage };
         }
-        let whole = Self { usd: policy.limits.budget_usd, tokens: policy.limits.max_tokens }.after(by_others);
-        let shares = shard.map_or(1, |shard| shard.of);
-        Self { usd: whole.usd / f64::from(shares), tokens: whole.tokens / u64::from(shares) }.after(by_this_shard)
+        let (limits, shares) = (&policy.limits, shard.map_or(1, |shard| shard.of));
+        let whole = Self { usd: limits.budget_usd, tokens: limits.max_tokens, is_part: shares > 1 }.after(by_others);
+        Self { usd: whole.usd / f64::from(shares), tokens: whole.tokens / u64::from(shares), ..whole }
+            .after(by_this_shard)
     }
 
     fn after(self, spent: Usage) -> Self {
         Self {
             usd: (self.usd - spent.charged_usd()).max(0.0),
             tokens: self.tokens.saturating_sub(spent.charged_tokens()),
+            is_part: self.is_part || spent.charged_usd() > 0.0 || spent.charged_tokens() > 0,
         }
     }
 }
@@ -113,7 +117,8 @@ impl Spending {
         } else {
             (format!("${:.2} charged against ${:.2}", spent.charged_usd(), self.budget.usd), "budget_usd")
         };
-        Failure::new(Reason::Budget, format!("the run's budget is spent ({amount})"))
+        let remark = if self.budget.is_part { ", which is what was left for it" } else { "" };
+        Failure::new(Reason::Budget, format!("the run's budget is spent ({amount}{remark})"))
             .with_hint(Some(format!("raise `limits.{limit}` in the policy, and resume the run")))
     }
 

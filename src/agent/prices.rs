@@ -163,6 +163,18 @@ mod tests {
     }
 
     #[test]
+    fn the_stand_in_of_a_call_is_worked_out_only_if_its_log_does_not_hold_it() {
+        let charge = |model: &str, stand_in_usd| {
+            let digest = crate::plan::Digest::of(b"");
+            let usage = Usage { input_tokens: 1_000_000, stand_in_usd, ..Usage::unknown() };
+            let call = serde_json::json!({"purpose": "work", "cli": "codex", "model": model, "exit": {"code": 0},
+                "prompt": digest, "stdout": digest, "stderr": digest, "usage": usage, "metered": true});
+            stand_in_charge(&[serde_json::from_value(call).unwrap()])
+        };
+        assert_eq!([charge("gpt-99", 0.0), charge("gpt-99", 2.0), charge("local", 0.0)], [10.0, 2.0, 0.0]);
+    }
+
+    #[test]
     fn every_default_model_has_a_price() {
         let routes = programs::ALL.into_iter().flat_map(|adapter| adapter.routes);
         for model in routes.filter_map(|route| route.default_model) {

@@ -196,7 +196,9 @@ fn stand_in_charges_and_estimates_bind_any_model_with_a_key_across_resumes() {
 
         let caller = waiting.caller("ask");
         assert_eq!([caller.chat("unlisted"), caller.chat("unlisted")], [200, 402], "{limit}");
-        waiting.wait().assert_fates(&[("ask", "budget")]);
+        let run = waiting.wait();
+        run.assert_fates(&[("ask", "budget")]);
+        assert_contains(&run.stderr, "what was left for it");
     }
 }
 
