@@ -71,6 +71,9 @@ inputs:
   approve:
     description: The interactive nodes that this job approves
     default: ""
+  ledger:
+    description: Whether to add the run to the branch paraph-ledger. The job then needs write access to the contents
+    default: "false"
   binary:
     description: The path of a paraph binary. By default, the release that matches this action's ref, or else a build of its source
     default: ""
@@ -94,6 +97,8 @@ outputs:
     description: The name of the evidence's artifact
   artifact-url:
     description: The address of the evidence's artifact
+  ledger-entry:
+    description: The number of the run's entry in the ledger; empty when it was not recorded
   pull-request-url:
     description: The pull request that delivery opened or updated
   cost-usd:

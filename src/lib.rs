@@ -13,6 +13,7 @@ mod evidence;
 mod gate;
 mod git;
 mod github;
+mod ledger;
 mod plan;
 mod process;
 mod report;

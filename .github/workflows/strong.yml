@@ -49,6 +49,10 @@ on:
         description: As the action's input
         type: boolean
         default: false
+      ledger:
+        description: As the action's input
+        type: boolean
+        default: false
       approve:
         description: The interactive nodes that a reviewer of `approval-environment` approves
         type: string
@@ -306,6 +310,7 @@ jobs:
           labels: ${{ inputs.labels }}
           reviewers: ${{ inputs.reviewers }}
           sign-commits: ${{ inputs.sign-commits }}
+          ledger: ${{ inputs.ledger }}
           manifest: ${{ inputs.manifest }}
           goal: ${{ inputs.goal }}
           trigger-label: ${{ inputs.trigger-label }}

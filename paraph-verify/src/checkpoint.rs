@@ -18,20 +18,26 @@ pub fn body(run_id: &str, log: &[String]) -> String {
 
 /// Seals a log, and returns the content of the file `checkpoint`.
 pub fn sign(run_id: &str, log: &[String], signer: &impl Sign) -> String {
-    let name = log_name(run_id);
-    let body = body(run_id, log);
-    let signature = [&key_id(&name, ED25519, &signer.public_key())[..], &signer.sign(body.as_bytes())].concat();
+    sign_note(&log_name(run_id), &body(run_id, log), signer)
+}
+
+/// Writes a note with one signature, by the key that goes under `name`.
+pub(crate) fn sign_note(name: &str, body: &str, signer: &impl Sign) -> String {
+    let signature = [&key_id(name, ED25519, &signer.public_key())[..], &signer.sign(body.as_bytes())].concat();
     format!("{body}\n— {name} {}\n", STANDARD.encode(signature))
 }
 
 /// Tells whether a note is exactly the seal of this log, signed by this key and by no other.
 pub(crate) fn is_seal_of(note: &str, run_id: &str, log: &[String], key: &PublicKey) -> bool {
-    let name = log_name(run_id);
-    let body = body(run_id, log);
+    is_signed_note(note, &log_name(run_id), &body(run_id, log), key)
+}
+
+/// Tells whether a note is exactly what [`sign_note`] writes with this key.
+pub(crate) fn is_signed_note(note: &str, name: &str, body: &str, key: &PublicKey) -> bool {
     let Some(rest) = note.strip_prefix(&format!("{body}\n— {name} ")) else { return false };
     let Some(encoded) = rest.strip_suffix('\n') else { return false };
     let Ok(decoded) = STANDARD.decode(encoded) else { return false };
-    let Some(signature) = decoded.strip_prefix(&key_id(&name, ED25519, key)) else { return false };
+    let Some(signature) = decoded.strip_prefix(&key_id(name, ED25519, key)) else { return false };
     key.has_signed(body.as_bytes(), signature)
 }
 

@@ -20,6 +20,7 @@ mod files;
 mod json;
 mod key;
 pub mod layout;
+pub mod ledger;
 mod merkle;
 mod receipt;
 mod steps;

@@ -17,14 +17,19 @@ const TIME_TO_FINISH: Duration = Duration::from_secs(3);
 pub struct Budget {
     pub usd: f64,
     pub tokens: u64,
+    /// `usd` is what is left of the day's budget, which is less than the run's own.
+    pub is_daily: bool,
 }
 
 impl Budget {
-    /// Returns one of `shares` equal parts of what the policy's limits leave after `spent`.
-    pub fn left(policy: &Policy, spent: Usage, shares: u32) -> Self {
+    /// Returns one of `shares` equal parts of what the policy's limits leave after `spent` and `spent_today_usd`.
+    pub fn left(policy: &Policy, spent: Usage, spent_today_usd: f64, shares: u32) -> Self {
         let limits = &policy.limits;
+        let for_run = limits.budget_usd - spent.priced_usd;
+        let for_day = limits.budget_usd_per_day.map_or(f64::INFINITY, |usd| usd - spent_today_usd);
         Self {
-            usd: (limits.budget_usd - spent.priced_usd).max(0.0) / f64::from(shares),
+            usd: for_run.min(for_day).max(0.0) / f64::from(shares),
+            is_daily: for_day < for_run,
             tokens: limits.max_tokens.saturating_sub(spent.tokens()) / u64::from(shares),
         }
     }
@@ -75,6 +80,11 @@ impl Spending {
     /// Describes the failure of a call that the budget stopped, and names the limit to raise.
     pub fn failure(&self) -> Failure {
         let spent = self.spent();
+        if self.budget.is_daily && spent.tokens() < self.budget.tokens {
+            let message = format!("the day's budget is spent (${:.2} was left for this run)", self.budget.usd);
+            let hint = "resume the run after midnight in UTC, or raise `limits.budget_usd_per_day` in the policy";
+            return Failure::new(Reason::Budget, message).with_hint(Some(hint.to_owned()));
+        }
         let (amount, limit) = if spent.tokens() >= self.budget.tokens {
             (format!("{} of {} tokens", spent.tokens(), self.budget.tokens), "max_tokens")
         } else {

@@ -1,6 +1,7 @@
 //! The command line. Each command has a module, which takes its flags, calls the other folders, and prints.
 
 mod action;
+mod audit;
 mod completions;
 mod console;
 mod demo;
@@ -10,6 +11,7 @@ mod keygen;
 mod plan;
 mod progress;
 mod prune;
+mod record;
 mod replay;
 mod repository;
 mod run;
@@ -65,6 +67,9 @@ enum CliCommand {
     Seal(seal::SealArgs),
     Verify(verify::VerifyArgs),
     Witness(witness::WitnessArgs),
+    Record(record::RecordArgs),
+    Audit(audit::AuditArgs),
+    Retire(record::RetireArgs),
     Prune(prune::PruneArgs),
     Action(action::ActionArgs),
     Schema(schema::SchemaArgs),
@@ -104,6 +109,9 @@ fn execute(command: CliCommand) -> u8 {
         CliCommand::Seal(args) => seal::execute(args),
         CliCommand::Verify(args) => verify::execute(args),
         CliCommand::Witness(args) => witness::execute(args),
+        CliCommand::Record(args) => record::record(args),
+        CliCommand::Audit(args) => audit::execute(args),
+        CliCommand::Retire(args) => record::retire(args),
         CliCommand::Prune(args) => prune::execute(args),
         CliCommand::Action(args) => action::execute(args),
         CliCommand::Schema(args) => schema::execute(args),

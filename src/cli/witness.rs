@@ -1,4 +1,4 @@
-//! `paraph witness` verifies somebody else's run, and adds a cosignature to its evidence.
+//! `paraph witness` verifies somebody else's run, and adds a cosignature to its evidence. It does so for a ledger too.
 
 use std::fs;
 use std::io::Write;
@@ -11,14 +11,23 @@ use super::console;
 use super::verify::{describe, exit_code, signed_by};
 use crate::base::with_hint;
 use crate::evidence::{KeyOrigin, Signer, add_attestation, state_directory, verify};
+use crate::ledger::Ledger;
 use crate::plan::Digest;
+use crate::process::Halt;
 use crate::report::terminal::Tone;
 
-/// Verify somebody else's run, and cosign its seal
+/// Verify somebody else's run or ledger, and cosign its seal
 #[derive(clap::Args)]
 pub struct WitnessArgs {
     /// The run's directory, or its id or a unique prefix of it
-    run: PathBuf,
+    #[arg(required_unless_present = "ledger")]
+    run: Option<PathBuf>,
+    /// In place of a run, cosign the checkpoint of this repository's ledger
+    #[arg(long, conflicts_with = "run")]
+    ledger: bool,
+    /// Also push the ledger to origin
+    #[arg(long, conflicts_with = "run")]
+    push: bool,
     /// What this witness is called, such as audit.example.com
     #[arg(long)]
     name: String,
@@ -35,15 +44,16 @@ pub struct WitnessArgs {
 
 pub fn execute(args: WitnessArgs) -> Result<u8> {
     ensure!(checkpoint::is_witness_name(&args.name), "a witness's name cannot be empty, or hold a space or a `+`");
-    let evidence = super::find_run(Some(&args.run))?;
+    let evidence = args.run.as_deref().map(|run| super::find_run(Some(run))).transpose()?;
     let witness = Signer::choose(args.signing_key.as_deref())?;
-    ensure!(
-        evidence.is_dir(),
-        with_hint("a cosignature is added to a directory", format!("unpack {}", evidence.display()))
-    );
     ensure!(
         witness.origin != KeyOrigin::OneTime,
         with_hint("a witness needs a key of its own", "give `--signing-key`")
+    );
+    let Some(evidence) = evidence else { return cosign_ledger(&args, &witness) };
+    ensure!(
+        evidence.is_dir(),
+        with_hint("a cosignature is added to a directory", format!("unpack {}", evidence.display()))
     );
 
     let mut demands = signed_by(&args.public_key)?;
@@ -73,6 +83,24 @@ pub fn execute(args: WitnessArgs) -> Result<u8> {
         let style = console::out_style();
         console::out(&style.line(Tone::Good, "COSIGNED", &format!("run {} as {}, {key}", run.run_id, args.name)));
         console::out(&style.line(Tone::Plain, "file", &file));
+    }
+    Ok(0)
+}
+
+fn cosign_ledger(args: &WitnessArgs, witness: &Signer) -> Result<u8> {
+    let checkout = super::checkout()?;
+    let recorders = signed_by(&args.public_key)?.keys;
+    let ledger = Ledger::of(&checkout, &Halt::default())?;
+    let cosigned = ledger.cosign(&args.name, witness, &recorders, &checkout.address(), args.push);
+    let Ok(head) = cosigned.inspect_err(console::error) else { return Ok(1) };
+    let (name, key, last) = (&args.name, witness.public_key().fingerprint(), head.entry.number);
+    if args.json {
+        console::json(&serde_json::json!({"entries": last + 1, "name": name, "witness": key, "pushed": args.push}))?;
+        return Ok(0);
+    }
+    console::out_line(Tone::Good, "COSIGNED", &format!("the ledger up to entry {last} as {name}, {key}"));
+    if recorders.is_empty() {
+        console::out_line(Tone::Careful, "not checked", "who signed the checkpoint, since there is no --public-key");
     }
     Ok(0)
 }

@@ -6,6 +6,7 @@ mod assignment;
 mod attempt;
 mod combining;
 mod condition;
+mod daily_budget;
 mod dirty;
 mod document;
 mod drive;

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::earlier::ResumedRuns;
 use super::early_notes::EarlyNotes;
 use super::start::Preparation;
-use super::{Document, Mode, RunRequest, advice, planner};
+use super::{Document, Mode, RunRequest, advice, daily_budget, planner};
 use crate::agent;
 use crate::base::{random_hex, with_hint};
 use crate::event::{AdvanceApproval, Carried, Isolation};
@@ -129,6 +129,7 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
     let lost_shards = resumed.lost_shards().filter(|_| joins_shards);
     let no_agents = lost_shards.is_some() || matches!(request.mode, Mode::Recheck | Mode::Delivered);
     request.warnings.extend(lost_shards.clone());
+    let spent_today_usd = daily_budget::spent_today(&mut request, &resumed.all_earlier_runs(), halt)?;
     let early_notes = EarlyNotes::new(Arc::clone(&launcher.secrets));
     let caches = Caches::open(&request.checkout, &request.policy.parsed, request.cache_access());
     Ok(Preparation {
@@ -142,6 +143,7 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
         early_notes,
         observed: ObservedTrees::default(),
         no_agents,
+        spent_today_usd,
         lost_shards,
         waivers: Vec::new(),
     })

@@ -6,6 +6,7 @@ use super::{Document, LoadedPolicy, WaiverRequest};
 use crate::event::{AdvanceApproval, Identity, Material, Revision, Shard, TreeId};
 use crate::evidence::Signer;
 use crate::git::Checkout;
+use crate::ledger::Ledger;
 use crate::plan::{Digest, Manifest, Plan};
 use crate::process::in_ci;
 use crate::workspace::CacheAccess;
@@ -60,6 +61,8 @@ pub struct RunRequest {
     pub identity: Identity,
     /// The tree before the commits that no node made. The start tree is judged as a change of it.
     pub merge_base: Option<TreeId>,
+    /// The ledger that knows what was spent today, if that is not the checkout's own.
+    pub ledger: Option<Ledger>,
     /// More files and directories that no child may read.
     pub hidden: Vec<PathBuf>,
     /// More names and values to mask.
@@ -94,6 +97,7 @@ impl RunRequest {
             ask: None,
             identity: Identity::default(),
             merge_base: None,
+            ledger: None,
             hidden: Vec::new(),
             secrets: Vec::new(),
             warnings: Vec::new(),

@@ -36,6 +36,8 @@ pub struct Preparation {
     pub early_notes: EarlyNotes,
     pub observed: ObservedTrees,
     pub no_agents: bool,
+    /// What other runs have spent of the budget for the day.
+    pub spent_today_usd: f64,
     pub lost_shards: Option<String>,
     pub waivers: Vec<Waiver>,
 }
@@ -76,7 +78,15 @@ impl Preparation {
         let (earlier, planning) = (self.resumed.all_earlier_runs(), self.early_notes.calls());
         let mut spent: Usage = earlier.iter().map(|run| run.usage).chain(planning.iter().map(|call| call.usage)).sum();
         spent.priced_usd += earlier.iter().map(|run| run.stand_in_usd).sum::<f64>() + agent::stand_in_charge(&planning);
-        Budget::left(&self.request.policy.parsed, spent, self.request.shard.map_or(1, |shard| shard.of))
+        let planned_usd =
+            planning.iter().map(|call| call.usage.priced_usd).sum::<f64>() + agent::stand_in_charge(&planning);
+        let spent_today_usd = self.spent_today_usd + planned_usd;
+        Budget::left(
+            &self.request.policy.parsed,
+            spent,
+            spent_today_usd,
+            self.request.shard.map_or(1, |shard| shard.of),
+        )
     }
 
     /// Makes the event that starts the log, and stores every blob that it names.

@@ -129,6 +129,23 @@ impl Evidence {
         parse_entries(&lines.with_context(unreadable)?).with_context(unreadable)
     }
 
+    /// Reads the name and content of each timestamp and cosignature of evidence that has been verified.
+    pub fn attestations(&self) -> Result<Vec<(String, Vec<u8>)>> {
+        let EvidenceForm::Listed(files) = &self.form else { return Ok(Vec::new()) };
+        let mut files = files.lock();
+        let names = files.names().into_iter().filter(|name| name.starts_with(&format!("{}/", layout::ATTESTATIONS)));
+        names.map(|name| Ok((name.clone(), read_file(files.as_mut(), &name, layout::MAX_ATTESTATION_BYTES)?))).collect()
+    }
+
+    /// Reads the bytes of the receipt.
+    pub fn receipt(&self) -> Result<Vec<u8>> {
+        Ok(match &self.form {
+            EvidenceForm::Directory => std::fs::read(self.path.join(RECEIPT))?,
+            EvidenceForm::Listed(files) => read_file(files.lock().as_mut(), RECEIPT, MAX_RECEIPT_BYTES)?,
+            EvidenceForm::ReceiptAlone(file) => read_file(&mut *file.lock(), RECEIPT, MAX_RECEIPT_BYTES)?,
+        })
+    }
+
     /// Reads a blob, and checks it against its digest.
     pub fn blob(&self, digest: &Digest) -> Result<Vec<u8>> {
         match &self.form {

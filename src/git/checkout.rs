@@ -134,6 +134,20 @@ impl Checkout {
         Ok(entries.iter().filter_map(|entry| entry.get(STATUS_WIDTH..)).map(str::to_owned).collect())
     }
 
+    /// Gives the URL of `origin`, less any password in it, or else that of this checkout.
+    pub fn address(&self) -> String {
+        let origin = self.git(&Halt::default()).and_then(|git| git.text(&["config", "remote.origin.url"]));
+        let origin = origin.unwrap_or_else(|_| self.root.display().to_string());
+        let origin = origin.trim_end_matches('/').trim_end_matches(".git");
+        let (scheme, rest) = match (origin.split_once("://"), origin.split_once(':')) {
+            (Some((scheme, rest)), _) => (scheme, rest.to_owned()),
+            (None, Some((host, path))) if !host.contains('/') => ("ssh", format!("{host}/{path}")),
+            (None, _) => ("file", self.root.join(origin).display().to_string()),
+        };
+        let (host, path) = rest.split_once('/').unwrap_or((&rest, ""));
+        format!("{scheme}://{}/{path}", host.rsplit('@').next().unwrap_or_default())
+    }
+
     /// Names the person at this checkout, for the record of an approval.
     pub fn user_name(&self) -> String {
         self.user().or_else(|| crate::process::variable("USER")).unwrap_or_else(|| "the local user".to_owned())

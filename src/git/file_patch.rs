@@ -50,7 +50,7 @@ impl<'a> FilePatch<'a> {
     }
 
     /// Gives the lines up to and including the `index` line. A change of mode alone has none, and is all header.
-    fn header(&self) -> &'a [u8] {
+    pub fn header(&self) -> &'a [u8] {
         let mut length = 0;
         for line in self.0.split_inclusive(|byte| *byte == b'\n') {
             length += line.len();

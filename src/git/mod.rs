@@ -13,6 +13,7 @@ mod inventory;
 mod lfs;
 mod merge;
 mod mixing;
+mod objects;
 mod program;
 mod refs;
 mod removal;
@@ -37,7 +38,7 @@ pub use merge::MergeOutcome;
 pub use program::Git;
 pub use removal::remove_tree;
 pub use snapshot::Snapshot;
-pub use store::{AUTHOR_EMAIL, Store};
+pub use store::{AUTHOR_EMAIL, AUTHOR_NAME, Store};
 pub use worktree::Worktree;
 
 /// The number of hex digits in an object's id, in a SHA-1 repository and in a SHA-256 one.

@@ -26,7 +26,7 @@ pub struct Git {
 }
 
 /// The outcome of a command that says yes with exit code 0, and no with 1.
-pub(super) struct GitAnswer {
+pub struct GitAnswer {
     pub is_yes: bool,
     pub stdout: Vec<u8>,
 }
@@ -61,7 +61,7 @@ impl Git {
     }
 
     /// Makes git take objects as they are stored: it neither replaces one nor fetches what a partial clone lacks.
-    pub(super) fn stored_objects_only(self) -> Self {
+    pub fn stored_objects_only(self) -> Self {
         // An older git does not know the second variable, and is stopped by the third.
         self.env("GIT_NO_REPLACE_OBJECTS", "1").env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "")
     }
@@ -114,7 +114,7 @@ impl Git {
     }
 
     /// Runs a command whose exit code 1 is an answer and not a failure.
-    pub(super) fn ask(&self, arguments: &[&str]) -> Result<GitAnswer> {
+    pub fn ask(&self, arguments: &[&str]) -> Result<GitAnswer> {
         let finished = self.finish(arguments)?;
         match finished.exit {
             Exit::Code(code @ (0 | 1)) => Ok(GitAnswer { is_yes: code == 0, stdout: finished.stdout.head }),

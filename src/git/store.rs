@@ -23,7 +23,7 @@ use crate::base::with_hint;
 use crate::event::{CommitId, Revision, TreeId};
 use crate::process::Halt;
 
-pub(super) const AUTHOR_NAME: &str = "paraph[bot]";
+pub const AUTHOR_NAME: &str = "paraph[bot]";
 pub const AUTHOR_EMAIL: &str = "paraph[bot]@users.noreply.github.com";
 
 pub struct Store {
@@ -54,38 +54,45 @@ impl Store {
         Scratch::path_for(run_id)
     }
 
-    /// Makes the repository of a run, or refuses a start tree of which no worktree would equal a clone.
-    pub fn create(checkout: &Checkout, start: &Revision, run_id: &str, halt: &Halt) -> Result<Self> {
+    /// Makes a repository in which trees can be patched and merged, but not checked out.
+    pub fn without_worktrees(checkout: &Checkout, start: &Revision, run_id: &str, halt: &Halt) -> Result<Self> {
         let scratch = Scratch::create(run_id)?;
         scratch.remove_abandoned_neighbours();
         let git_dir = scratch.path.join("store");
         write_git_dir(&git_dir, &[checkout.git_dir.join("objects")], &start.commit, checkout, true)?;
-        let repository = Repository::open_bare(&git_dir)?;
-        let git = Git::isolated(&scratch.path, halt)?.env("GIT_DIR", git_dir.display());
-        let taker = InventoryTaker { checkout, repository: &repository, git: &git, scratch: &scratch.path, halt };
-        let inventory = taker.take(oid(&start.tree)?)?;
-        write_alternates(&git_dir, &inventory.object_dirs)?;
-        check_project_is_committed(&repository, checkout, start)?;
-
-        let mut roots = vec![oid(&start.commit)?];
-        for submodule in &inventory.submodules {
-            roots.push(oid(&submodule.tree)?);
-        }
-        let mut store = Self {
-            repository: Mutex::new(repository),
-            object_dirs: with_alternates(vec![git_dir.join("objects")]),
-            borrowed: Arc::new(BorrowedObjects { git_dir, roots }),
+        Ok(Self {
+            repository: Mutex::new(Repository::open_bare(&git_dir)?),
+            object_dirs: Vec::new(),
+            borrowed: Arc::new(BorrowedObjects { git_dir, roots: Vec::new() }),
             directories_made: AtomicUsize::new(0),
             heads: Mutex::new(HashMap::from([(start.tree.clone(), start.commit.clone())])),
             merges: KnownMerges::default(),
             halt: halt.clone(),
-            submodules: inventory.submodules,
+            submodules: Vec::new(),
             refs: VisibleRefs::read(&checkout.git(halt)?)?,
             lfs: None,
             checkout: checkout.clone(),
             start: start.clone(),
             scratch,
-        };
+        })
+    }
+
+    /// Makes the repository of a run, or refuses a start tree of which no worktree would equal a clone.
+    pub fn create(checkout: &Checkout, start: &Revision, run_id: &str, halt: &Halt) -> Result<Self> {
+        let mut store = Self::without_worktrees(checkout, start, run_id, halt)?;
+        let (git_dir, git) = (store.git_dir().to_owned(), store.git()?);
+        let (repository, scratch) = (store.repository.get_mut(), &store.scratch.path);
+        let inventory = InventoryTaker { checkout, repository, git: &git, scratch, halt }.take(oid(&start.tree)?)?;
+        write_alternates(&git_dir, &inventory.object_dirs)?;
+        check_project_is_committed(repository, checkout, start)?;
+
+        let mut roots = vec![oid(&start.commit)?];
+        for submodule in &inventory.submodules {
+            roots.push(oid(&submodule.tree)?);
+        }
+        store.object_dirs = with_alternates(vec![git_dir.join("objects")]);
+        store.borrowed = Arc::new(BorrowedObjects { git_dir, roots });
+        store.submodules = inventory.submodules;
         for filter in &inventory.filters {
             if filter == lfs::FILTER {
                 store.start_lfs(inventory.lfs_dirs.clone())?;

@@ -33,6 +33,7 @@ pub struct Inputs {
     pub resume_digests: Vec<Digest>,
     pub approve: Vec<String>,
     pub comment: bool,
+    pub ledger: bool,
 }
 
 /// The inputs that shape a pull request.
@@ -97,6 +98,7 @@ impl Inputs {
                 .collect::<Result<_>>()?,
             approve: words("approve"),
             comment: single("comment")?.unwrap_or(true),
+            ledger: single("ledger")?.unwrap_or(false),
         };
         ensure!(
             (1..=Shard::MOST).contains(&inputs.max_shards),

@@ -46,6 +46,8 @@ pub struct JobRecord {
 pub struct Unfinished {
     /// The name of the artifact that is yet to be uploaded.
     pub upload: Option<String>,
+    /// The run is yet to be added to the ledger.
+    pub record: bool,
     pub checks: Vec<OpenCheck>,
     /// The reply that still says that the work goes on.
     pub comment: Option<Comment>,

@@ -17,6 +17,7 @@ mod material;
 mod notes;
 mod post;
 mod progress;
+mod recording;
 mod remote;
 mod results;
 mod retry;

@@ -7,7 +7,7 @@ use super::checks::CheckRuns;
 use super::context::JobContext;
 use super::job_record::JobRecord;
 use super::verdict::{CheckVerdict, Conclusion};
-use super::{handover, results, runner};
+use super::{handover, recording, results, runner};
 use crate::base::describe;
 use crate::evidence::{LOG, RECEIPT};
 use crate::seal::seal_late;
@@ -31,8 +31,14 @@ pub fn post() -> Result<()> {
             Err(error) => runner::warn(&format!("cannot seal the run: {}", describe(&error))),
         }
     }
+    let signer = job_record.unfinished().record.then(|| job_record.signer());
     job_record.remove_one_time_key();
     let artifact = if has_run { handover::upload(&api, &job_record) } else { None };
+    if let Some(signer) = signer.filter(|_| has_run)
+        && let Err(error) = signer.and_then(|signer| recording::record(&context, &job_record, &signer))
+    {
+        runner::warn(&describe(&error));
+    }
 
     let summary = match newly_sealed {
         Some((sealed, signer)) => {

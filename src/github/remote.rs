@@ -36,23 +36,28 @@ pub struct ChangedEntry {
     pub id: String,
 }
 
+/// Prepares git to talk to the job's GitHub.
+pub fn with_token(mut git: Git, context: &JobContext) -> Git {
+    // A transfer that has stalled for two minutes is given up.
+    let mut settings =
+        vec![("http.lowSpeedLimit".to_owned(), "1".to_owned()), ("http.lowSpeedTime".to_owned(), "120".to_owned())];
+    if let Some(token) = &context.token {
+        let header = format!("http.{}/.extraheader", context.server_url);
+        let credentials = format!("Authorization: Basic {}", STANDARD.encode(format!("x-access-token:{token}")));
+        // The empty value drops a header that actions/checkout left behind; GitHub refuses two.
+        settings.extend([(header.clone(), String::new()), (header, credentials)]);
+    }
+    let first = variable("GIT_CONFIG_COUNT").and_then(|count| count.parse::<u16>().ok()).unwrap_or(0);
+    for (index, (key, value)) in (u32::from(first)..).zip(settings) {
+        git = git.env(&format!("GIT_CONFIG_KEY_{index}"), key).env(&format!("GIT_CONFIG_VALUE_{index}"), value);
+        git = git.env("GIT_CONFIG_COUNT", index + 1);
+    }
+    git
+}
+
 impl Remote {
     pub fn of(checkout: &Checkout, context: &JobContext, halt: &Halt) -> Result<Self> {
-        let mut git = Git::as_user(&checkout.root, halt)?;
-        // A transfer that has stalled for two minutes is given up.
-        let mut settings =
-            vec![("http.lowSpeedLimit".to_owned(), "1".to_owned()), ("http.lowSpeedTime".to_owned(), "120".to_owned())];
-        if let Some(token) = &context.token {
-            let header = format!("http.{}/.extraheader", context.server_url);
-            let credentials = format!("Authorization: Basic {}", STANDARD.encode(format!("x-access-token:{token}")));
-            // The empty value drops a header that actions/checkout left behind; GitHub refuses two.
-            settings.extend([(header.clone(), String::new()), (header, credentials)]);
-        }
-        let first = variable("GIT_CONFIG_COUNT").and_then(|count| count.parse::<u16>().ok()).unwrap_or(0);
-        for (index, (key, value)) in (u32::from(first)..).zip(settings) {
-            git = git.env(&format!("GIT_CONFIG_KEY_{index}"), key).env(&format!("GIT_CONFIG_VALUE_{index}"), value);
-            git = git.env("GIT_CONFIG_COUNT", index + 1);
-        }
+        let git = with_token(Git::as_user(&checkout.root, halt)?, context);
         let has_origin = git.run(&["remote", "get-url", "origin"]).is_ok();
         let address = if has_origin { "origin".to_owned() } else { format!("{}.git", context.repository_url()) };
         Ok(Self { git, checkout: checkout.clone(), address, halt: halt.clone() })

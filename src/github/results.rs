@@ -55,6 +55,9 @@ impl Job<'_> {
         let shown = self.hand_over(sealed, signer);
         let mut report =
             RunReport { marker: waiver::marker(state, &shown.provenance), shown, notes: notes(state, known) };
+        // The run is recorded before its result can be merged, and a fault here leaves the gates' verdict as it is.
+        let unrecorded = self.record(signer);
+        report.notes.extend(unrecorded.as_deref().map(markdown::fenced));
         let delivery = match self.deliverable(state, lost_shards) {
             Some(landed) => self.deliver(landed, deliverer, &mut report),
             None => Delivery {
@@ -99,7 +102,7 @@ impl Job<'_> {
         }
         self.finish_comment(&comment, state.all_calls().next().is_some());
 
-        match failure {
+        match failure.or(unrecorded.as_deref()) {
             Some(_) => EXIT_FAILED,
             None if !judges_head && self.user_request.is_some() && on_head.conclusion.passes() => EXIT_PASSED,
             // The job was to bring a fix, and there is one.

@@ -88,6 +88,7 @@ impl Job<'_> {
         };
         if has_work {
             self.add_what_agents_need(&mut request, &deliverer, merge_base.as_ref())?;
+            self.add_ledger(&mut request)?;
         }
         Ok(PreparedJob { request, deliverer, circumstances })
     }

@@ -98,9 +98,9 @@ impl Job<'_> {
         })
     }
 
-    /// Notes that this run's evidence is to be uploaded, so that `post` does it if the job is cut short.
+    /// Notes that this run's evidence is to be uploaded and recorded, so that `post` does it if the job is cut short.
     fn expect_upload(&self, run_id: &str) {
         let name = handover::artifact_name(self.inputs, self.context, run_id);
-        self.job_record.update(|unfinished| unfinished.upload = Some(name));
+        self.job_record.update(|unfinished| (unfinished.upload, unfinished.record) = (Some(name), self.records()));
     }
 }

@@ -31,7 +31,7 @@ pub use manifest::{Manifest, WrittenNode};
 pub use node::{AgentTask, Loop, Node, Produces, RunIf, Task};
 pub use node_id::NodeId;
 pub use paraph_verify::Digest;
-pub use policy::{Api, Backend, Gate, POLICY_PATH, Policy, Role, SandboxSettings};
+pub use policy::{Api, Backend, Gate, POLICY_PATH, PUBLIC_KEY_PATH, Policy, Role, SandboxSettings};
 pub use problem::{Problems, suggest};
 pub use protected_key::ProtectedKey;
 pub use saved::{TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};

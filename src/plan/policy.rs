@@ -12,6 +12,8 @@ use super::variables::PolicyVariables;
 use super::yaml::YamlFile;
 
 pub const POLICY_PATH: &str = ".paraph/policy.yaml";
+/// Where `init` leaves the public key of the project's workflow. No agent may write there, and many projects ignore `*.pem`.
+pub const PUBLIC_KEY_PATH: &str = ".paraph/signer.pub";
 const DEFAULT_SLOTS: u32 = 8;
 pub(super) const BUILT_IN_CLIS: [&str; 7] = ["claude", "codex", "gemini", "opencode", "qwen", "copilot", "aider"];
 
@@ -149,6 +151,8 @@ pub struct Limits {
     /// The most that a node's `max_attempts` can be.
     pub max_attempts: u32,
     pub budget_usd: f64,
+    /// What all the runs in the ledger may spend on one day in UTC.
+    pub budget_usd_per_day: Option<f64>,
     pub max_tokens: u64,
     pub run_seconds: u32,
     /// The most megabytes that the caches may hold.
@@ -162,6 +166,7 @@ impl Default for Limits {
             parallel_rounds: 1,
             max_attempts: 5,
             budget_usd: 5.0,
+            budget_usd_per_day: None,
             max_tokens: 20_000_000,
             run_seconds: 18_000,
             cache_mb: 4096,

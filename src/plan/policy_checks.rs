@@ -158,9 +158,14 @@ impl Policy {
                 source.problem(&format!("limits/{name}"), format!("`{name}` is 0")).help("use 1 or more")
             });
         }
-        found.require(limits.budget_usd.is_finite() && limits.budget_usd >= 0.0, || {
-            source.problem("limits/budget_usd", "the budget is not an amount").help("give US dollars, such as 2.50")
-        });
+        for (name, usd) in [("budget_usd", Some(limits.budget_usd)), ("budget_usd_per_day", limits.budget_usd_per_day)]
+        {
+            found.require(usd.is_none_or(|usd| usd.is_finite() && usd >= 0.0), || {
+                source
+                    .problem(&format!("limits/{name}"), "the budget is not an amount")
+                    .help("give US dollars, such as 2.50")
+            });
+        }
         for (model, price) in &self.prices {
             let mut rates = [price.input, price.output].into_iter().chain(price.cache_read).chain(price.cache_write);
             found.require(rates.all(|rate| rate.is_finite() && rate >= 0.0), || {

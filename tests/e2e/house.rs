@@ -12,7 +12,7 @@ const LAYERS: [&[&str]; 12] = [
     &["cli"],
     &["github"],
     &["engine"],
-    &["seal"],
+    &["seal", "ledger"],
     &["report"],
     &["agent", "gate", "evidence"],
     &["workspace"],

@@ -1,4 +1,4 @@
-//! `paraph init` writes a project's first policy, manifest and workflow. It overwrites nothing.
+//! `paraph init` writes a project's first policy, manifest and workflow, and its public key. It overwrites nothing.
 
 mod own_checks;
 mod policy_text;
@@ -13,9 +13,9 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::{console, trust};
-use crate::evidence::{KeyOrigin, Signer, state_directory};
+use crate::evidence::{KeyOrigin, Signer, load_public_keys, state_directory};
 use crate::git::Checkout;
-use crate::plan::{POLICY_PATH, TASKS_DIRECTORY};
+use crate::plan::{POLICY_PATH, PUBLIC_KEY_PATH, TASKS_DIRECTORY};
 use crate::process::find_program;
 use crate::report::terminal::Tone;
 use crate::report::text::shell_word;
@@ -82,6 +82,10 @@ pub fn execute(args: InitArgs) -> Result<u8> {
     write_unless_present(&checkout, &policy_path, &policy_text::write(&recipes, &omissions))?;
     write_unless_present(&checkout, &manifest_path, manifest.text)?;
     write_unless_present(&checkout, WORKFLOW_PATH, &workflow(&recipes, &checkout.directory))?;
+    let key = key_for_github(&checkout)?;
+    let public_key = Signer::read(&key, KeyOrigin::Provided)?.public_key();
+    let public_path = checkout.path_of(PUBLIC_KEY_PATH);
+    write_unless_present(&checkout, &public_path, &public_key.to_pem())?;
     trust::grant(&checkout)?;
     if let Some(warning) = placeholder_warning(&checkout) {
         console::out_line(Tone::Careful, "note", &warning);
@@ -94,12 +98,17 @@ pub fn execute(args: InitArgs) -> Result<u8> {
         "next",
         &format!("paraph doctor\nparaph run {}{goal}\nparaph verify", manifest.name),
     );
-    let key = key_for_github(&checkout)?;
-    let set_secret = format!("gh secret set PARAPH_SIGNING_KEY < {}", shell_word(&key.display().to_string()));
+    let listed_keys = load_public_keys(&checkout.root.join(&public_path).display().to_string());
+    // A second clone has a key of its own, which must not replace the one that the project's receipts are signed with.
+    let set_secret = if listed_keys.is_ok_and(|keys| keys.contains(&public_key)) {
+        format!("gh secret set PARAPH_SIGNING_KEY < {}", shell_word(&key.display().to_string()))
+    } else {
+        format!("# the secret PARAPH_SIGNING_KEY must be the private half of {public_path}, which was made elsewhere")
+    };
     let for_agents = "gh secret set ANTHROPIC_API_KEY    # for agents\n\
         and allow Actions to create pull requests, under Settings > Actions > General";
     console::out_line(Tone::Plain, "for GitHub", &format!("{set_secret}\n{for_agents}"));
-    console::out_line(Tone::Plain, "public key", &Signer::public_path(&key).display().to_string());
+    console::out_line(Tone::Plain, "public key", &format!("{public_path}, for `paraph verify` and `paraph audit`"));
     Ok(0)
 }
 

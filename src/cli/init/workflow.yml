@@ -5,7 +5,7 @@ name: paraph
 on: # zizmor: ignore[dangerous-triggers] paraph acts only for people with write permission, and a fork's code gets no secret.
   pull_request:
   merge_group:
-  # A pull request can restore only the caches that its base branch saved, so the gates also run there.
+  # Each push is gated and recorded, for `paraph audit`. It also saves the caches that pull requests restore.
   push:
     branches: [main, master]
   issues:
@@ -57,4 +57,6 @@ jobs:
         with:
           # A result is pushed to its pull request. That of an issue becomes a new pull request.
           deliver: push
+          # Each run's receipt is kept on the branch paraph-ledger.
+          ledger: true
           signing-key: ${{ secrets.PARAPH_SIGNING_KEY }}

@@ -72,6 +72,6 @@ fn result_tile(state: &RunState) -> Markup {
     }
 }
 
-fn tile(title: &str, figure: &str, note: &str) -> Markup {
+pub fn tile(title: &str, figure: &str, note: &str) -> Markup {
     html! { div { small { (title) } strong { (figure) } small { (note) } } }
 }

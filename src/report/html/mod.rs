@@ -17,6 +17,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::event::{Entry, NodeStatus, PolicySource, RunState};
 use crate::evidence::{Blobs, PublicKey};
+pub use heading::tile;
+pub use parts::{badge, notice};
 
 /// The most nodes that are drawn and listed, and the most items of any table, list or lane.
 const MOST_ITEMS: usize = 400;
@@ -26,7 +28,7 @@ type ShownNodes<'a> = HashSet<&'a str>;
 
 pub fn render(state: &RunState, entries: &[Entry], blobs: &Blobs, signer: &PublicKey) -> String {
     let shown = shown_nodes(state);
-    let mut sections = vec![
+    let sections = vec![
         ("Graph", graph::render(state, &shown)),
         ("Timeline", timeline::render(state, entries, &shown)),
         ("Gates", gates::render(state)),
@@ -36,6 +38,11 @@ pub fn render(state: &RunState, entries: &[Entry], blobs: &Blobs, signer: &Publi
         ("Cost", tables::cost(state)),
         ("Verify", how_to_verify(state, signer)),
     ];
+    page(&format!("{}: {}", state.run.plan.name, state.status), heading::render(state), sections)
+}
+
+/// Writes a whole page, with a link to each section that is not empty.
+pub fn page(title: &str, heading: Markup, mut sections: Vec<(&str, Markup)>) -> String {
     sections.retain(|(_, body)| !body.0.is_empty());
     let page = html! {
         (DOCTYPE)
@@ -44,7 +51,7 @@ pub fn render(state: &RunState, entries: &[Entry], blobs: &Blobs, signer: &Publi
                 meta charset="utf-8";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (state.run.plan.name) ": " (state.status) " · paraph" }
+                title { (title) " · paraph" }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
             body {
@@ -53,7 +60,7 @@ pub fn render(state: &RunState, entries: &[Entry], blobs: &Blobs, signer: &Publi
                         b { "paraph" }
                         @for (title, _) in &sections { a href={ "#" (title) } { (title) } }
                     }
-                    (heading::render(state))
+                    (heading)
                     @for (title, body) in &sections {
                         section id=(title) { h2 { (title) } (body) }
                     }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{MOST_ROWS, bullets, code, fenced, plain};
 use crate::event::{AgentCall, CommitId, RunState, RunStatus};
 use crate::plan::Digest;
+use crate::plan::PUBLIC_KEY_PATH;
 use crate::report::text::{self, shell_word};
 
 /// Who signed a run's receipt, and where it is.
@@ -61,7 +62,7 @@ pub fn render(state: &RunState, provenance: &Provenance) -> String {
     let where_key_is = if provenance.one_time_key {
         ""
     } else {
-        ", with the signer's public key saved as `paraph.pub.pem` (`paraph init` prints where it is)"
+        ", in a clone of the default branch, where `paraph init` left the public key"
     };
     format!("{}\n\nTo verify it{where_key_is}:\n\n{}", bullets(&lines, MOST_ROWS, String::clone), fenced(&commands))
 }
@@ -77,7 +78,12 @@ fn program_and_model(call: &AgentCall) -> String {
 fn verify_command(state: &RunState, provenance: &Provenance) -> String {
     let run = &state.run;
     let mut command = String::from("paraph verify evidence");
-    command += if provenance.one_time_key { " --integrity-only" } else { " --public-key paraph.pub.pem" };
+    if provenance.one_time_key {
+        command += " --integrity-only";
+    } else {
+        let key = std::path::Path::new(&run.directory).join(PUBLIC_KEY_PATH);
+        command += &format!(" --public-key {}", shell_word(&key.display().to_string()));
+    }
     if let Some(repository) = &run.identity.repository {
         command += &format!(" --repository {}", shell_word(repository));
     }

@@ -1,0 +1,197 @@
+//! The audit: gives each first-parent commit of a range a status, from the receipts in the ledger.
+
+mod changes;
+mod commits;
+mod costs;
+mod counting;
+mod history;
+mod links;
+mod merges;
+pub mod page;
+pub mod table;
+pub mod vsa;
+mod wording;
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Context, Result};
+use paraph_verify::Demands;
+use paraph_verify::ledger::LedgerCheckpoint;
+use serde::Serialize;
+
+use super::branch::{LOCAL, ON_ORIGIN};
+use super::{BRANCH, CHECKPOINT, Ledger};
+use crate::base::{hint_of, random_hex, with_hint};
+use crate::event::{CommitId, Revision};
+use crate::evidence::PublicKey;
+use crate::git::{Checkout, Store};
+use crate::process::{Halt, Halted};
+use commits::{AuditedCommit, CommitStatus};
+use costs::Costs;
+use counting::{CountedLedger, UncountedEntry};
+use history::History;
+use links::RunLinks;
+use merges::MergeFinder;
+
+/// The number of random bytes in the name of the store in which merges are done again.
+const STORE_NAME_BYTES: usize = 6;
+
+pub struct AuditRequest {
+    pub range: String,
+    /// The keys or the identity that must have signed a receipt. The keys must also have recorded it.
+    pub signers: Demands,
+    /// A checkpoint that the ledger must extend.
+    pub since: Option<LedgerCheckpoint>,
+    /// The keys of each witness that must have cosigned an entry.
+    pub witnesses: Vec<Vec<PublicKey>>,
+    pub allow_carried: bool,
+    pub allow_other_policy: bool,
+}
+
+/// The outcome of an audit. It serializes to the document that `paraph audit --json` prints.
+#[derive(Default, Serialize)]
+pub struct AuditReport<'a> {
+    pub passed: bool,
+    pub range: &'a str,
+    /// Why the ledger cannot be used. The report then has no commits.
+    pub error: Option<LedgerFault>,
+    pub ledger: Option<LedgerSummary<'a>>,
+    /// What this audit could not check.
+    pub not_checked: Vec<String>,
+    pub counts: BTreeMap<CommitStatus, usize>,
+    /// The newest comes first.
+    pub commits: Vec<AuditedCommit<'a>>,
+    pub cost: Option<Costs>,
+}
+
+#[derive(Serialize)]
+pub struct LedgerFault {
+    pub message: String,
+    pub help: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct LedgerSummary<'a> {
+    #[serde(rename = "ref")]
+    pub ref_name: &'a str,
+    pub commit: &'a CommitId,
+    pub entries: usize,
+    pub checkpoint: &'a str,
+    /// The fingerprint of the key that signed the checkpoint.
+    pub signer: String,
+    /// That key is one of those given.
+    pub pinned: bool,
+    pub witnessed: Option<u64>,
+    pub retired: &'a BTreeMap<String, u64>,
+    pub uncounted: &'a [UncountedEntry],
+}
+
+/// Audits a range, and hands the report to `show`. An error means that there could be no audit.
+pub fn run<T>(
+    checkout: &Checkout,
+    request: &AuditRequest,
+    halt: &Halt,
+    show: impl FnOnce(&AuditReport) -> Result<T>,
+) -> Result<T> {
+    let mut ledger = Ledger::of(checkout, halt)?;
+    ledger.git = ledger.git.stored_objects_only();
+    let history = History::read(checkout, &ledger.git, &request.range).map_err(|error| explain(&ledger, error))?;
+    let read = || {
+        let (ref_name, tip) = find_branch(&ledger)?;
+        anyhow::Ok((ref_name, CountedLedger::read(&ledger, &tip, request)?, tip))
+    };
+    let (ref_name, counted, tip) = match read() {
+        Ok(found) => found,
+        Err(error) if error.is::<Halted>() || lacks_files(&ledger) => return Err(explain(&ledger, error)),
+        Err(error) => {
+            let fault = LedgerFault { message: format!("{error:#}"), help: hint_of(&error).map(str::to_owned) };
+            return show(&AuditReport { range: &request.range, error: Some(fault), ..AuditReport::default() });
+        }
+    };
+
+    let newest = history.commits.last().context("the range has no commit")?;
+    let start = Revision { commit: newest.id.clone(), tree: newest.tree.clone() };
+    let store = Store::without_worktrees(checkout, &start, &random_hex(STORE_NAME_BYTES)?, halt)?;
+    let mut links = RunLinks::by_trees(&ledger.git, &history, &counted.runs)?;
+    MergeFinder { links: &mut links, store: &store, contents: &counted.contents, patched: HashMap::new() }.find()?;
+    links.add_pull_requests();
+    let positions = (history.first_in_range..history.commits.len()).rev();
+    let commits: Vec<_> = positions.map(|position| AuditedCommit::at(position, &links, request)).collect();
+    let mut counts = BTreeMap::new();
+    for commit in &commits {
+        *counts.entry(commit.status).or_default() += 1;
+    }
+
+    let checked = &counted.contents.checked;
+    let summary = LedgerSummary {
+        ref_name,
+        commit: &tip,
+        entries: checked.entries.len(),
+        checkpoint: &checked.head.checkpoint,
+        signer: checked.head.recorder.fingerprint(),
+        pinned: !request.signers.keys.is_empty(),
+        witnessed: counted.witnessed,
+        retired: &counted.retired,
+        uncounted: &counted.uncounted,
+    };
+    show(&AuditReport {
+        passed: commits.iter().all(|commit| commit.accepted),
+        range: &request.range,
+        error: None,
+        not_checked: not_checked(&ledger, &summary, request)?,
+        ledger: Some(summary),
+        counts,
+        commits,
+        cost: Some(Costs::of(&counted.runs)),
+    })
+}
+
+fn find_branch(ledger: &Ledger) -> Result<(&'static str, CommitId)> {
+    for name in [LOCAL, ON_ORIGIN] {
+        if let Some(tip) = ledger.commit_at(name)? {
+            return Ok((name, tip));
+        }
+    }
+    let help = format!("if origin has one, `git fetch origin {BRANCH}:{BRANCH}`; otherwise `paraph record` starts it");
+    Err(with_hint(format!("there is no ledger: this clone has no branch {BRANCH}"), help).into())
+}
+
+/// Tells whether this is a partial clone that has yet to fetch some of the ledger.
+fn lacks_files(ledger: &Ledger) -> bool {
+    let is_partial = ledger.git.run(&["config", "--get-regexp", r"^remote\..*\.promisor$"]).is_ok();
+    let list = |(_, tip): (_, CommitId)| ledger.git.text(&["rev-list", "--objects", "--missing=print", tip.as_str()]);
+    is_partial && find_branch(ledger).and_then(list).is_ok_and(|objects| objects.contains("\n?"))
+}
+
+/// Names the cause of an error that may come from a partial clone.
+fn explain(ledger: &Ledger, error: anyhow::Error) -> anyhow::Error {
+    if error.is::<Halted>() || !lacks_files(ledger) {
+        return error;
+    }
+    let help = "git fetch --refetch --no-filter origin";
+    with_hint("this is a partial clone, so it lacks files that an audit must see", help).into()
+}
+
+fn not_checked(ledger: &Ledger, summary: &LedgerSummary, request: &AuditRequest) -> Result<Vec<String>> {
+    let mut gaps = Vec::new();
+    if !summary.pinned {
+        gaps.push(
+            "who wrote the ledger. The identity vouches for each receipt, but no key pins the checkpoint, so anyone \
+             who can push to the branch could have removed or reordered entries"
+                .to_owned(),
+        );
+    }
+    let name = summary.ref_name.trim_start_matches("refs/heads/").trim_start_matches("refs/remotes/");
+    if request.since.is_none() {
+        gaps.push(format!(
+            "whether the ledger was rolled back whole. Keep `git show {name}:{CHECKPOINT}` in a file, and give that \
+             to `--since` next time"
+        ));
+    }
+    if let Some(fetched) = ledger.commit_at(ON_ORIGIN)?
+        && !ledger.is_ancestor(&fetched, summary.commit)?
+    {
+        gaps.push(format!("the commits of origin/{BRANCH} that the local branch lacks"));
+    }
+    Ok(gaps)
+}
