@@ -15,7 +15,7 @@ use super::stated::{StatedRun, charge_of};
 use super::{CHECKPOINT, Ledger};
 use crate::base::{fill_randomly, with_hint};
 use crate::event::{CommitId, EarlierRun};
-use crate::evidence::{Evidence, Signer, intact_run};
+use crate::evidence::{Evidence, KeyOrigin, Signer, intact_run};
 use crate::plan::Digest;
 
 /// The size of the largest file of an entry. GitHub refuses a push with a larger one.
@@ -142,7 +142,7 @@ impl Ledger {
         let found = self.look_up(tip, [&addition.name, &own_key, receipt_signer])?;
         let [known, own_retired_at, signer_retired_at] = found.try_into().unwrap_or_default();
         if let Some(number) = known
-            && self.holds(tip, number, &content)
+            && self.holds(tip, number, &content, signer)
         {
             let signer_retired_at = signer_retired_at.filter(|retired| *retired < number);
             return Ok(Appended { number, is_new: false, signer_retired_at, tip: tip.clone() });
@@ -180,9 +180,14 @@ impl Ledger {
     }
 
     /// Tells whether an entry has all of this content. Nothing signs the index, so it is not taken at its word.
-    fn holds(&self, tip: &CommitId, number: u64, wanted: &EntryContent) -> bool {
+    ///
+    /// An entry by another key may not count for an audit. With a one-time key that cannot be mended, so any will do.
+    fn holds(&self, tip: &CommitId, number: u64, wanted: &EntryContent, signer: &Signer) -> bool {
         let entry = self.read_in_entry(tip, number, ENTRY).ok().and_then(|bytes| LedgerEntry::parse(&bytes).ok());
-        entry.is_some_and(|LedgerEntry { content, .. }| {
+        let is_own = |entry: &LedgerEntry| {
+            signer.origin == KeyOrigin::OneTime || entry.recorder_key() == Ok(signer.public_key())
+        };
+        entry.filter(is_own).is_some_and(|LedgerEntry { content, .. }| {
             let has_file = |(name, digest)| content.files.get(name) == Some(digest);
             content.retires == wanted.retires && wanted.files.iter().all(has_file)
         })

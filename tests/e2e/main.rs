@@ -17,6 +17,7 @@ mod gates;
 mod github;
 mod house;
 mod init;
+mod ledger;
 mod lost_tests;
 mod manifests;
 mod masking;

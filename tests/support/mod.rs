@@ -5,6 +5,7 @@
 
 mod fresh_clone;
 pub mod github;
+mod ledger;
 pub mod model;
 mod project;
 mod run;
@@ -28,6 +29,14 @@ pub fn wait_for(mut condition: impl FnMut() -> bool) -> bool {
         std::thread::sleep(Duration::from_millis(20));
     }
     true
+}
+
+/// Waits for midnight in UTC if that is near, so that all the runs of a test fall on one day.
+pub fn wait_unless_day_lasts() {
+    let seconds_left = 86_400 - jiff::Timestamp::now().as_second().unsigned_abs() % 86_400;
+    if seconds_left < 120 {
+        std::thread::sleep(Duration::from_secs(seconds_left + 1));
+    }
 }
 
 /// A long time to sleep, which no other process has on its command line.

@@ -59,7 +59,8 @@ impl LedgerEntry {
         }
     }
 
-    pub(super) fn recorder_key(&self) -> Result<PublicKey, Refusal> {
+    /// Reads the key that the entry names as its recorder's. Only a checked ledger shows that this is true.
+    pub fn recorder_key(&self) -> Result<PublicKey, Refusal> {
         let key = PublicKey::parse(&self.recorder).ok().and_then(|mut keys| keys.pop());
         key.ok_or_else(|| rejection!("entry {} names no key as its recorder's", self.number))
     }

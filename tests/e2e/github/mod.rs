@@ -5,6 +5,7 @@ mod context;
 mod delivery;
 mod events;
 mod faults;
+mod ledger;
 mod merge_base;
 mod proposals;
 mod pull_request;
