@@ -1,50 +1,58 @@
 //! Step 7: checks what others added after signing. Each file must be sound, even if nothing demands it.
 
+use crate::checklist::{Checklist, FailedCheck, as_check};
 use crate::checkpoint::Cosignature;
 use crate::layout::{self, MAX_ATTESTATION_BYTES, is_attestation};
 use crate::receipt::Receipt;
-use crate::verification::{Checklist, FailedCheck, as_check};
 use crate::{Demands, Files, PublicKey, read_file};
 
 const MAX_ATTESTATIONS: usize = 100;
 
 /// What the sound attestations of some evidence show.
 #[derive(Default)]
-struct Attestations {
+pub(crate) struct Attestations {
+    is_receipt_alone: bool,
     has_trusted_timestamp: bool,
     cosignatures: Vec<Cosignature>,
 }
 
-pub(crate) fn check(
-    files: Option<&mut dyn Files>,
-    receipt: &Receipt,
-    demands: &Demands,
-    checks: &mut Checklist,
-) -> Result<(), FailedCheck> {
-    let advice = if files.is_some() { "" } else { "; a receipt alone has none, so give its directory or zip" };
-    let found = match files {
-        Some(files) => read_all(files, receipt, demands, checks)?,
-        None => Attestations::default(),
-    };
+impl Attestations {
+    /// Reads every attestation, and refuses one that is damaged.
+    pub fn read(
+        files: Option<&mut dyn Files>,
+        receipt: &Receipt,
+        demands: &Demands,
+        checks: &mut Checklist,
+    ) -> Result<Self, FailedCheck> {
+        match files {
+            Some(files) => read_all(files, receipt, demands, checks),
+            None => Ok(Self { is_receipt_alone: true, ..Self::default() }),
+        }
+    }
 
-    if demands.wants_timestamp() && !found.has_trusted_timestamp {
-        let message = format!("there is no timestamp from the given authority{advice}");
-        return Err(FailedCheck::rejected("timestamp", message));
+    /// Checks that the demanded timestamp and cosignatures are among these.
+    pub fn meet(&self, demands: &Demands, checks: &mut Checklist) -> Result<(), FailedCheck> {
+        let advice =
+            if self.is_receipt_alone { "; a receipt alone has none, so give its directory or zip" } else { "" };
+        if demands.wants_timestamp() && !self.has_trusted_timestamp {
+            let message = format!("there is no timestamp from the given authority{advice}");
+            return Err(FailedCheck::unmet("timestamp", message));
+        }
+        for keys in &demands.witnesses {
+            let Some(cosignature) = self.cosignatures.iter().find(|cosignature| cosignature.is_by_any(keys)) else {
+                let key = keys.first().map(PublicKey::fingerprint).unwrap_or_default();
+                return Err(FailedCheck::unmet("witness", format!("there is no cosignature by {key}{advice}")));
+            };
+            checks.pass("witness", format!("{} saw this seal at {}", cosignature.name, cosignature.time));
+        }
+        // Without its key, the name and time of a cosignature are anybody's claim, so such cosignatures are only counted.
+        let known_keys = demands.witnesses.concat();
+        let unknown = self.cosignatures.iter().filter(|cosignature| !cosignature.is_by_any(&known_keys)).count();
+        if unknown > 0 {
+            checks.leave_out("witness", &format!("no --witness gives the key for {unknown} of the cosignatures"));
+        }
+        Ok(())
     }
-    for keys in &demands.witnesses {
-        let Some(cosignature) = found.cosignatures.iter().find(|cosignature| cosignature.is_by_any(keys)) else {
-            let key = keys.first().map(PublicKey::fingerprint).unwrap_or_default();
-            return Err(FailedCheck::rejected("witness", format!("there is no cosignature by {key}{advice}")));
-        };
-        checks.pass("witness", format!("{} saw this seal at {}", cosignature.name, cosignature.time));
-    }
-    // Without its key, the name and time of a cosignature are anybody's claim, so such cosignatures are only counted.
-    let known_keys = demands.witnesses.concat();
-    let unknown = found.cosignatures.iter().filter(|cosignature| !cosignature.is_by_any(&known_keys)).count();
-    if unknown > 0 {
-        checks.pass("witness", format!("not checked: no --witness gives the key for {unknown} of the cosignatures"));
-    }
-    Ok(())
 }
 
 fn read_all(
@@ -100,7 +108,6 @@ fn check_timestamp(
     _: &Demands,
     checks: &mut Checklist,
 ) -> Result<bool, FailedCheck> {
-    checks
-        .pass("timestamp", format!("not checked: this verifier was built without timestamps, and cannot read {name}"));
+    checks.leave_out("timestamp", &format!("this verifier was built without timestamps, and cannot read {name}"));
     Ok(false)
 }

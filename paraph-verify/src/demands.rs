@@ -10,6 +10,12 @@ pub struct Demands {
     pub keys: Vec<PublicKey>,
     /// The reader's own key. It pins the signer if it matches, and is not held against the evidence if it does not.
     pub own_key: Option<PublicKey>,
+    /// The identity that must have signed the receipt's digest through Sigstore. It pins the signer, as a key does.
+    #[cfg(feature = "sigstore")]
+    pub identity: Option<crate::sigstore::SigstoreIdentity>,
+    /// The Sigstore bundle that is to show the signature of `identity`.
+    #[cfg(feature = "sigstore")]
+    pub bundle: Option<Vec<u8>>,
     /// The id of a tree, or of the start or result commit, that must have passed the result's round of gates.
     pub gated: Option<String>,
     /// The repository, as `OWNER/NAME` in either case, in which the run must have taken place.
@@ -33,6 +39,13 @@ pub struct Demands {
 }
 
 impl Demands {
+    pub(crate) fn wanted_identity(&self) -> Option<&str> {
+        #[cfg(feature = "sigstore")]
+        return self.identity.as_ref().map(crate::sigstore::SigstoreIdentity::name);
+        #[cfg(not(feature = "sigstore"))]
+        return None;
+    }
+
     pub(crate) fn wants_timestamp(&self) -> bool {
         #[cfg(feature = "timestamps")]
         return self.timestamp_authorities.is_some();

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Verdict;
+use crate::{RejectionCause, Verdict};
 
 /// Makes a [`Refusal`] with the verdict `Rejected` from a format string.
 macro_rules! rejection {
@@ -25,21 +25,28 @@ macro_rules! require {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Refusal {
     pub(crate) verdict: Verdict,
+    /// It counts only if the verdict is `Rejected`.
+    pub(crate) cause: RejectionCause,
     pub(crate) message: String,
 }
 
 impl Refusal {
     pub(crate) fn rejected(message: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Rejected, message: message.into() }
+        Self { verdict: Verdict::Rejected, cause: RejectionCause::Damaged, message: message.into() }
     }
 
     pub(crate) fn unsupported(message: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Unsupported, message: message.into() }
+        Self { verdict: Verdict::Unsupported, ..Self::rejected(message) }
+    }
+
+    /// Gives a rejection another cause than damage.
+    pub(crate) fn because(self, cause: RejectionCause) -> Self {
+        Self { cause, ..self }
     }
 
     /// Puts the place of the fault, such as a file or a line, before the message.
     pub(crate) fn at(self, place: impl fmt::Display) -> Self {
-        Self { verdict: self.verdict, message: format!("{place}: {}", self.message) }
+        Self { message: format!("{place}: {}", self.message), ..self }
     }
 }
 
@@ -51,7 +58,7 @@ impl fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
-/// The reason why some text is not the digest, key or certificate that it was given as.
+/// The reason why some text is not the digest, key, certificate or trusted root that it was given as.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ParseError {
@@ -63,6 +70,8 @@ pub enum ParseError {
     PrivateKey,
     /// The text holds no certificate, or holds a broken one.
     NotACertificate,
+    /// The text holds no trusted root of Sigstore's, or holds a broken one.
+    NotATrustedRoot,
 }
 
 impl fmt::Display for ParseError {
@@ -72,6 +81,7 @@ impl fmt::Display for ParseError {
             Self::NotAPublicKey => "it is not an Ed25519 public key in PEM or OpenSSH form",
             Self::PrivateKey => "it is a private key",
             Self::NotACertificate => "it holds no certificate in PEM form",
+            Self::NotATrustedRoot => "it is not a Sigstore trusted root in JSON",
         })
     }
 }

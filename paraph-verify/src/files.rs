@@ -42,10 +42,15 @@ impl Files for BTreeMap<String, Vec<u8>> {
 
 /// Reads a whole file, unless it is missing, is larger than `max_bytes`, or is not of its declared size.
 pub fn read_file(files: &mut dyn Files, name: &str, max_bytes: u64) -> Result<Vec<u8>, Refusal> {
-    require!(declared_size(files, name)? <= max_bytes, "{name} is larger than {} MiB", max_bytes >> 20);
+    check_size(name, declared_size(files, name)?, max_bytes)?;
     let mut content = Vec::new();
     stream(files, name, |part| content.extend_from_slice(part))?;
     Ok(content)
+}
+
+pub(crate) fn check_size(name: &str, size: u64, max_bytes: u64) -> Result<(), Refusal> {
+    require!(size <= max_bytes, "{name} is larger than {} MiB", max_bytes >> 20);
+    Ok(())
 }
 
 pub(crate) fn read_receipt(files: &mut dyn Files) -> Result<Vec<u8>, Refusal> {

@@ -19,6 +19,10 @@ pub const ATTESTATIONS: &str = "attestations";
 pub const MAX_RECEIPT_BYTES: u64 = 256 << 20;
 /// The size of the largest timestamp or cosignature that is read.
 pub const MAX_ATTESTATION_BYTES: u64 = 1 << 20;
+/// The most files that a directory or a zip may hold.
+pub const MAX_FILES: usize = 500_000;
+/// The bytes with which a zip begins, and a receipt never does.
+pub const ZIP_MAGIC: [u8; 2] = *b"PK";
 
 /// Names the file of a blob.
 pub fn blob(digest: &Digest) -> String {

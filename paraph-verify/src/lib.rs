@@ -8,9 +8,13 @@
 #[macro_use]
 mod error;
 
+pub mod account;
+#[cfg(feature = "zip")]
+mod archive;
 mod attestations;
 #[cfg(feature = "bernstein")]
 mod bernstein;
+mod checklist;
 pub mod checkpoint;
 mod claims;
 mod demands;
@@ -22,13 +26,17 @@ mod key;
 pub mod layout;
 mod merkle;
 mod receipt;
+#[cfg(feature = "sigstore")]
+pub mod sigstore;
 mod steps;
 mod story;
 #[cfg(feature = "timestamps")]
 pub mod timestamp;
 mod verification;
 
-pub use claims::{Claims, GateClaim};
+#[cfg(feature = "zip")]
+pub use archive::{ZipFiles, verify_zip_or_receipt};
+pub use claims::{AgentClaim, ApprovalClaim, Claims, GateClaim};
 pub use demands::Demands;
 pub use digest::Digest;
 pub use error::{ParseError, Refusal};
@@ -37,4 +45,4 @@ pub use key::{PublicKey, Sign};
 pub use receipt::unverified_log;
 pub use steps::{verify, verify_receipt};
 pub use story::audit_story;
-pub use verification::{Check, EvidenceFormat, FinalStatus, Verdict, Verification, VerifiedRun};
+pub use verification::{Check, EvidenceFormat, FinalStatus, RejectionCause, Verdict, Verification, VerifiedRun};

@@ -1,11 +1,12 @@
-//! The answer of the verifier, and the list of checks from which it is made.
+//! The answer of the verifier.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::{Claims, Demands, Digest, PublicKey, Refusal};
+use crate::checklist::{Checklist, FailedCheck};
+use crate::{Claims, Demands, Digest};
 
 /// The answer of the verifier. It serializes to the document that `paraph verify --json` prints.
 #[derive(Debug, Clone, Serialize)]
@@ -18,6 +19,11 @@ pub struct Verification {
     pub checks: Vec<Check>,
     /// What the evidence says. It is present whenever every check held, even if no key pins the signer.
     pub run: Option<VerifiedRun>,
+    /// Why the verdict is [`Verdict::Rejected`]. No other verdict has a cause.
+    pub cause: Option<RejectionCause>,
+    /// What paraph's evidence says, if it was rejected only for [`OtherTree`](RejectionCause::OtherTree) or
+    /// [`UnmetDemand`](RejectionCause::UnmetDemand). It is authentic only if it is `pinned`.
+    pub intact_run: Option<VerifiedRun>,
 }
 
 impl Verification {
@@ -45,6 +51,21 @@ pub enum Verdict {
     NotPassed,
 }
 
+/// Why evidence is rejected. With any cause but `Damaged`, the evidence was checked and is as it was signed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum RejectionCause {
+    /// The evidence is changed or incomplete, tells an impossible story, or is not evidence at all.
+    Damaged,
+    /// The demanded key or identity did not sign it, so anyone could have made it.
+    OtherSigner,
+    /// It vouches for another tree than the demanded one.
+    OtherTree,
+    /// It does not meet one of the other demands.
+    UnmetDemand,
+}
+
 /// One check, and how it came out.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
@@ -52,13 +73,15 @@ pub struct Check {
     /// The name of the check, such as `signature` or `story`.
     #[serde(rename = "check")]
     pub name: &'static str,
-    /// True if the check held.
+    /// False if the check failed.
     pub ok: bool,
+    /// False if the check could not be made, for want of a file, a key or a feature of this crate.
+    pub made: bool,
     /// What was found, for people. It can quote the evidence, so escape it before you display it.
     pub detail: String,
 }
 
-/// A run, as told by evidence for which every check held.
+/// A run, as told by evidence that is intact.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct VerifiedRun {
@@ -72,8 +95,10 @@ pub struct VerifiedRun {
     pub receipt_digest: Digest,
     /// The fingerprint of the signer's key, or `PARAPH_AUDIT_KEY` for a Bernstein audit directory.
     pub signer: String,
-    /// True if a key in the demands is the signer's.
+    /// True if a key in the demands is the signer's, or the demanded identity signed the receipt's digest.
     pub pinned: bool,
+    /// The demanded identity, which signed the receipt's digest through Sigstore.
+    pub attested_by: Option<String>,
     /// What the receipt states of the run.
     #[serde(rename = "predicate")]
     pub claims: Claims,
@@ -144,74 +169,5 @@ impl fmt::Display for FinalStatus {
 impl Serialize for FinalStatus {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.as_str())
-    }
-}
-
-/// The check that ends a verification.
-pub(crate) struct FailedCheck {
-    name: &'static str,
-    refusal: Refusal,
-}
-
-impl FailedCheck {
-    pub fn rejected(name: &'static str, message: impl Into<String>) -> Self {
-        Self { name, refusal: Refusal::rejected(message) }
-    }
-}
-
-/// Names the check that a step belongs to, so that its refusal is listed under that name.
-pub(crate) fn as_check<T>(name: &'static str, outcome: Result<T, Refusal>) -> Result<T, FailedCheck> {
-    outcome.map_err(|refusal| FailedCheck { name, refusal })
-}
-
-/// The checks that have held so far.
-#[derive(Default)]
-pub(crate) struct Checklist(Vec<Check>);
-
-impl Checklist {
-    pub fn pass(&mut self, name: &'static str, detail: String) {
-        self.0.push(Check { name, ok: true, detail });
-    }
-
-    /// Lists a check that held with what it found, or ends the verification with its refusal.
-    pub fn record(&mut self, name: &'static str, outcome: Result<String, Refusal>) -> Result<(), FailedCheck> {
-        let detail = as_check(name, outcome)?;
-        self.pass(name, detail);
-        Ok(())
-    }
-
-    /// Holds the key whose signature held against the demanded keys, and tells whether one of them pins it.
-    pub fn record_signer(&mut self, key: &PublicKey, demands: &Demands) -> Result<bool, FailedCheck> {
-        let is_pinned = demands.keys.contains(key) || demands.own_key == Some(*key);
-        let signer = key.fingerprint();
-        let outcome = match (is_pinned, demands.keys.is_empty()) {
-            (true, true) => Ok(format!("signed by your own key, {signer}")),
-            (true, false) => Ok(format!("signed by the given key {signer}")),
-            (false, true) => Ok(format!("signed by {signer}, which nothing pins")),
-            (false, false) => Err(rejection!("signed by {signer}, which is not among the given keys")),
-        };
-        self.record("signature", outcome)?;
-        Ok(is_pinned)
-    }
-
-    pub fn conclude(self, outcome: Result<VerifiedRun, FailedCheck>, demands: &Demands) -> Verification {
-        let Self(mut checks) = self;
-        match outcome {
-            Ok(run) => Verification { verdict: verdict_on(&run, demands), checks, run: Some(run) },
-            Err(FailedCheck { name, refusal }) => {
-                checks.push(Check { name, ok: false, detail: refusal.message });
-                Verification { verdict: refusal.verdict, checks, run: None }
-            }
-        }
-    }
-}
-
-fn verdict_on(run: &VerifiedRun, demands: &Demands) -> Verdict {
-    if !run.pinned && !demands.integrity_only {
-        Verdict::Unpinned
-    } else if run.format == EvidenceFormat::Paraph && run.status != FinalStatus::Passed && !demands.allow_failed {
-        Verdict::NotPassed
-    } else {
-        Verdict::Verified
     }
 }

@@ -18,6 +18,7 @@ mod schema;
 mod seal;
 mod shell;
 mod show;
+mod signers;
 mod trust;
 mod verify;
 mod witness;

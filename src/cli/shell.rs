@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use super::repository::{self, RepositoryArgs};
-use super::{console, verify};
+use super::{console, signers};
 use crate::base::{help_line, with_hint};
 use crate::engine::{Shell, ShellSource};
 use crate::event::{Exit, Failure};
@@ -65,7 +65,7 @@ fn prepare(args: &ShellArgs, halt: &Halt) -> Result<Shell> {
         return Shell::prepare(request, None, halt);
     }
     let path = super::find_run(args.run.as_deref())?;
-    let mut demands = verify::signed_by(&args.public_key)?;
+    let mut demands = signers::signed_by(&args.public_key)?;
     if variable("PARAPH_SIGNING_KEY").is_some() {
         demands.own_key = Some(Signer::choose(None)?.public_key());
     }

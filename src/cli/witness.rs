@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use paraph_verify::{EvidenceFormat, Verdict, VerifiedRun, checkpoint, layout};
 
 use super::console;
-use super::verify::{describe, exit_code, signed_by};
+use super::signers::signed_by;
+use super::verify::{describe, exit_code};
 use crate::base::with_hint;
 use crate::evidence::{KeyOrigin, Signer, add_attestation, state_directory, verify};
 use crate::plan::Digest;

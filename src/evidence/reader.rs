@@ -1,15 +1,15 @@
 //! The one reader of evidence, for verifying, showing, replaying, resuming and publishing a run.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use paraph_verify::layout::{self, MAX_RECEIPT_BYTES};
-use paraph_verify::{Demands, Files, Verification, VerifiedRun, read_file};
+use paraph_verify::layout::{self, MAX_RECEIPT_BYTES, ZIP_MAGIC};
+use paraph_verify::{Demands, Files, Verification, VerifiedRun, ZipFiles, read_file};
 use parking_lot::Mutex;
 
-use super::files::{DirectoryFiles, ReceiptFile, ZipFiles};
+use super::files::{DirectoryFiles, ReceiptFile};
 use super::log::{read_entries, whole_lines};
 use super::{Blobs, LOG, RECEIPT, is_live, parse_entries};
 use crate::base::with_hint;
@@ -18,7 +18,6 @@ use crate::plan::Digest;
 
 /// The size of the largest log or blob that is read from listed files.
 const MAX_FILE_BYTES: u64 = 1 << 30;
-const ZIP_MAGIC: [u8; 2] = *b"PK";
 
 /// An evidence directory, its zip, or `receipt.json` alone.
 pub struct Evidence {
@@ -70,7 +69,7 @@ impl Evidence {
         let mut file = File::open(path).map_err(unreadable)?;
         let mut magic = [0; ZIP_MAGIC.len()];
         let form = if file.read_exact(&mut magic).is_ok() && magic == ZIP_MAGIC {
-            EvidenceForm::Listed(Mutex::new(Box::new(ZipFiles::list(file)?)))
+            EvidenceForm::Listed(Mutex::new(Box::new(ZipFiles::list(BufReader::new(file))?)))
         } else {
             EvidenceForm::ReceiptAlone(Mutex::new(ReceiptFile { path: path.to_owned(), size: metadata.len() }))
         };

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
+pub use paraph_verify::account::{NO_CHANGE, NOTHING_CHECKED};
 
 use crate::base::count;
 use crate::event::{
@@ -12,9 +13,6 @@ use crate::event::{
 };
 use crate::plan::{Digest, NodeId};
 
-pub const NOTHING_CHECKED: &str = "nothing was checked: the policy has no gate";
-/// This is the result of a run that passed and had nothing to land.
-pub const NO_CHANGE: &str = "no change was made, so there is nothing to merge";
 /// This marks a node that could have made a change, and passed with an answer alone.
 pub const BRIEF: &str = "no change (brief)";
 

@@ -10,8 +10,8 @@ use serde_json::json;
 use super::MAX_BYTES;
 use super::chain::{AuditChain, AuditKeys, Days};
 use super::checkpoint::{self, CHECKPOINTS};
+use crate::checklist::{Checklist, FailedCheck, as_check};
 use crate::layout::{LOG, RECEIPT};
-use crate::verification::{Checklist, FailedCheck, as_check};
 use crate::{Claims, Demands, EvidenceFormat, Files, FinalStatus, Refusal, VerifiedRun, read_file};
 
 const NO_KEY: &str = "this is an audit directory of Bernstein's; set PARAPH_AUDIT_KEY to the text of its audit.key";
@@ -36,10 +36,6 @@ pub(crate) fn check_audit(
 ) -> Result<VerifiedRun, FailedCheck> {
     let keys = demands.bernstein_audit_key.as_deref().and_then(AuditKeys::from_secret);
     let keys = as_check("chain", keys.ok_or_else(|| Refusal::unsupported(NO_KEY)))?;
-    if !demands.keys.is_empty() {
-        let message = "an audit directory of Bernstein's is not signed by any public key";
-        return Err(FailedCheck::rejected("signature", message));
-    }
     let days = as_check("files", read_days(files))?;
     let chain = as_check("chain", AuditChain::check(&days, &keys))?;
     checks.pass("chain", format!("{} events, each bound to the one before by the audit key", chain.count));
@@ -48,6 +44,10 @@ pub(crate) fn check_audit(
     let covered = last.extent.entry_count;
     checks.pass("checkpoint", format!("made with the audit key, it covers {covered} events"));
     as_check("seal", checkpoint::check_newest_seal(files, &last.extent, &days, &chain))?;
+    if !demands.keys.is_empty() {
+        let message = "an audit directory of Bernstein's is not signed by any public key";
+        return Err(FailedCheck::unmet("signature", message));
+    }
     super::refuse_demands(demands)?;
 
     let mut unsigned = Vec::from(UNSIGNED.map(str::to_owned));
@@ -61,6 +61,7 @@ pub(crate) fn check_audit(
         receipt_digest: last.digest,
         signer: "PARAPH_AUDIT_KEY".to_owned(),
         pinned: true,
+        attested_by: None,
         claims: Claims::read(json!({"events": chain.count, "checkpointed": covered})),
         unsigned,
         log: Vec::new(),

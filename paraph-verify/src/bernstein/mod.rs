@@ -12,7 +12,7 @@ pub(crate) use audit::{check_audit, is_audit_directory};
 pub(crate) use receipt::{check_receipt, is_receipt};
 
 use crate::Demands;
-use crate::verification::FailedCheck;
+use crate::checklist::FailedCheck;
 
 /// The most that is read of one file, and of all the days of a log together.
 const MAX_BYTES: u64 = 1 << 30;
@@ -20,6 +20,7 @@ const MAX_BYTES: u64 = 1 << 30;
 /// Refuses the first demand for a fact that Bernstein's formats cannot show.
 fn refuse_demands(demands: &Demands) -> Result<(), FailedCheck> {
     let facts = [
+        ("identity", demands.wanted_identity().is_some()),
         ("commit", demands.gated.is_some()),
         ("repository", demands.repository.is_some()),
         ("policy", demands.policy_digest.is_some()),
@@ -29,7 +30,7 @@ fn refuse_demands(demands: &Demands) -> Result<(), FailedCheck> {
     ];
     for (fact, is_demanded) in facts {
         if is_demanded {
-            return Err(FailedCheck::rejected(fact, format!("Bernstein's evidence vouches for no {fact}")));
+            return Err(FailedCheck::unmet(fact, format!("Bernstein's evidence vouches for no {fact}")));
         }
     }
     Ok(())

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::json::PythonJson;
+use crate::checklist::{Checklist, FailedCheck, as_check};
 use crate::json::without_bom;
-use crate::verification::{Checklist, FailedCheck, as_check};
 use crate::{Claims, Demands, Digest, EvidenceFormat, FinalStatus, PublicKey, Refusal, VerifiedRun, envelope};
 
 const RECEIPT_TYPE: &str = "https://bernstein.run/attestations/run-receipt/v1";
@@ -59,6 +59,7 @@ pub(crate) fn check_receipt(
         receipt_digest: Digest::of(bytes),
         signer: signer.fingerprint(),
         pinned,
+        attested_by: None,
         claims: Claims::read(json!({"events": events, "artifacts": artifacts})),
         unsigned: UNSIGNED.map(str::to_owned).into(),
         log: Vec::new(),

@@ -321,17 +321,20 @@ impl Story {
         (!waivers.is_empty()).then(|| waivers.join(", "))
     }
 
-    /// Checks that the run vouches for the tree or commit with this id.
-    pub fn check_gated(&self, wanted: &str) -> Result<String, Refusal> {
-        let tree = self.final_tree();
-        require!(self.has_gates(), "this run had no gate, so it vouches for no commit");
-        require!(self.result_round_passes_on(tree), "the result of this run did not pass its gates");
-        require!(
-            tree.is(wanted) || self.final_commit().is(wanted),
-            "this run vouches for the tree {}, not for {wanted}",
-            tree.as_str()
-        );
-        Ok(format!("its tree, {}, passed every gate", tree.as_str()))
+    /// Gives the tree that the run vouches for, or the reason why there is none.
+    pub fn gated_tree(&self) -> Result<&str, &'static str> {
+        if !self.has_gates() {
+            Err("this run had no gate, so it vouches for no commit")
+        } else if !self.result_round_passes_on(self.final_tree()) {
+            Err("the result of this run did not pass its gates")
+        } else {
+            Ok(self.final_tree().as_str())
+        }
+    }
+
+    /// Tells whether this is the id of the run's final tree or commit.
+    pub fn ends_at(&self, id: &str) -> bool {
+        self.final_tree().is(id) || self.final_commit().is(id)
     }
 }
 
