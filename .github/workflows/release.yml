@@ -1,5 +1,6 @@
 # A tag vX.Y.Z becomes a release. action/download.js expects these file names.
-# The release needs only the build for Linux on x86-64. The other platforms are added to it as they succeed.
+# The release needs only the build for Linux on x86-64. The other platforms, the web page and the Worker are added to it
+# as they succeed.
 name: Release
 
 on:
@@ -75,8 +76,24 @@ jobs:
           name: ${{ matrix.target }}
           path: paraph-${{ matrix.target }}
 
+  web:
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install stable --profile minimal --target wasm32-unknown-unknown
+      - run: RUSTUP_TOOLCHAIN=stable web/build built
+      - uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
+        with:
+          name: web
+          path: built/paraph-verify*
+          if-no-files-found: error
+
   add-others:
-    needs: [release, others]
+    needs: [release, others, web]
     if: ${{ !cancelled() && needs.release.result == 'success' }}
     runs-on: ubuntu-24.04
     permissions:

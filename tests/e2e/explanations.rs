@@ -122,7 +122,7 @@ fn intact_evidence_of_another_tree_is_not_called_a_forgery() {
     assert_contains(&run.stderr, "result no change was made");
     assert_contains(&run.stderr, "report.html");
     project.commit(&[("later.txt", "")]);
-    let said = project.verify(&run.evidence, &["--commit", "HEAD"]).exits(1).says("the evidence is intact").stdout;
+    let said = project.verify(&run.evidence, &["--commit", "HEAD"]).exits(1).says("the evidence is authentic").stdout;
     assert!(!said.contains("believe nothing"), "{said}");
 }
 

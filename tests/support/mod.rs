@@ -3,6 +3,7 @@
 // Each binary uses its own part of this.
 #![allow(dead_code, unused_imports)]
 
+pub mod evidence;
 mod fresh_clone;
 pub mod github;
 pub mod model;

@@ -1,4 +1,4 @@
-//! `paraph-verify` as a WebAssembly module. It imports nothing, so it can reach nothing outside its own memory.
+//! `paraph-verify` as a WebAssembly module. It calls nothing outside itself.
 //!
 //! `verifier.js` is its one caller. That writes the options and the evidence into one buffer, calls [`verify`], and
 //! reads the answer from the same buffer.

@@ -1,11 +1,14 @@
 //! Our evidence in other people's programs, and theirs in ours.
 
 mod browser;
+pub mod keyless;
 mod services;
+mod web;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::support::evidence::text;
 use crate::support::{BINARY, Output, Project, Run, TESTS_GATE};
 use crate::tool;
 
@@ -14,10 +17,6 @@ fn passed_run() -> (Project, Run) {
     project.policy(TESTS_GATE, &[("code", "echo hi > greet.txt")]);
     let run = project.run(&["@code"], &[], 0);
     (project, run)
-}
-
-fn text(path: &Path) -> &str {
-    path.to_str().unwrap()
 }
 
 fn script(name: &str) -> PathBuf {

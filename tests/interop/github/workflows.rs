@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::shim::{TAG, release};
 use super::*;
+use crate::evidence::keyless::{IDENTITY, ISSUER, attest_command};
 use crate::support::TESTS_GATE;
 
 /// A project with one of the examples. Its agent is scripted.
@@ -128,6 +129,34 @@ fn a_comment_waives_a_refusal_through_either_example() {
 }
 
 #[test]
+fn the_keyless_workflow_has_the_digest_of_its_receipt_signed() {
+    let (site, action) = with_example("keyless");
+    // Neither of GitHub's two actions can be fetched. The first is played by its library, against Sigstore's mock.
+    let signed = site.project.root.join("signed");
+    let inputs = "'${{ inputs.subject-digest }}' '${{ inputs.predicate-type }}' public '${{ inputs.predicate }}'";
+    let scripts =
+        [("attest", format!("{} {} {inputs}", attest_command(), signed.display())), ("upload-artifact", ":".into())];
+    let stand_ins = scripts.map(|(name, script)| {
+        let steps = json!({"inputs": {"subject-digest": {}, "predicate-type": {}, "predicate": {}}, "runs": {"using": "composite", "steps": [{"shell": "bash", "run": script}]}});
+        let file = site.project.write(&format!("../{name}/action.yml"), steps.to_string());
+        let workflow = source("examples/workflows/keyless.yml");
+        let used = workflow.split_whitespace().find(|word| word.starts_with(&format!("actions/{name}@"))).unwrap();
+        format!("--local-repository={used}={}", file.parent().unwrap().display())
+    });
+    let head = site.push_main();
+    let event = json!({"ref": "refs/heads/main", "after": head, "repository": {"default_branch": "main"}});
+
+    let (output, artifacts) = act(&site, "push", &event, &[&action, &stand_ins[0], &stand_ins[1]]);
+
+    output.exits(0);
+    let mut verify = site.project.command(BINARY);
+    verify.arg("verify").arg(stored(&artifacts, "paraph-evidence-")).args(["--commit", &head]);
+    verify.args(["--identity", IDENTITY, "--issuer", ISSUER]);
+    verify.arg("--bundle").arg(signed.join("attestation.json")).arg("--trusted-root").arg(signed.join("root.json"));
+    Output::of(&mut verify).exits(0).says("that identity vouches");
+}
+
+#[test]
 fn the_matrix_workflow_joins_its_shards() {
     let (site, action) = with_example("matrix");
     let event = site.pull_request(&[(
@@ -165,7 +194,7 @@ fn every_workflow_passes_actionlint_and_zizmor_and_uses_only_what_the_action_has
     let folders =
         [".github/workflows", "examples/workflows"].map(|folder| fs::read_dir(Path::new(SOURCE).join(folder)).unwrap());
     let mut workflows: Vec<PathBuf> = folders.into_iter().flatten().map(|file| file.unwrap().path()).collect();
-    assert_eq!(workflows.len(), 12);
+    assert_eq!(workflows.len(), 13);
     workflows.push(Path::new(SOURCE).join("src/cli/init/workflow.yml"));
 
     Output::of(project.command(tool("python/bin/zizmor")).arg("--offline").args(&workflows).arg("action.yml")).exits(0);
