@@ -159,7 +159,7 @@ fn tell_agents(calls: &[AgentClaim]) -> Vec<String> {
         }
         format!("{agent}, for {}", work.join(", "))
     };
-    if calls.is_empty() { vec!["none was called".to_owned()] } else { work_of.into_iter().map(tell).collect() }
+    if calls.is_empty() { vec!["this receipt names none".to_owned()] } else { work_of.into_iter().map(tell).collect() }
 }
 
 fn facts_of_bernstein_run(run: &VerifiedRun) -> Vec<(&'static str, String)> {

@@ -33,7 +33,8 @@ impl Timeline {
 }
 
 fn tell(event: &Value) -> Option<(Mood, String)> {
-    let node = shown(&event["node"]);
+    // A node may be called `never` or `all`, so its name is quoted.
+    let node = format!("“{}”", shown(&event["node"]));
     let why = shown(&event["failure"]["message"]);
     Some(match event["event"].as_str()? {
         "run_started" => (Mood::Plain, "The run started".to_owned()),
@@ -58,7 +59,7 @@ fn tell_round(round: &Value) -> Option<(Mood, String)> {
     let tree = match (round["round"].as_str()?, round["node"].as_str()) {
         ("baseline", _) => "the start tree".to_owned(),
         ("result", _) => "the result".to_owned(),
-        ("candidate", Some(node)) => format!("the change of {node}"),
+        ("candidate", Some(node)) => format!("the change of “{node}”"),
         _ => format!("the tree {:.12}", shown(&round["tree"])),
     };
     let said: Vec<_> =

@@ -137,7 +137,10 @@ fn the_keyless_workflow_has_the_digest_of_its_receipt_signed() {
     let scripts =
         [("attest", format!("{} {} {inputs}", attest_command(), signed.display())), ("upload-artifact", ":".into())];
     let stand_ins = scripts.map(|(name, script)| {
-        let steps = json!({"inputs": {"subject-digest": {}, "predicate-type": {}, "predicate": {}}, "runs": {"using": "composite", "steps": [{"shell": "bash", "run": script}]}});
+        let steps = json!({
+            "inputs": {"subject-digest": {}, "predicate-type": {}, "predicate": {}},
+            "runs": {"using": "composite", "steps": [{"shell": "bash", "run": script}]},
+        });
         let file = site.project.write(&format!("../{name}/action.yml"), steps.to_string());
         let workflow = source("examples/workflows/keyless.yml");
         let used = workflow.split_whitespace().find(|word| word.starts_with(&format!("actions/{name}@"))).unwrap();

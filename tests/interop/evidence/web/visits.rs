@@ -21,7 +21,7 @@ fn the_page_tells_the_story_on_a_desktop_and_on_a_phone() {
         assert_eq!(seen["labels"], json!(["UNPINNED", "NO VERDICT", "VERIFIED", "REJECTED"]));
         assert_eq!((&seen["width"], &seen["trouble"]), (&json!(width), &json!([])));
         let story =
-            ["scripted, for left, right", "dev@example.com approved count", "right was sent back: it conflicts"];
+            ["scripted, for left, right", "dev@example.com approved “count”", "“right” was sent back: it conflicts"];
         for part in story.into_iter().chain(["Not checked: timestamp, witness.", "built without timestamps"]) {
             assert_contains(str_of(&seen["text"]), part);
         }
@@ -69,7 +69,9 @@ fn the_worker_gives_the_binarys_json_and_refuses_what_it_cannot_check() {
     let receipt = sample("resumed.json");
 
     let answer = &post(&receipt, "allow-failed", "false")["answer"];
-    for (name, value) in project.0.verify(&receipt, &["--json"]).json().as_object().unwrap() {
+    // JavaScript writes a whole number without its fraction.
+    let printed: Value = project.0.verify(&receipt, &["--json"]).stdout.replace(": 0.0,", ": 0,").parse().unwrap();
+    for (name, value) in printed.as_object().unwrap() {
         assert_eq!(answer[name], *value, "{name}");
     }
     let witnessed = post(&project.as_one_file(&sample("passed")).unwrap(), "witness", &key("witness.pub.pem"));
