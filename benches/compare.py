@@ -36,6 +36,7 @@ class Bench:
     bernstein: Path
     root: Path
     repeats: int
+    entries: int
 
     def call(self, argv: Argv, directory: Path, **env: str) -> Timing:
         """Memory is the peak of the largest single process, as GNU time reports it."""
@@ -185,6 +186,48 @@ def large_repository(bench: Bench) -> None:
         f"{ratio:.2f} times git", "1.5 at most", ratio <= 1.5)
 
 
+def grown_ledger(bench: Bench, entries: int) -> tuple[Path, Path]:
+    """A repository with this many commits, each with a receipt in its ledger, and the evidence of one more run."""
+    policy = {"gates": {"any": {"command": "true"}}, "clis": {"instant": {"command": "echo 0 > src/0/0.txt"}}}
+    nodes: list[Node] = [
+        {"id": "code", "agent": "backend", "prompt": "Go.", "cli": "instant"},
+        *({"id": f"check-{n}", "command": "true", "depends_on": ["code"]} for n in range(2)),
+    ]
+    files = {f"src/{n % 40}/{n // 40}.txt": "start\n" for n in range(1000)}
+    repository = bench.repository({**files, "job.yaml": manifest(nodes), ".paraph/policy.yaml": json.dumps(policy)})
+    evidence, key = repository / ".git/evidence", repository / ".git/key.pem"
+    bench.call([bench.paraph, "keygen", key], repository)
+    bench.call([bench.paraph, "run", "job.yaml", "--trust", "--out", evidence, "--signing-key", key], repository)
+    script = Path(__file__).resolve().with_name("grow_ledger.py")
+    bench.call([bench.bernstein / "python", script, evidence / "receipt.json", key, str(entries)], repository)
+    return repository, evidence
+
+
+def ledger(bench: Bench) -> None:
+    sizes = [bench.entries // 100, bench.entries // 10, bench.entries]
+    tiny, small, large = (grown_ledger(bench, size) for size in sizes)
+
+    def audit(repository: Path, entries: int) -> Callable[[], Timing]:
+        argv: Argv = [bench.paraph, "audit", f"HEAD~{entries}..HEAD", "--public-key", ".git/key.pub.pem", "--json"]
+        return lambda: bench.call(argv, repository)
+
+    def record(repository: Path, evidence: Path) -> Timing:
+        timing = bench.call([bench.paraph, "record", evidence, "--signing-key", ".git/key.pem"], repository)
+        bench.call(["git", "branch", "-f", "paraph-ledger", "paraph-ledger~"], repository)
+        return timing
+
+    tenth, whole = bench.race(audit(small[0], sizes[1]), audit(large[0], sizes[2]))
+    ratio = whole.seconds / tenth.seconds
+    kilobytes = (large[1] / "receipt.json").stat().st_size / 1000
+    row(f"`audit` of {sizes[2]:,} commits, each with a receipt of {kilobytes:.0f} kB",
+        f"{whole}, {whole.mebibytes:.0f} MiB", f"{sizes[1]:,} commits {tenth}", f"{ratio:.1f} times",
+        "12 at most, under 10 s and 300 MiB", ratio <= 12 and whole.seconds < 10 and whole.mebibytes < 300)
+    early, late = bench.race(lambda: record(*tiny), lambda: record(*large))
+    ratio = late.seconds / early.seconds
+    row(f"`record` after {sizes[2]:,} entries", str(late), f"after {sizes[0]:,} entries {early}", f"{ratio:.2f} times",
+        "1.5 at most", ratio <= 1.5)
+
+
 def installed_size(bench: Bench) -> None:
     ours = bench.paraph.stat().st_size / 1e6
     theirs = sum(path.lstat().st_size for path in bench.bernstein.parent.rglob("*")) / 1e6
@@ -193,16 +236,17 @@ def installed_size(bench: Bench) -> None:
 
 def main() -> None:
     cases = [three_nodes, thousand_nodes, uneven_sleeps, ten_thousand_nodes, bernsteins_log, large_repository,
-             installed_size]
+             ledger, installed_size]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paraph", type=Path)
     parser.add_argument("bernstein", type=Path, help="the bin directory of its virtual environment")
     parser.add_argument("--only", nargs="+", choices=[case.__name__ for case in cases])
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--entries", type=int, default=10_000, help="the size of the large ledger, at least 100")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as root:
         os.mkdir(f"{root}/home")
-        bench = Bench(arguments.paraph.resolve(), arguments.bernstein, Path(root), arguments.repeats)
+        bench = Bench(arguments.paraph.resolve(), arguments.bernstein, Path(root), arguments.repeats, arguments.entries)
         print("| Work | paraph | Peers | Result | Target | Met |\n|---|---|---|---|---|---|")
         for case in cases:
             if not arguments.only or case.__name__ in arguments.only:

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use paraph_verify::envelope;
 use paraph_verify::ledger::LedgerCheckpoint;
 
-use super::verify::signed_by;
+use super::signers::SignerArgs;
 use super::{console, create_file};
 use crate::base::with_hint;
 use crate::evidence::{KeyOrigin, Signer, load_public_keys};
@@ -21,8 +21,8 @@ pub struct AuditArgs {
     /// The commits, such as v1.0..main. Only first parents are followed
     #[arg(default_value = "HEAD")]
     range: String,
-    #[arg(long, value_name = "PEM", allow_hyphen_values = true)]
-    public_key: Vec<String>,
+    #[command(flatten)]
+    signers: SignerArgs,
     /// Demand that the ledger extends the checkpoint in this file, which was saved earlier
     #[arg(long, value_name = "CHECKPOINT")]
     since: Option<PathBuf>,
@@ -50,11 +50,14 @@ pub struct AuditArgs {
 }
 
 pub fn execute(args: AuditArgs) -> Result<u8> {
-    let mut signers = signed_by(&args.public_key)?;
+    let mut signers = args.signers.demands()?;
     signers.keys.extend(signers.own_key.take());
     ensure!(
-        !signers.keys.is_empty(),
-        with_hint("nothing says whose receipts to believe", "give the signer's key with `--public-key`")
+        !signers.keys.is_empty() || signers.identity.is_some(),
+        with_hint(
+            "nothing says whose receipts to believe",
+            "give the signer's key with `--public-key`, or `--identity` and `--issuer`"
+        )
     );
     let request = AuditRequest {
         range: args.range,

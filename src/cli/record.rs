@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::console;
+use super::signers::read_bundle;
 use crate::base::with_hint;
 use crate::evidence::{KeyOrigin, Signer, load_public_keys};
 use crate::ledger::{Addition, BRANCH, Ledger};
@@ -49,7 +50,7 @@ struct WritingArgs {
 
 pub fn record(args: RecordArgs) -> Result<u8> {
     let evidence = super::find_run(args.run.as_deref())?;
-    let bundle = args.bundle.as_deref().map(|file| anyhow::Ok(std::fs::read(file)?)).transpose()?;
+    let bundle = args.bundle.as_deref().map(read_bundle).transpose()?;
     let signer = Signer::choose(args.writing.signing_key.as_deref())?;
     if signer.origin == KeyOrigin::OneTime && bundle.is_none() {
         let note = "a one-time key signs the checkpoint, so no audit by key can count this entry; give `--signing-key`";

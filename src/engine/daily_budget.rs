@@ -11,17 +11,22 @@ use crate::process::Halt;
 /// has no such limit, or the run can call no agent.
 pub fn spent_today(request: &mut RunRequest, resumed: &[EarlierRun], halt: &Halt) -> Result<f64> {
     let has_work = request.manifest.is_some() || request.goal.is_some();
-    if request.policy.parsed.limits.budget_usd_per_day.is_none() || !has_work {
-        return Ok(0.0);
-    }
+    let Some(limit) = request.policy.parsed.limits.budget_usd_per_day.filter(|_| has_work) else { return Ok(0.0) };
     let ledger = request.ledger.clone().map_or_else(|| Ledger::of(&request.checkout, halt), Ok)?;
     let spent = ledger.spent_today(resumed).context("cannot find out what is left of `limits.budget_usd_per_day`")?;
-    Ok(spent.unwrap_or_else(|| {
+    let Some(spent) = spent else {
         request.warnings.push(
             "there is no ledger yet, so `limits.budget_usd_per_day` counts no other run; add each run with \
              `paraph record`, or with the Action's input `ledger: true`"
                 .to_owned(),
         );
-        resumed.iter().map(|run| run.usage.priced_usd + run.stand_in_usd).sum()
-    }))
+        return Ok(resumed.iter().map(|run| run.usage.priced_usd + run.stand_in_usd).sum());
+    };
+    if spent >= limit {
+        request.warnings.push(format!(
+            "the day's budget is spent (${spent:.2} of ${limit:.2}), so no agent starts before midnight in UTC, \
+             unless `limits.budget_usd_per_day` is raised"
+        ));
+    }
+    Ok(spent)
 }

@@ -9,6 +9,7 @@ mod coverage;
 mod edited_tests;
 mod evidence;
 mod github;
+mod ledger;
 mod manifests;
 mod needs_test;
 mod projects;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use paraph_verify::layout::{self, RECEIPT};
-use paraph_verify::ledger::witness_file;
+use paraph_verify::ledger::{BUNDLE, witness_file};
 use paraph_verify::{FinalStatus, verify_receipt};
 use serde::Serialize;
 
@@ -99,7 +99,10 @@ impl CountedLedger {
         self.check_recorder(entry, request)?;
         let Some(receipt) = files.get(RECEIPT) else { return Ok(None) };
         ensure!(self.witnessed.is_none_or(|seen| (entry as u64) < seen), "a witness has not cosigned it yet");
-        let run = intact_run(verify_receipt(receipt, &request.signers)).context("its receipt is refused")?;
+        let mut demands = request.signers.clone();
+        demands.bundle = files.get(BUNDLE).cloned();
+        ensure!(demands.identity.is_none() || demands.bundle.is_some(), "it has no Sigstore bundle");
+        let run = intact_run(verify_receipt(receipt, &demands)).context("its receipt is refused")?;
         ensure!(run.pinned, "nothing pins the signer of its receipt");
         self.check_not_retired(&run.signer, entry).context("its receipt is refused")?;
 

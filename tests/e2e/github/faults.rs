@@ -84,7 +84,7 @@ fn a_rerun_takes_over_the_work_of_the_attempt_whose_delivery_was_refused() {
 }
 
 /// Starts a job, and waits until its agent is at work.
-fn under_way(site: &Site, job: &Job, pause: &str) -> Child {
+pub(super) fn under_way(site: &Site, job: &Job, pause: &str) -> Child {
     let child = job.command(BINARY).arg("action").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     assert!(wait_for(|| is_sleeping(pause)));
     assert_eq!(site.hub.checks_on(&site.tip("topic")), ["paraph / tests: in_progress", "paraph: in_progress"]);

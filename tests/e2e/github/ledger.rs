@@ -44,6 +44,24 @@ fn each_push_is_recorded_also_when_its_gates_fail() {
 }
 
 #[test]
+fn post_records_the_run_of_a_job_that_was_cancelled_or_killed() {
+    for signal in [libc::SIGINT, libc::SIGKILL] {
+        let pause = crate::support::marked_pause();
+        let site = site(&format!("sleep {pause}"));
+        let job = site.job("pull_request", &site.pull_request(&[(TASK, GREET)])).with("ledger", "true");
+        let mut child = super::faults::under_way(&site, &job, &pause);
+
+        // SAFETY: the process is this test's own child.
+        unsafe { libc::kill(child.id() as i32, signal) };
+        child.wait().unwrap();
+        job.post();
+
+        assert!(site.git(&["log", "--format=%s", "paraph-ledger"]).ends_with("(interrupted)"));
+        assert_eq!(audit(&site, "main").json()["ledger"]["entries"], 1);
+    }
+}
+
+#[test]
 fn a_job_that_may_not_push_fails_and_leaves_the_gates_verdict_alone() {
     let site = site(GREETER);
     let mut event = site.pull_request(&[("new.txt", "x\n")]);

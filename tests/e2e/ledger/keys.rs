@@ -60,9 +60,8 @@ fn a_retired_key_counts_by_the_ledgers_order_and_not_by_its_own_clock() {
     edit_ledger(&project, "rm -r index");
     project.paraph(&["retire", &new_public, "--signing-key", old]).exits(0);
     audit(&project, &both).exits(1).says("the checkpoint is foreign");
-    let (mut gates, evidence) = Project::run_command(&project, &[], &[]);
-    Output::of(&mut gates).exits(0);
-    project.paraph(&["record", evidence.to_str().unwrap(), "--signing-key", &new]).exits(0);
+    edit_ledger(&project, "rm -r index");
+    record_with(&project, &project.run(&[], &[], 0), &new).exits(0);
     assert_eq!(audit(&project, &both).exits(1).statuses(), "gated missing");
 }
 

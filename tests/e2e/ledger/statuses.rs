@@ -38,7 +38,8 @@ fn a_result_is_carried_onto_a_moved_base_only_whole_and_in_order() {
         assert_eq!(project.audit_of(".", "main~..main", &["--json"]).exits(1).statuses(), "carried");
         let merged = after(&["merge", "-q", "--no-edit", last]).exits(0);
         assert_eq!((merged.statuses(), agents(&merged)), ("carried".to_owned(), json!([["top", "b"]])));
-        assert_eq!(after(&["cherry-pick", last, &first]).exits(1).statuses(), "missing missing", "{moved}");
+        // Out of order, only the commit that completes the result is the result merged onto its parent.
+        assert_eq!(after(&["cherry-pick", last, &first]).exits(1).statuses(), "missing carried", "{moved}");
         assert_eq!(after(&["cherry-pick", &first]).exits(1).statuses(), "missing", "{moved}");
     }
 }
