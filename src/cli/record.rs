@@ -82,6 +82,10 @@ impl WritingArgs {
             let note = format!("entry {entry} retired the key that signed this receipt, so no audit counts it");
             console::err_line(Tone::Careful, "note", &note);
         }
+        if let Some(earlier) = appended.earlier_signer.filter(|_| signer.origin != KeyOrigin::OneTime) {
+            let note = format!("the checkpoint before was signed by {earlier}, so an audit now needs both public keys");
+            console::err_line(Tone::Careful, "note", &note);
+        }
         let (number, key) = (appended.number, signer.public_key().fingerprint());
         if self.json {
             console::json(&json!({"entry": number, "new": appended.is_new, "pushed": self.push, "signer": key}))?;

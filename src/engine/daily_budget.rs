@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::RunRequest;
 use crate::event::EarlierRun;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, charge_of};
 use crate::process::Halt;
 
 /// Gives what today's recorded runs, and those of `resumed` that are not recorded, were charged. It is 0 if the policy
@@ -20,7 +20,7 @@ pub fn spent_today(request: &mut RunRequest, resumed: &[EarlierRun], halt: &Halt
              `paraph record`, or with the Action's input `ledger: true`"
                 .to_owned(),
         );
-        return Ok(resumed.iter().map(|run| run.usage.priced_usd + run.stand_in_usd).sum());
+        return Ok(resumed.iter().map(|run| charge_of(run).1).sum());
     };
     if spent >= limit {
         request.warnings.push(format!(

@@ -46,6 +46,8 @@ pub struct Appended {
     pub is_new: bool,
     /// The entry that retired the key of its receipt, if one did before this.
     pub signer_retired_at: Option<u64>,
+    /// The fingerprint of the key that signed the checkpoint before, if that was another.
+    pub earlier_signer: Option<String>,
     pub(super) tip: CommitId,
 }
 
@@ -133,7 +135,13 @@ impl Ledger {
             let head = LedgerHead::first(id, content, now, signer);
             let mut commit = commit_of(&head, addition, &addition.charges);
             commit.files.push(("README.md".to_owned(), README.into()));
-            return Ok(Appended { number: 0, is_new: true, signer_retired_at: None, tip: self.commit(None, &commit)? });
+            return Ok(Appended {
+                number: 0,
+                is_new: true,
+                signer_retired_at: None,
+                earlier_signer: None,
+                tip: self.commit(None, &commit)?,
+            });
         };
 
         let head = self.head(tip)?;
@@ -145,16 +153,17 @@ impl Ledger {
             && self.holds(tip, number, &content, signer)
         {
             let signer_retired_at = signer_retired_at.filter(|retired| *retired < number);
-            return Ok(Appended { number, is_new: false, signer_retired_at, tip: tip.clone() });
+            return Ok(Appended { number, is_new: false, signer_retired_at, earlier_signer: None, tip: tip.clone() });
         }
         if let Some(number) = own_retired_at {
             bail!(with_hint(format!("entry {number} retired the key {own_key}"), "sign with the key that followed it"));
         }
         let charges = self.unrecorded(tip, addition.charges.clone())?;
         content.spent_today_usd = spent_on_day_of(now, &head) + total(&charges);
+        let earlier_signer = Some(head.recorder.fingerprint()).filter(|key| *key != own_key);
         let head = head.next(content, now, signer);
         let tip = self.commit(Some(tip), &commit_of(&head, addition, &charges))?;
-        Ok(Appended { number: head.entry.number, is_new: true, signer_retired_at, tip })
+        Ok(Appended { number: head.entry.number, is_new: true, signer_retired_at, earlier_signer, tip })
     }
 
     /// Sums what was charged for the runs that were recorded today in UTC, and for those of `earlier` that never were.

@@ -12,6 +12,7 @@ mod witness;
 
 pub use append::Addition;
 pub use branch::{BRANCH, Ledger};
+pub use stated::charge_of;
 
 /// The file that every commit of the ledger has at its top.
 pub const CHECKPOINT: &str = paraph_verify::layout::CHECKPOINT;

@@ -82,6 +82,7 @@ impl StatedRun {
     }
 }
 
+/// Gives the id of a resumed run, and what a budget was charged for it.
 pub fn charge_of(run: &EarlierRun) -> (String, f64) {
     (run.run_id.clone(), run.usage.priced_usd + run.stand_in_usd)
 }

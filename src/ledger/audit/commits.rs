@@ -55,8 +55,9 @@ pub struct LinkedReceipt<'a> {
     pub asked_by: Option<&'a str>,
     pub pull_request: Option<u64>,
     pub issue: Option<u64>,
-    pub approvals: &'a [Approval],
-    pub waivers: &'a [Waiver],
+    /// These two leave out what belongs to the run's other commits.
+    pub approvals: Vec<&'a Approval>,
+    pub waivers: Vec<&'a Waiver>,
 }
 
 /// The calls that one program and model made for one node and purpose, in one run.
@@ -131,6 +132,7 @@ impl<'a> LinkedReceipt<'a> {
     fn of(links: &RunLinks<'a>, link: &RunLink) -> Self {
         let counted = &links.runs[link.run];
         let run = &counted.stated;
+        let concerns = |node| link.brings.is_empty() || goes_with(counted, link, Some(node));
         Self {
             digest: &counted.receipt,
             entry: counted.entry,
@@ -144,8 +146,8 @@ impl<'a> LinkedReceipt<'a> {
             asked_by: run.identity.actor.as_deref(),
             pull_request: run.identity.pull_request,
             issue: run.identity.issue,
-            approvals: &run.approvals,
-            waivers: &run.waivers,
+            approvals: run.approvals.iter().filter(|approval| concerns(&approval.node)).collect(),
+            waivers: run.waivers.iter().filter(|waiver| concerns(&waiver.node)).collect(),
         }
     }
 }
@@ -154,24 +156,26 @@ fn landed_nodes(run: &CountedRun) -> &[NodeId] {
     run.stated.landed.as_ref().map_or(&[], |landed| &landed.nodes)
 }
 
-/// Lists the agents behind a commit. Calls that led to no commit, such as planning, go with the result's last one.
+/// Tells whether a node's work goes with a commit. What led to no commit, such as planning, goes with the result's last.
+fn goes_with(run: &CountedRun, link: &RunLink, node: Option<&NodeId>) -> bool {
+    let commit = landed_nodes(run).iter().position(|landed| Some(landed) == node);
+    link.brings.contains(&commit.unwrap_or(run.commits().saturating_sub(1)))
+}
+
+/// Lists the agents behind a commit.
 fn agents_of<'a>(runs: &'a [CountedRun], links: &[RunLink]) -> Vec<CommitAgent<'a>> {
     let mut agents = IndexMap::new();
     let mut listed_runs = Vec::new();
     for link in links.iter().filter(|link| !link.brings.is_empty()) {
-        let (run, nodes) = (&runs[link.run].stated, landed_nodes(&runs[link.run]));
+        let run = &runs[link.run].stated;
         for (run_id, calls) in run.calls_by_run() {
             // Two receipts can carry on the same earlier run.
             if listed_runs.contains(&run_id) {
                 continue;
             }
             listed_runs.push(run_id);
-            for call in calls {
+            for call in calls.iter().filter(|call| goes_with(&runs[link.run], link, call.node.as_ref())) {
                 let node = call.node.as_ref();
-                let commit = nodes.iter().position(|landed| Some(landed) == node);
-                if !link.brings.contains(&commit.unwrap_or(nodes.len().saturating_sub(1))) {
-                    continue;
-                }
                 let approvals = run.approvals.iter().filter(|approval| Some(&approval.node) == node);
                 let waivers = run.waivers.iter().filter(|waiver| Some(&waiver.node) == node);
                 let key = (run_id, node, call.purpose.to_string(), &call.cli, &call.model);

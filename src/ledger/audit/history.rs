@@ -34,13 +34,6 @@ pub struct PastCommit {
 
 impl History {
     pub fn read(checkout: &Checkout, git: &Git, range: &str) -> Result<Self> {
-        ensure!(
-            git.text(&["rev-parse", "--is-shallow-repository"])? != "true",
-            with_hint(
-                "this clone is shallow, so it lacks commits that an audit must see",
-                "git fetch --unshallow origin '+refs/heads/*:refs/remotes/origin/*'"
-            )
-        );
         let unknown =
             || with_hint(format!("`{range}` is not a range of this repository"), "give one such as v1.0..main");
         let in_range =

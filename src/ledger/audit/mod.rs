@@ -14,7 +14,7 @@ mod wording;
 
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use paraph_verify::Demands;
 use paraph_verify::ledger::LedgerCheckpoint;
 use serde::Serialize;
@@ -24,7 +24,7 @@ use super::{BRANCH, CHECKPOINT, Ledger};
 use crate::base::{hint_of, random_hex, with_hint};
 use crate::event::{CommitId, Revision};
 use crate::evidence::PublicKey;
-use crate::git::{Checkout, Store};
+use crate::git::{Checkout, Git, Store};
 use crate::process::{Halt, Halted};
 use commits::{AuditedCommit, CommitStatus};
 use costs::Costs;
@@ -95,14 +95,15 @@ pub fn run<T>(
 ) -> Result<T> {
     let mut ledger = Ledger::of(checkout, halt)?;
     ledger.git = ledger.git.stored_objects_only();
-    let history = History::read(checkout, &ledger.git, &request.range).map_err(|error| explain(&ledger, error))?;
+    check_clone_is_whole(&ledger.git)?;
+    let history = History::read(checkout, &ledger.git, &request.range)?;
     let read = || {
         let (ref_name, tip) = find_branch(&ledger)?;
         anyhow::Ok((ref_name, CountedLedger::read(&ledger, &tip, request)?, tip))
     };
     let (ref_name, counted, tip) = match read() {
         Ok(found) => found,
-        Err(error) if error.is::<Halted>() || lacks_files(&ledger) => return Err(explain(&ledger, error)),
+        Err(error) if error.is::<Halted>() => return Err(error),
         Err(error) => {
             let fault = LedgerFault { message: format!("{error:#}"), help: hint_of(&error).map(str::to_owned) };
             return show(&AuditReport { range: &request.range, error: Some(fault), ..AuditReport::default() });
@@ -156,20 +157,24 @@ fn find_branch(ledger: &Ledger) -> Result<(&'static str, CommitId)> {
     Err(with_hint(format!("there is no ledger: this clone has no branch {BRANCH}"), help).into())
 }
 
-/// Tells whether this is a partial clone that has yet to fetch some of the ledger.
-fn lacks_files(ledger: &Ledger) -> bool {
-    let is_partial = ledger.git.run(&["config", "--get-regexp", r"^remote\..*\.promisor$"]).is_ok();
-    let list = |(_, tip): (_, CommitId)| ledger.git.text(&["rev-list", "--objects", "--missing=print", tip.as_str()]);
-    is_partial && find_branch(ledger).and_then(list).is_ok_and(|objects| objects.contains("\n?"))
-}
-
-/// Names the cause of an error that may come from a partial clone.
-fn explain(ledger: &Ledger, error: anyhow::Error) -> anyhow::Error {
-    if error.is::<Halted>() || !lacks_files(ledger) {
-        return error;
-    }
-    let help = "git fetch --refetch --no-filter origin";
-    with_hint("this is a partial clone, so it lacks files that an audit must see", help).into()
+/// Refuses a clone that lacks commits or files, since an audit would take those for absent.
+fn check_clone_is_whole(git: &Git) -> Result<()> {
+    ensure!(
+        git.text(&["rev-parse", "--is-shallow-repository"])? != "true",
+        with_hint(
+            "this clone is shallow, so it lacks commits that an audit must see",
+            "git fetch --unshallow origin '+refs/heads/*:refs/remotes/origin/*'"
+        )
+    );
+    let is_partial = git.ask(&["config", "--get-regexp", r"^remote\..*\.promisor$"])?.is_yes;
+    ensure!(
+        !is_partial || git.text(&["rev-list", "--objects", "--all", "--quiet", "--missing=print"])?.is_empty(),
+        with_hint(
+            "this is a partial clone, so it lacks files that an audit must see",
+            "git fetch --refetch --no-filter origin"
+        )
+    );
+    Ok(())
 }
 
 fn not_checked(ledger: &Ledger, summary: &LedgerSummary, request: &AuditRequest) -> Result<Vec<String>> {

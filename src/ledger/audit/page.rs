@@ -8,7 +8,7 @@ use super::costs::Spent;
 use super::wording::{self, MOST_CHARACTERS};
 use super::{AuditReport, AuditedCommit, LedgerSummary};
 use crate::base::count;
-use crate::report::html::{badge, notice, page, tile};
+use crate::report::html::{badge, page, tile};
 use crate::report::terminal::Tone;
 use crate::report::text::{self, headline};
 
@@ -35,14 +35,19 @@ pub fn render(report: &AuditReport) -> String {
         }
         @if let Some(fault) = &report.error {
             p.notice.bad { (fault.message) }
-            @if let Some(help) = &fault.help { p { "What to do: " (help) } }
+            @if let Some(help) = &fault.help { p { "What to do: " (with_code(help)) } }
         } @else {
             (tiles(report))
         }
-        @for (status, advice) in wording::advice(report) { p.notice.bad { b { (status) } ": " (advice) } }
-        @for gap in &report.not_checked { (notice(&format!("Not checked: {gap}."))) }
+        @for (status, advice) in wording::advice(report) { p.notice.bad { b { (status) } ": " (with_code(advice)) } }
+        @for gap in &report.not_checked { p.notice.careful { b { "Not checked" } ": " (with_code(gap)) "." } }
     };
     page(&format!("Audit of {}: {verdict}", report.range), heading, sections)
+}
+
+/// Sets what stands between backticks as code.
+fn with_code(text: &str) -> Markup {
+    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }
 
 fn tiles(report: &AuditReport) -> Markup {
@@ -54,8 +59,8 @@ fn tiles(report: &AuditReport) -> Markup {
     html! {
         div.tiles {
             (tile("Commits", &report.commits.len().to_string(), &wording::tally(report)))
-            (tile("By agents", &by_agents.to_string(), "named by a receipt"))
-            (tile("With a waiver", &waived.to_string(), "a person overruled a refusal"))
+            (tile("By agents", &by_agents.to_string(), "commits whose receipts name one"))
+            (tile("With a waiver", &waived.to_string(), "commits for which a rule was set aside"))
             (tile("Cost", &text::money(spent.usage), &count(spent.calls, "agent call")))
         }
     }

@@ -25,17 +25,17 @@ pub fn advice(report: &AuditReport) -> Vec<(CommitStatus, &'static str)> {
     let advice = [
         (
             CommitStatus::OtherPolicy,
-            "the tree passed, but not under the policy that its parent holds. --allow-other-policy accepts that.",
+            "the tree passed, but not under the policy that its parent holds. `--allow-other-policy` accepts that.",
         ),
         (
             CommitStatus::Carried,
             "a passed result was merged onto a base that had moved, and no gate ran on this tree. \
-             --allow-carried accepts that; if the result had another policy, --allow-other-policy is needed too.",
+             `--allow-carried` accepts that; if the result had another policy, `--allow-other-policy` is needed too.",
         ),
         (
             CommitStatus::Missing,
             "no receipt that counts vouches for the tree. To gate it now, check the commit out, and use \
-             `paraph run` and `paraph record`.",
+             `paraph run` and `paraph record` with one of the given keys.",
         ),
     ];
     advice.into_iter().filter(|(status, _)| refused(*status)).collect()
@@ -100,7 +100,7 @@ pub fn people(commit: &AuditedCommit) -> Vec<String> {
         let thread = receipt.pull_request.or(receipt.issue).map(|number| format!(" on #{number}")).unwrap_or_default();
         lines.extend(receipt.asked_by.map(|person| format!("{person} asked{thread}")));
         lines.extend(receipt.approvals.iter().map(|approval| format!("{} approved {}", approval.by, approval.node)));
-        lines.extend(receipt.waivers.iter().map(text::waiver));
+        lines.extend(receipt.waivers.iter().copied().map(text::waiver));
     }
     lines.into_iter().collect()
 }

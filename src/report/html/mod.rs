@@ -18,7 +18,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use crate::event::{Entry, NodeStatus, PolicySource, RunState};
 use crate::evidence::{Blobs, PublicKey};
 pub use heading::tile;
-pub use parts::{badge, notice};
+pub use parts::badge;
 
 /// The most nodes that are drawn and listed, and the most items of any table, list or lane.
 const MOST_ITEMS: usize = 400;

@@ -1,7 +1,10 @@
 //! The input `ledger`.
 
+use std::process::Stdio;
+
 use super::*;
-use crate::support::github::Fault;
+use crate::support::BINARY;
+use crate::support::github::{Fault, Job};
 
 fn audit(site: &Site, range: &str) -> crate::support::Output {
     site.project.audit_of(&site.origin, range, &["--json"])
@@ -41,6 +44,22 @@ fn each_push_is_recorded_also_when_its_gates_fail() {
     }
     let audited = audit(&site, "main~2..main").exits(1);
     assert_eq!((audited.statuses(), &audited.json()["ledger"]["entries"]), ("missing gated".to_owned(), &json!(2)));
+}
+
+#[test]
+fn jobs_that_race_with_only_the_end_of_the_ledger_lose_no_entry() {
+    let site = site(GREETER);
+    site.git(&["config", "uploadpack.allowFilter", "true"]);
+    let job = || site.job("push", &json!({"repository": repository()})).with("ledger", "true");
+    job().run(0);
+
+    let start = |job: &Job| job.command(BINARY).arg("action").stdout(Stdio::null()).spawn().unwrap();
+    let children: Vec<_> = [job(), job(), job(), job()].iter().map(start).collect();
+
+    for mut child in children {
+        assert!(child.wait().unwrap().success());
+    }
+    assert_eq!(audit(&site, "main^!").json()["commits"][0]["receipts"].as_array().unwrap().len(), 5);
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn a_foreign_checkpoint_fails_and_its_entry_never_counts() {
     squash(&project, &project.recorded(&["@a"], &[], 0));
     let run = project.run(&["@b"], &[], 0);
     squash(&project, &run);
-    record_with(&project, &run, &stranger).exits(0);
+    record_with(&project, &run, &stranger).exits(0).says("an audit now needs both public keys");
     audit(&project, &[]).exits(1).says("the checkpoint is foreign");
     audit(&project, &["--public-key", &strangers_public]).exits(0);
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::support::BINARY;
 use crate::support::evidence::sha256;
 
 /// What `attest.cjs` signs as.
@@ -71,6 +72,31 @@ fn gh_cosign_and_paraph_accept_the_same_bundle_for_its_receipt_only() {
 
     others_say(&other, 1);
     Claim { evidence: &other.evidence, ..claim }.is_refused(&project, "the bundle is for another receipt");
+}
+
+#[test]
+fn an_audit_by_identity_counts_the_receipts_that_have_its_bundle_and_says_what_it_did_not_check() {
+    let (project, run) = passed_run();
+    let claim = attest(&project, &run, "public", RECEIPT_TYPE, "public");
+    project.git(&["merge", "-q", run.summary["result"]["commit"].as_str().unwrap()]);
+    let record = |run: &Run, flags: &[&str]| {
+        Output::of(project.command(BINARY).env("CI", "true").args(["record", run.path()]).args(flags)).exits(0)
+    };
+    let audit = |identity: &str| {
+        let signer = ["--identity", identity, "--issuer", ISSUER, "--trusted-root", text(&claim.root)];
+        project.paraph(&[&["audit", "HEAD^!", "--json"][..], &signer].concat())
+    };
+
+    record(&run, &[]).says("a one-time key signs the checkpoint");
+    assert_eq!(audit(IDENTITY).exits(1).says("it has no Sigstore bundle").statuses(), "missing");
+    record(&run, &["--bundle", text(&claim.bundle)]).says("as entry 1");
+    let audited = audit(IDENTITY).exits(0).says("no key pins the checkpoint").json();
+    assert_eq!((&audited["ledger"]["pinned"], &audited["ledger"]["uncounted"]), (&json!(false), &json!([])));
+    audit(&IDENTITY.replace("heads/main", "pull/7/merge")).exits(1).says("not by");
+
+    project.commit(&[("by-hand.txt", "x\n")]);
+    record(&project.run(&[], &[], 0), &["--bundle", text(&claim.bundle)]);
+    assert_eq!(audit(IDENTITY).exits(1).says("the bundle is for another receipt").statuses(), "missing");
 }
 
 #[test]

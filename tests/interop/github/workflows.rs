@@ -197,7 +197,7 @@ fn every_workflow_passes_actionlint_and_zizmor_and_uses_only_what_the_action_has
     let folders =
         [".github/workflows", "examples/workflows"].map(|folder| fs::read_dir(Path::new(SOURCE).join(folder)).unwrap());
     let mut workflows: Vec<PathBuf> = folders.into_iter().flatten().map(|file| file.unwrap().path()).collect();
-    assert_eq!(workflows.len(), 13);
+    assert_eq!(workflows.len(), 14);
     workflows.push(Path::new(SOURCE).join("src/cli/init/workflow.yml"));
 
     Output::of(project.command(tool("python/bin/zizmor")).arg("--offline").args(&workflows).arg("action.yml")).exits(0);
