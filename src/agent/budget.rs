@@ -36,6 +36,8 @@ pub struct Budget {
     pub tokens: u64,
     /// This is less than the policy's limits, since other runs or shards have a part of them.
     is_part: bool,
+    /// `usd` is what is left of the day's budget, which is less than the run's own.
+    is_daily: bool,
 }
 
 impl Budget {
@@ -50,9 +52,16 @@ impl Budget {
             *spent = *spent + Usage { stand_in_usd: run.stand_in_usd, ..run.usage };
         }
         let (limits, shares) = (&policy.limits, shard.map_or(1, |shard| shard.of));
-        let whole = Self { usd: limits.budget_usd, tokens: limits.max_tokens, is_part: shares > 1 }.after(by_others);
+        let whole = Self { usd: limits.budget_usd, tokens: limits.max_tokens, is_part: shares > 1, is_daily: false }.after(by_others);
         Self { usd: whole.usd / f64::from(shares), tokens: whole.tokens / u64::from(shares), ..whole }
             .after(by_this_shard)
+    }
+
+    /// Lowers this to a run's part of what the day's budget leaves after `spent_today_usd`, if that is less.
+    pub fn within_day(self, policy: &Policy, spent_today_usd: f64, shard: Option<Shard>) -> Self {
+        let Some(limit) = policy.limits.budget_usd_per_day else { return self };
+        let usd = (limit - spent_today_usd).max(0.0) / f64::from(shard.map_or(1, |shard| shard.of));
+        if usd < self.usd { Self { usd, is_daily: true, ..self } } else { self }
     }
 
     fn after(self, spent: Usage) -> Self {
@@ -60,6 +69,7 @@ impl Budget {
             usd: (self.usd - spent.charged_usd()).max(0.0),
             tokens: self.tokens.saturating_sub(spent.charged_tokens()),
             is_part: self.is_part || spent.charged_usd() > 0.0 || spent.charged_tokens() > 0,
+            ..self
         }
     }
 }
@@ -112,6 +122,11 @@ impl Spending {
     /// Describes the failure of a call that the budget stopped, and names the limit to raise.
     pub fn failure(&self) -> Failure {
         let spent = self.spent();
+        if self.budget.is_daily && spent.charged_tokens() < self.budget.tokens {
+            let message = format!("the day's budget is spent (${:.2} was left for this run)", self.budget.usd);
+            let hint = "resume the run after midnight in UTC, or raise `limits.budget_usd_per_day` in the policy";
+            return Failure::new(Reason::Budget, message).with_hint(Some(hint.to_owned()));
+        }
         let (amount, limit) = if spent.charged_tokens() >= self.budget.tokens {
             (format!("{} of {} tokens", spent.charged_tokens(), self.budget.tokens), "max_tokens")
         } else {

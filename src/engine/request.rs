@@ -6,6 +6,7 @@ use super::{Document, LoadedPolicy, WaiverRequest};
 use crate::event::{ActivityWatcher, AdvanceApproval, Identity, Material, Revision, Shard, TreeId};
 use crate::evidence::Signer;
 use crate::git::Checkout;
+use crate::ledger::Ledger;
 use crate::plan::{Digest, Manifest, Plan};
 use crate::process::in_ci;
 use crate::workspace::CacheAccess;
@@ -67,6 +68,8 @@ pub struct RunRequest {
     pub identity: Identity,
     /// The tree before the commits that no node made. The start tree is judged as a change of it.
     pub merge_base: Option<TreeId>,
+    /// The ledger that knows what was spent today, if that is not the checkout's own.
+    pub ledger: Option<Ledger>,
     /// More files and directories that no child may read.
     pub hidden: Vec<PathBuf>,
     /// More names and values to mask.
@@ -104,6 +107,7 @@ impl RunRequest {
             watcher: |_| {},
             identity: Identity::default(),
             merge_base: None,
+            ledger: None,
             hidden: Vec::new(),
             secrets: Vec::new(),
             warnings: Vec::new(),

@@ -38,6 +38,8 @@ pub struct Preparation {
     pub early_notes: EarlyNotes,
     pub observed: ObservedTrees,
     pub no_agents: bool,
+    /// What other runs have spent of the budget for the day.
+    pub spent_today_usd: f64,
     pub lost_shards: Option<String>,
     pub waivers: Vec<Waiver>,
 }
@@ -83,9 +85,11 @@ impl Preparation {
 
     /// Gives this run's part of what the policy's limits leave after the resumed runs and the planning.
     pub fn budget_left(&self) -> Budget {
+        let (policy, shard) = (&self.request.policy.parsed, self.request.shard);
         let (mut earlier, planning) = (self.resumed.all_earlier_runs(), self.early_notes.calls());
         earlier.retain(|run| !run.followed);
-        Budget::left(&self.request.policy.parsed, &earlier, &planning, self.request.shard)
+        let planned_usd: f64 = planning.iter().map(|call| call.usage.charged_usd()).sum();
+        Budget::left(policy, &earlier, &planning, shard).within_day(policy, self.spent_today_usd + planned_usd, shard)
     }
 
     /// Makes the event that starts the log, and stores every blob that it names.

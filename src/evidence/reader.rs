@@ -1,15 +1,15 @@
 //! The one reader of evidence, for verifying, showing, replaying, resuming and publishing a run.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use paraph_verify::layout::{self, MAX_RECEIPT_BYTES};
-use paraph_verify::{Demands, Files, Verification, VerifiedRun, read_file};
+use paraph_verify::layout::{self, MAX_RECEIPT_BYTES, ZIP_MAGIC};
+use paraph_verify::{Demands, Files, Verification, VerifiedRun, ZipFiles, read_file};
 use parking_lot::Mutex;
 
-use super::files::{DirectoryFiles, ReceiptFile, ZipFiles};
+use super::files::{DirectoryFiles, ReceiptFile};
 use super::log::{read_entries, whole_lines};
 use super::{Blobs, LOG, RECEIPT, is_live, parse_entries};
 use crate::base::with_hint;
@@ -18,7 +18,6 @@ use crate::plan::Digest;
 
 /// The size of the largest log or blob that is read from listed files.
 const MAX_FILE_BYTES: u64 = 1 << 30;
-const ZIP_MAGIC: [u8; 2] = *b"PK";
 
 /// An evidence directory, its zip, or `receipt.json` alone.
 pub struct Evidence {
@@ -70,7 +69,7 @@ impl Evidence {
         let mut file = File::open(path).map_err(unreadable)?;
         let mut magic = [0; ZIP_MAGIC.len()];
         let form = if file.read_exact(&mut magic).is_ok() && magic == ZIP_MAGIC {
-            EvidenceForm::Listed(Mutex::new(Box::new(ZipFiles::list(file)?)))
+            EvidenceForm::Listed(Mutex::new(Box::new(ZipFiles::list(BufReader::new(file))?)))
         } else {
             EvidenceForm::ReceiptAlone(Mutex::new(ReceiptFile { path: path.to_owned(), size: metadata.len() }))
         };
@@ -127,6 +126,23 @@ impl Evidence {
         };
         let unreadable = || format!("cannot read {}", self.path.display());
         parse_entries(&lines.with_context(unreadable)?).with_context(unreadable)
+    }
+
+    /// Reads the name and content of each timestamp and cosignature of evidence that has been verified.
+    pub fn attestations(&self) -> Result<Vec<(String, Vec<u8>)>> {
+        let EvidenceForm::Listed(files) = &self.form else { return Ok(Vec::new()) };
+        let mut files = files.lock();
+        let names = files.names().into_iter().filter(|name| name.starts_with(&format!("{}/", layout::ATTESTATIONS)));
+        names.map(|name| Ok((name.clone(), read_file(files.as_mut(), &name, layout::MAX_ATTESTATION_BYTES)?))).collect()
+    }
+
+    /// Reads the bytes of the receipt.
+    pub fn receipt(&self) -> Result<Vec<u8>> {
+        Ok(match &self.form {
+            EvidenceForm::Directory => std::fs::read(self.path.join(RECEIPT))?,
+            EvidenceForm::Listed(files) => read_file(files.lock().as_mut(), RECEIPT, MAX_RECEIPT_BYTES)?,
+            EvidenceForm::ReceiptAlone(file) => read_file(&mut *file.lock(), RECEIPT, MAX_RECEIPT_BYTES)?,
+        })
     }
 
     /// Reads a blob, and checks it against its digest.

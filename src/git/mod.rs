@@ -14,6 +14,7 @@ mod lfs;
 mod linked_files;
 mod merge;
 mod mixing;
+mod objects;
 mod program;
 mod refs;
 mod removal;
@@ -39,7 +40,7 @@ pub use merge::{MergeOutcome, merge_texts};
 pub use program::Git;
 pub use removal::remove_tree;
 pub use snapshot::Snapshot;
-pub use store::{AUTHOR_EMAIL, Store};
+pub use store::{AUTHOR_EMAIL, AUTHOR_NAME, Store};
 pub use worktree::Worktree;
 
 /// The number of hex digits in an object's id, in a SHA-1 repository and in a SHA-256 one.

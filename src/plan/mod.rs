@@ -35,7 +35,7 @@ pub use mcp::McpServer;
 pub use node::{AgentTask, Loop, Node, Produces, RunIf, Task};
 pub use node_id::NodeId;
 pub use paraph_verify::Digest;
-pub use policy::{Api, Backend, Gate, POLICY_PATH, Policy, Protocol, Role, SandboxSettings};
+pub use policy::{Api, Backend, Gate, POLICY_PATH, PUBLIC_KEY_PATH, Policy, Protocol, Role, SandboxSettings};
 pub use problem::{Problems, suggest};
 pub use protected_key::ProtectedKey;
 pub use role_file::{ROLES_DIRECTORY, is_role_file};
