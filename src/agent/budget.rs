@@ -52,7 +52,8 @@ impl Budget {
             *spent = *spent + Usage { stand_in_usd: run.stand_in_usd, ..run.usage };
         }
         let (limits, shares) = (&policy.limits, shard.map_or(1, |shard| shard.of));
-        let whole = Self { usd: limits.budget_usd, tokens: limits.max_tokens, is_part: shares > 1, is_daily: false }.after(by_others);
+        let whole = Self { usd: limits.budget_usd, tokens: limits.max_tokens, is_part: shares > 1, is_daily: false }
+            .after(by_others);
         Self { usd: whole.usd / f64::from(shares), tokens: whole.tokens / u64::from(shares), ..whole }
             .after(by_this_shard)
     }

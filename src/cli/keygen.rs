@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::console;
-use crate::base::random_hex;
+use crate::base::{random_hex, shell_word};
 use crate::evidence::{KeyOrigin, Signer, state_directory};
 use crate::report::terminal::Tone;
-use crate::report::text::shell_word;
 
 /// The number of random bytes in the default name of a key's file.
 const NAME_BYTES: usize = 4;

@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::trust;
-use crate::base::with_hint;
+use crate::base::{shell_word, with_hint};
 use crate::engine::{Document, LoadedPolicy, RunRequest};
 use crate::evidence::Signer;
 use crate::git::Checkout;
 use crate::plan::{POLICY_PATH, ROLES_DIRECTORY, TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
 use crate::process::Halt;
-use crate::report::text::shell_word;
 
 /// The flags that say whether the repository is trusted, and which of its policies holds.
 #[derive(clap::Args)]

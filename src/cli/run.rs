@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::repository::{self, RepositoryArgs};
 use super::{BAD_INPUT, console, progress};
-use crate::base::{count, with_hint};
+use crate::base::{count, shell_word, with_hint};
 use crate::engine::{self, Document, Mode, OneAgent, Rejection, RunRequest, WaiverRequest};
 use crate::event::{AdvanceApproval, AgentCall, NodeRecord, NodeStatus, RunState, RunStatus, Shard, TreeId};
 use crate::evidence::{LOG, PATCH, Signer};
@@ -14,7 +14,6 @@ use crate::git::Git;
 use crate::plan::{Digest, Node, Policy};
 use crate::process::{Halt, variable};
 use crate::report::terminal::Tone;
-use crate::report::text::shell_word;
 use crate::report::{self, text};
 use crate::seal::Sealed;
 

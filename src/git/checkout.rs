@@ -1,7 +1,6 @@
 //! Finds and reads the user's repository.
 
 use std::ffi::OsStr;
-use std::io::BufRead;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -134,26 +133,19 @@ impl Checkout {
     ) -> Result<Vec<(String, Vec<u8>)>> {
         let git = self.git(&Halt::default())?;
         let listing = git.paths(&["ls-tree", "-r", "-z", tree.as_str(), "--", &format!(":(literal){directory}/")])?;
-        let (mut paths, mut blobs) = (Vec::new(), String::new());
+        let (mut paths, mut blobs) = (Vec::new(), Vec::new());
         for (entry, path) in listing.iter().filter_map(|entry| entry.split_once('\t')) {
             if is_wanted(path) {
                 check_is_regular(entry, path)?;
-                paths.push(path.to_owned());
-                blobs.extend([entry.rsplit(' ').next().unwrap_or_default(), "\n"]);
+                paths.push(path);
+                blobs.push(entry.rsplit(' ').next().unwrap_or_default());
             }
         }
-        if paths.is_empty() {
-            return Ok(Vec::new());
-        }
-        // For each blob, git prints a line with its size, its bytes, and a line break.
-        let answer = git.stdin(blobs.as_bytes()).run(&["cat-file", "--batch=%(objectsize)"])?;
-        let (mut rest, mut files) = (answer.as_slice(), Vec::new());
-        for path in paths {
-            let mut size = String::new();
-            rest.read_line(&mut size)?;
-            let content = size.trim_end().parse().ok().and_then(|size: usize| rest.split_off(..=size)?.split_last());
-            let (_, content) = content.with_context(|| format!("{path} has not been fetched"))?;
-            files.push((path, content.to_vec()));
+        let mut files = Vec::new();
+        if !paths.is_empty() {
+            for (path, content) in paths.into_iter().zip(git.read_files(&blobs)?) {
+                files.push((path.to_owned(), content.with_context(|| format!("{path} has not been fetched"))?));
+            }
         }
         Ok(files)
     }

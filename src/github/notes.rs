@@ -2,10 +2,11 @@
 
 use super::delivery::{Delivery, DeliveryOutcome, PullRequestText};
 use super::job::Job;
+use crate::base::shell_word;
 use crate::event::Landing;
 use crate::report::commit_message::as_subject;
 use crate::report::markdown::{self, ShownRun};
-use crate::report::text::{headline, sanitize, shell_word};
+use crate::report::text::{headline, sanitize};
 
 /// GitHub refuses a longer title.
 const TITLE_CHARACTERS: usize = 255;

@@ -7,7 +7,7 @@ use super::job::{EXIT_BAD_INPUT, EXIT_FAILED, EXIT_PASSED, Job};
 use super::trigger::COMMAND;
 use super::verdict::{self, CheckHeading, CheckVerdict};
 use super::{handover, runner, taken, waiver};
-use crate::base::first_bytes;
+use crate::base::{first_bytes, shell_word};
 use crate::event::{CommitId, Landing, Level, Revision, RunState, RunStatus};
 use crate::evidence::{KeyOrigin, RECEIPT, Signer};
 use crate::report::markdown::{self, Provenance, ShownRun};
@@ -210,7 +210,7 @@ pub fn shown<'a>(
     let download = artifact.zip(context.workflow_run.as_ref()).map(|(artifact, run)| {
         let repository = context.repository_url();
         let repository = repository.strip_prefix("https://github.com/").unwrap_or(&repository);
-        format!("gh run download {run} --repo {} --name {} --dir evidence", text::shell_word(repository), artifact.name)
+        format!("gh run download {run} --repo {} --name {} --dir evidence", shell_word(repository), artifact.name)
     });
     let provenance = Provenance {
         receipt: sealed.receipt.clone(),

@@ -75,10 +75,6 @@ impl<'a> YamlFile<'a> {
         serde_saphyr::from_str_with_options(self.text, options).map_err(|error| self.explain(&error).into())
     }
 
-    pub fn mentions(&self, word: &str) -> bool {
-        self.text.contains(word)
-    }
-
     /// Makes a problem that points at the value at `path`, such as `nodes/3/depends_on/0`. If that value is not
     /// written, it points at the nearest parent that is.
     pub fn problem(&self, path: &str, message: impl Into<String>) -> Problem {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 pub use paraph_verify::account::{NO_CHANGE, NOTHING_CHECKED};
 
 use crate::base::count;
-pub use crate::base::shell_word;
+
 use crate::event::{
     Failure, Finding, GateResult, GateStatus, Reason, Round, RoundKind, RunStart, RunState, RunStatus, Step, StepKind,
     StepResult, Usage, Waiver,

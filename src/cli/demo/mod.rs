@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use paraph_verify::{Demands, Verdict};
 
 use super::{console, progress, verify as verify_command};
-use crate::base::with_hint;
+use crate::base::{shell_word, with_hint};
 use crate::engine::{self, Document, LoadedPolicy, RunRequest};
 use crate::event::RunStatus;
 use crate::evidence::{KeyOrigin, LOG, Signer, verify};
@@ -15,7 +15,6 @@ use crate::git::{Checkout, Git};
 use crate::plan::POLICY_PATH;
 use crate::process::Halt;
 use crate::report::terminal::Tone;
-use crate::report::text::shell_word;
 
 const MANIFEST: &str = ".paraph/tasks/mend-the-till.yaml";
 /// The path and the content of each of the project's files, apart from its policy.

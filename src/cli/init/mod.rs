@@ -13,12 +13,12 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::{console, trust};
+use crate::base::shell_word;
 use crate::evidence::{KeyOrigin, Signer, load_public_keys, state_directory};
 use crate::git::Checkout;
 use crate::plan::{POLICY_PATH, PUBLIC_KEY_PATH, TASKS_DIRECTORY};
 use crate::process::find_program;
 use crate::report::terminal::Tone;
-use crate::report::text::shell_word;
 use own_checks::Omission;
 use policy_text::yaml_string;
 use project_files::ProjectFiles;

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::own_checks::{OwnChecks, OwnStep};
 use super::project_files::{keys_of, read_text, strings_in};
 use super::script::ShellCommand;
+use crate::base::shell_word;
 use crate::git::Checkout;
-use crate::report::text::shell_word;
 
 const DIRECTORY: &str = ".github/workflows";
 /// The workflow that `init` writes names the Action like this, until the user says where it is published.

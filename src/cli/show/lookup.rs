@@ -3,12 +3,12 @@
 use anyhow::{Context, Result, bail};
 
 use super::ShowArgs;
-use crate::base::{help_line, with_hint};
+use crate::base::{help_line, shell_word, with_hint};
 use crate::cli::console;
 use crate::event::{AttemptRecord, CandidateRecord, Failure, Reason, Round, RunState, StepResult, Work};
 use crate::plan::{Digest, suggest};
 use crate::report::terminal::{self, Tone};
-use crate::report::text::{self, shell_word};
+use crate::report::text;
 
 /// What `--log` prints.
 pub struct FoundLogs {

@@ -10,11 +10,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::console;
+use crate::base::shell_word;
 use crate::event::{Entry, Event, Note, RunState};
 use crate::evidence::{Recorded, SealStatus, unfinished_turns};
 use crate::process::{Secrets, without_colour};
 use crate::report::terminal::{self, Style, Tone};
-use crate::report::text::{self, sanitize, shell_word};
+use crate::report::text::{self, sanitize};
 
 /// Show a run, finished or under way: its nodes, gates and cost, or one log, patch or transcript
 #[derive(clap::Args)]

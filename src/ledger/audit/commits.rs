@@ -178,6 +178,9 @@ fn agents_of<'a>(runs: &'a [CountedRun], links: &[RunLink]) -> Vec<CommitAgent<'
                 let node = call.node.as_ref();
                 let approvals = run.approvals.iter().filter(|approval| Some(&approval.node) == node);
                 let waivers = run.waivers.iter().filter(|waiver| Some(&waiver.node) == node);
+                // A run that was only followed can have a node of the same name, with waivers of its own.
+                let is_followed = run.resumes.iter().any(|earlier| earlier.followed && earlier.run_id == run_id);
+                let waivers = waivers.filter(|waiver| waiver.run_id.is_some() == is_followed);
                 let key = (run_id, node, call.purpose.to_string(), &call.cli, &call.model);
                 let agent = agents.entry(key).or_insert_with(|| CommitAgent {
                     program: &call.cli,

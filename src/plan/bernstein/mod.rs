@@ -21,7 +21,7 @@ const LONGEST_SLUG: usize = 40;
 /// Tells whether a file has the stages of a plan, and not the nodes of a manifest. Broken YAML is neither.
 pub fn is_plan(source: &YamlFile) -> Result<bool, Problems> {
     // A huge manifest with a mistake in it is not parsed a second time.
-    if !source.mentions("stages") {
+    if !source.text().contains("stages") {
         return Ok(false);
     }
     let fields: OtherFields = source.parse()?.unwrap_or_default();

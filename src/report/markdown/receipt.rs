@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::{MOST_ROWS, bullets, code, fenced, plain};
+use crate::base::shell_word;
 use crate::event::{AgentCall, CommitId, RunState, RunStatus};
 use crate::plan::Digest;
 use crate::plan::PUBLIC_KEY_PATH;
-use crate::report::text::{self, shell_word};
+use crate::report::text;
 
 /// Who signed a run's receipt, and where it is.
 #[derive(Clone)]

@@ -1,10 +1,10 @@
 //! The recipe for .NET.
 
 use super::Recipe;
+use crate::base::shell_word;
 use crate::cli::init::own_checks::{OwnChecks, OwnStep, StepUse};
 use crate::cli::init::project_files::ProjectFiles;
 use crate::cli::init::script::{values_of, without_options};
-use crate::report::text::shell_word;
 
 const SEARCH_DEPTH: usize = 4;
 const CONFIGURATION: [&str; 2] = ["-c", "--configuration"];

@@ -1,8 +1,8 @@
 //! The package manager of a Node project, and its commands.
 
+use crate::base::shell_word;
 use crate::cli::init::project_files::ProjectFiles;
 use crate::cli::init::recipes::Recipe;
-use crate::report::text::shell_word;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum PackageManager {

@@ -11,10 +11,10 @@ use serde_json::Value;
 use super::manager::PackageManager;
 use super::runners::{self, REPORT};
 use super::{CHECK_WORDS, rewrites};
+use crate::base::shell_word;
 use crate::cli::init::project_files::{ProjectFiles, keys_of};
 use crate::cli::init::recipes::{GateDraft, Recipe, TESTS};
 use crate::cli::init::script::ShellCommand;
-use crate::report::text::shell_word;
 
 /// These programs need no help to be found.
 const SYSTEM_PROGRAMS: [&str; 8] = ["node", "npm", "npx", "pnpm", "yarn", "bun", "sh", "bash"];

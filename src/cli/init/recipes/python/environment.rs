@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use super::tox::ToxSettings;
 use super::{CHECKERS, pytest_arguments, unwrapped};
+use crate::base::shell_word;
 use crate::cli::init::own_checks::OwnChecks;
 use crate::cli::init::project_files::{ProjectFiles, keys_of};
 use crate::cli::init::recipes::Recipe;
 use crate::cli::init::script::{values_of, without_options};
 use crate::process::find_program;
-use crate::report::text::shell_word;
 
 /// Extras, dependency groups and requirement files with these names hold what tests need. The earlier ones hold less.
 const TEST_NAMES: [&str; 4] = ["test", "tests", "testing", "dev"];

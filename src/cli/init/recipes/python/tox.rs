@@ -4,10 +4,10 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{CHECKERS, pytest_arguments, unwrapped};
+use crate::base::shell_word;
 use crate::cli::init::own_checks::OwnChecks;
 use crate::cli::init::project_files::{ProjectFiles, strings_in};
 use crate::cli::init::script::{ShellCommand, values_of};
-use crate::report::text::shell_word;
 
 /// The lines of each setting of one section, by the setting's name.
 type ToxSection = IndexMap<String, Vec<String>>;
