@@ -189,10 +189,8 @@ def large_repository(bench: Bench) -> None:
 def grown_ledger(bench: Bench, entries: int) -> tuple[Path, Path]:
     """A repository with this many commits, each with a receipt in its ledger, and the evidence of one more run."""
     policy = {"gates": {"any": {"command": "true"}}, "clis": {"instant": {"command": "echo 0 > src/0/0.txt"}}}
-    nodes: list[Node] = [
-        {"id": "code", "agent": "backend", "prompt": "Go.", "cli": "instant"},
-        *({"id": f"check-{n}", "command": "true", "depends_on": ["code"]} for n in range(2)),
-    ]
+    nodes: list[Node] = [{"id": "code", "agent": "backend", "prompt": "Go.", "cli": "instant"}]
+    nodes += [{"id": f"check-{n}", "command": "true", "depends_on": ["code"]} for n in range(2)]
     files = {f"src/{n % 40}/{n // 40}.txt": "start\n" for n in range(1000)}
     repository = bench.repository({**files, "job.yaml": manifest(nodes), ".paraph/policy.yaml": json.dumps(policy)})
     evidence, key = repository / ".git/evidence", repository / ".git/key.pem"

@@ -9,7 +9,7 @@ use crate::base::with_hint;
 use crate::engine::{Document, LoadedPolicy, RunRequest};
 use crate::evidence::Signer;
 use crate::git::Checkout;
-use crate::plan::{POLICY_PATH, TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
+use crate::plan::{POLICY_PATH, PUBLIC_KEY_PATH, TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
 use crate::process::Halt;
 use crate::report::text::shell_word;
 
@@ -91,8 +91,8 @@ pub fn unseen_edits(checkout: &Checkout, manifest: Option<&Document>, halt: &Hal
     Some(warning)
 }
 
-/// Tells whether a path is a YAML or JSON file, or a whole new directory, under `.paraph` or `.github`.
+/// Tells whether a path is a YAML or JSON file, the public key or a whole new directory, under `.paraph` or `.github`.
 fn is_settings(checkout: &Checkout, path: &str) -> bool {
     let is_in_settings = path.starts_with(&checkout.path_of(".paraph/")) || path.starts_with(".github/");
-    is_in_settings && (path.ends_with('/') || is_manifest_file(path))
+    is_in_settings && (path.ends_with('/') || is_manifest_file(path) || path.ends_with(PUBLIC_KEY_PATH))
 }

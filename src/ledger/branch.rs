@@ -41,11 +41,9 @@ impl Ledger {
 
     /// Opens a repository in `root` for the ledger at `url`, and makes it if need be. `git` is prepared for `root`.
     pub fn in_own_repository(git: Git, root: &Path, url: &str) -> Result<Self> {
-        if !root.exists() {
-            fs::create_dir_all(root).with_context(|| format!("cannot create {}", root.display()))?;
-            git.run(&["init", "--quiet", "--template="])?;
-            git.run(&["remote", "add", "origin", url])?;
-        }
+        fs::create_dir_all(root).with_context(|| format!("cannot create {}", root.display()))?;
+        git.run(&["init", "--quiet", "--template="])?;
+        git.run(&["config", "remote.origin.url", url])?;
         Ok(Self::with(git, &root.join(".git"), true))
     }
 

@@ -32,11 +32,8 @@ fn init_knows_each_kind_of_project_and_writes_what_loads() {
         project.paraph(&["init"]).exits(0).says("gh secret set PARAPH_SIGNING_KEY < ");
         assert_contains(&fs::read_to_string(project.repo.join(".paraph/policy.yaml")).unwrap(), expected);
         project.paraph(&["plan", "first"]).exits(0);
-        assert_eq!(
-            project.git(&["status", "--porcelain", "-uall"]).lines().count(),
-            4,
-            "a key must not be written here"
-        );
+        assert_eq!(project.git(&["status", "--porcelain", "-uall"]).lines().count(), 5);
+        assert_eq!(project.git(&["grep", "--untracked", "-h", "BEGIN"]), "-----BEGIN PUBLIC KEY-----");
     }
 }
 

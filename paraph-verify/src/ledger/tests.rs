@@ -3,9 +3,9 @@ use ed25519_dalek::{Signer, SigningKey};
 use super::*;
 use crate::{Sign, checkpoint, merkle};
 
-struct TestKey(SigningKey);
+struct SeededKey(SigningKey);
 
-impl Sign for TestKey {
+impl Sign for SeededKey {
     fn public_key(&self) -> PublicKey {
         PublicKey::from_bytes(self.0.verifying_key().as_bytes()).unwrap()
     }
@@ -15,8 +15,8 @@ impl Sign for TestKey {
     }
 }
 
-fn key(seed: u8) -> TestKey {
-    TestKey(SigningKey::from_bytes(&[seed; 32]))
+fn key(seed: u8) -> SeededKey {
+    SeededKey(SigningKey::from_bytes(&[seed; 32]))
 }
 
 /// Each pair is the seed of an entry's recorder, and of the key that it retires.
