@@ -9,7 +9,9 @@ use crate::base::{shell_word, with_hint};
 use crate::engine::{Document, LoadedPolicy, RunRequest};
 use crate::evidence::Signer;
 use crate::git::Checkout;
-use crate::plan::{POLICY_PATH, ROLES_DIRECTORY, TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
+use crate::plan::{
+    POLICY_PATH, PUBLIC_KEY_PATH, ROLES_DIRECTORY, TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths,
+};
 use crate::process::Halt;
 
 /// The flags that say whether the repository is trusted, and which of its policies holds.
@@ -93,9 +95,9 @@ pub fn unseen_edits(checkout: &Checkout, manifest: Option<&Document>, halt: &Hal
     Some(warning)
 }
 
-/// Tells whether a path is a role's file, or else a YAML or JSON file or a whole new directory, under `.paraph` or `.github`.
+/// Tells whether a path is a role's file, the public key, or a YAML or JSON file or new directory of `.paraph` or `.github`.
 fn is_settings(checkout: &Checkout, path: &str) -> bool {
     let is_in_settings = path.starts_with(&checkout.path_of(".paraph/")) || path.starts_with(".github/");
     let is_role = path.starts_with(&checkout.path_of(ROLES_DIRECTORY));
-    is_role || (is_in_settings && (path.ends_with('/') || is_manifest_file(path)))
+    is_role || (is_in_settings && (path.ends_with('/') || is_manifest_file(path) || path.ends_with(PUBLIC_KEY_PATH)))
 }
