@@ -128,7 +128,11 @@ fn signed_nonsense_panics_nothing() {
             *events = serde_json::from_value(log).unwrap();
         });
         for command in ["verify", "show", "replay"] {
-            let output = project.paraph(&[command, text(&forged)]);
+            let output = if command == "verify" {
+                project.verify(&forged, &[])
+            } else {
+                project.paraph(&[command, text(&forged)])
+            };
             assert!(
                 (0..=4).contains(&output.code),
                 "{command} with {value} at {}: {}",
