@@ -121,8 +121,10 @@ async function main() {
     rmSync(scratch, { recursive: true });
   });
   const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
-  const browser = await chromium.launch({ executablePath });
+  const browser = await chromium.launch({ executablePath, args: ["--disable-gpu"] });
   const { page, trouble } = await openPage(browser);
+  // This page is only read, more than a thousand times, and painting it would cost more than verifying does.
+  await page.evaluate(() => (document.body.hidden = true));
   const requests = {
     worker: (request) => askWorker(worker.url, request),
     drop: async ({ files, options }) => ({ ...(await dropAndRead(page, files, options)), trouble }),
