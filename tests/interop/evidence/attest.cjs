@@ -106,7 +106,8 @@ async function main() {
     predicateType,
     predicate: JSON.parse(predicate),
   };
-  const bundle = await builder.create({ type: "application/vnd.in-toto+json", data: Buffer.from(JSON.stringify(statement)) });
+  const data = Buffer.from(JSON.stringify(statement));
+  const bundle = await builder.create({ type: "application/vnd.in-toto+json", data });
 
   mkdirSync(directory, { recursive: true });
   writeFileSync(`${directory}/attestation.json`, `${JSON.stringify(bundleToJSON(bundle))}\n`);
