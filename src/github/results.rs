@@ -11,7 +11,7 @@ use crate::base::{first_bytes, shell_word};
 use crate::event::{CommitId, Landing, Level, Revision, RunState, RunStatus};
 use crate::evidence::{KeyOrigin, RECEIPT, Signer};
 use crate::report::markdown::{self, Provenance, ShownRun};
-use crate::report::{terminal, text};
+use crate::report::terminal;
 use crate::seal::Sealed;
 
 /// A job's outputs can have 1 MB in all, counted in UTF-16.
