@@ -73,10 +73,8 @@ pub fn execute(args: AuditArgs) -> Result<u8> {
         if let Some(file) = &args.html {
             create_file(file, page::render(report).as_bytes())?;
         }
-        if let Some(file) = &args.vsa
-            && let Some(statement) = vsa::statement(report, &request, &checkout)?
-        {
-            let statement = format!("{statement:#}\n").into_bytes();
+        if let Some(file) = &args.vsa {
+            let statement = format!("{:#}\n", vsa::statement(report, &request, &checkout)?).into_bytes();
             create_file(file, &vsa_signer.map(|signer| envelope::sign(&statement, &signer)).unwrap_or(statement))?;
         }
         if args.json {

@@ -66,8 +66,11 @@ pub fn retire(args: RetireArgs) -> Result<u8> {
     };
     let signer = Signer::choose(args.writing.signing_key.as_deref())?;
     ensure!(
-        signer.origin != KeyOrigin::OneTime,
-        with_hint("no audit would believe a one-time key", "give the key that follows it with `--signing-key`")
+        signer.origin == KeyOrigin::Provided,
+        with_hint(
+            "a retirement counts only if a key of the audit signs it, so that key must be named",
+            "give the key that follows the retired one with `--signing-key`"
+        )
     );
     args.writing.write(Ok(Addition::retiring(key.fingerprint())), &signer)
 }

@@ -147,7 +147,7 @@ impl<'a> Gatekeeper<'a> {
         let start = &self.tools.store.start.tree;
         let mut references = References::default();
         if let Some(tree) = &self.merge_base
-            && self.tools.policy.gates.values().any(|gate| gate.only_new_failures)
+            && self.tools.policy.tolerates_old_failures()
         {
             let subject = Subject { kind: RoundKind::MergeBase, node: None, tree };
             references.merge_base = Some(self.runner.observe_for_comparison(subject, &references)?);
@@ -212,9 +212,7 @@ impl<'a> Gatekeeper<'a> {
         let policy = self.tools.policy;
         let failure = Stop::Error(error).into_failure()?;
         let message = format!("the changes since the base cannot be checked: {}", failure.message);
-        if policy.tests.by_others == OnOthers::Refuse
-            || policy.gates.values().any(|gate| gate.min_changed_coverage.is_some())
-        {
+        if policy.judges_commits_of_others() {
             bail!(with_hint(message, "fetch all the files of the merge base, in a clone without `--filter`"));
         }
         for (_, effects) in policy.gates.values().zip(effects).filter(|(gate, _)| !gate.junit.is_empty()) {

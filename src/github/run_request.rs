@@ -40,10 +40,11 @@ impl Job<'_> {
         let mut warnings = Vec::new();
         let policy = self.policy(remote, &mut warnings)?;
         let merge_base = self.merge_base(remote, &head, &mut warnings)?;
+        let compared_with = merge_base.clone().or_else(|| self.before_push(remote, &policy, &mut warnings));
         if self.inputs.stage != Stage::Plan {
             remote.complete(&head, self.context)?;
             // If the gates are to run on the merge base, their round says what could not be checked.
-            if let Some(Err(error)) = merge_base.as_ref().map(|revision| remote.complete(revision, self.context)) {
+            if let Some(Err(error)) = compared_with.as_ref().map(|revision| remote.complete(revision, self.context)) {
                 warnings.push(format!("the merge base cannot be checked out: {error:#}"));
             }
         }
@@ -82,7 +83,7 @@ impl Job<'_> {
             shard: self.inputs.shard,
             no_cache: self.inputs.stage == Stage::Recheck,
             identity: self.context.identity(self.target.pull_request, self.target.issue, self.inputs.stage),
-            merge_base: merge_base.as_ref().map(|revision| revision.tree.clone()),
+            merge_base: compared_with.map(|revision| revision.tree),
             hidden: self.hidden_paths(),
             secrets: inputs::secrets(),
             warnings,
@@ -183,6 +184,16 @@ impl Job<'_> {
                 Ok(Some(base))
             }
         }
+    }
+
+    /// Gives the tip before a push, if the policy's verdict depends on a base. Otherwise a push would be compared with
+    /// itself, and each failure that it brought would count as an old one.
+    fn before_push(&self, remote: &Remote, policy: &LoadedPolicy, warnings: &mut Vec<String>) -> Option<Revision> {
+        let needs_base = policy.parsed.tolerates_old_failures() || policy.parsed.judges_commits_of_others();
+        let before = remote.revision(self.target.before_push.as_ref().filter(|_| needs_base)?);
+        before
+            .inspect_err(|error| warnings.push(format!("the push is not compared with what it replaced: {error:#}")))
+            .ok()
     }
 
     /// Refuses a stage that works on an earlier job's evidence, if it was given none.

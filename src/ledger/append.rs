@@ -156,7 +156,9 @@ impl Ledger {
             return Ok(Appended { number, is_new: false, signer_retired_at, earlier_signer: None, tip: tip.clone() });
         }
         if let Some(number) = own_retired_at {
-            bail!(with_hint(format!("entry {number} retired the key {own_key}"), "sign with the key that followed it"));
+            let help =
+                "sign with the key that followed it; if that entry is a mistake, restore the branch as it was before";
+            bail!(with_hint(format!("entry {number} retired the key {own_key}"), help));
         }
         let charges = self.unrecorded(tip, addition.charges.clone())?;
         content.spent_today_usd = spent_on_day_of(now, &head) + total(&charges);
@@ -171,7 +173,14 @@ impl Ledger {
     pub fn spent_today(&self, earlier: &[EarlierRun]) -> Result<Option<f64>> {
         let Some(tip) = self.newest()? else { return Ok(None) };
         let unrecorded = self.unrecorded(&tip, earlier.iter().map(charge_of).collect())?;
-        Ok(Some(spent_on_day_of(Timestamp::now(), &self.head(&tip)?) + total(&unrecorded)))
+        let spent_at = |tip: &CommitId| self.head(tip).map(|head| spent_on_day_of(Timestamp::now(), &head));
+        let mut spent = spent_at(&tip)? + total(&unrecorded);
+        // An unpushed entry must not hide what others have recorded since.
+        if let Some((local, fetched)) = self.diverged()? {
+            let shared = self.git.text(&["merge-base", local.as_str(), fetched.as_str()]).ok().map(CommitId::from);
+            spent += spent_at(&fetched)? - shared.as_ref().map_or(Ok(0.0), spent_at)?;
+        }
+        Ok(Some(spent))
     }
 
     /// Keeps the charges of those runs that no entry has told of yet.

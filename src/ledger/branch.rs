@@ -80,6 +80,13 @@ impl Ledger {
         })
     }
 
+    /// Gives the tips of the local branch and of origin's, if each has a commit that the other lacks.
+    pub(super) fn diverged(&self) -> Result<Option<(CommitId, CommitId)>> {
+        let Some((local, fetched)) = self.commit_at(LOCAL)?.zip(self.commit_at(ON_ORIGIN)?) else { return Ok(None) };
+        let is_one_line = self.is_ancestor(&local, &fetched)? || self.is_ancestor(&fetched, &local)?;
+        Ok((!is_one_line).then_some((local, fetched)))
+    }
+
     pub(super) fn read(&self, tip: &CommitId, path: &str) -> Result<Option<Vec<u8>>> {
         Ok(self.git.read_files(&[format!("{tip}:{path}")])?.pop().flatten())
     }

@@ -6,10 +6,10 @@ use paraph_verify::VerifiedRun;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::stand_in_charge;
-use crate::event::{AgentCall, Approval, EarlierRun, Identity, Landing, PolicyOrigin, Revision, Waiver};
+use crate::event::{AgentCall, Approval, EarlierRun, Identity, Landing, PolicyOrigin, Revision, TreeId, Waiver};
 use crate::plan::Digest;
 
-/// The members of a receipt's predicate, and two facts from its log.
+/// The members of a receipt's predicate, and three facts from its log.
 #[derive(Deserialize)]
 pub struct StatedRun {
     pub run_id: String,
@@ -28,6 +28,8 @@ pub struct StatedRun {
     #[serde(skip)]
     pub directory: String,
     #[serde(skip)]
+    merge_base: Option<TreeId>,
+    #[serde(skip)]
     pub landed: Option<Landing>,
 }
 
@@ -37,11 +39,15 @@ pub struct GateProof {
     pub gate: String,
     pub status: String,
     pub proof: String,
+    /// How many failures `only_new_failures` let pass.
+    #[serde(default)]
+    pub tolerated: usize,
 }
 
 #[derive(Deserialize)]
-struct LoggedPlace {
+struct LoggedStart {
     directory: String,
+    merge_base: Option<TreeId>,
 }
 
 #[derive(Deserialize)]
@@ -56,12 +62,23 @@ impl StatedRun {
                 && serde_json::from_str::<LoggedName>(line).is_ok_and(|logged| logged.event == "landed")
         };
         let read = || -> Result<Self> {
-            let place: LoggedPlace = serde_json::from_str(run.log.first().context("it has no log")?)?;
+            let LoggedStart { directory, merge_base } =
+                serde_json::from_str(run.log.first().context("it has no log")?)?;
             let landed = run.log.iter().rfind(is_landing).map(|line| serde_json::from_str(line)).transpose()?;
             let stated = serde_json::from_slice(&serde_json::to_vec(&run.claims)?)?;
-            Ok(Self { directory: place.directory, landed, ..stated })
+            Ok(Self { directory, merge_base, landed, ..stated })
         };
         read().context("this release cannot read the receipt")
+    }
+
+    /// Gives the tree from which the run counted new failures and other people's edits.
+    pub fn compared_with(&self) -> &TreeId {
+        self.merge_base.as_ref().unwrap_or(&self.start.tree)
+    }
+
+    /// Tells whether this run only started from the result of that one.
+    pub fn follows(&self, run_id: &str) -> bool {
+        self.resumes.iter().any(|earlier| earlier.followed && earlier.run_id == run_id)
     }
 
     /// Lists the patch of each landed commit, and the patch of them all.

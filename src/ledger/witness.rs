@@ -7,10 +7,11 @@ use anyhow::{Context, Result, ensure};
 use paraph_verify::checkpoint;
 use paraph_verify::ledger::{LedgerCheckpoint, LedgerHead, witness_file};
 
-use super::branch::{LedgerCommit, damaged};
+use super::branch::{LedgerCommit, ON_ORIGIN, damaged};
 use super::contents::LedgerContents;
 use super::{BRANCH, Ledger};
 use crate::base::with_hint;
+use crate::event::CommitId;
 use crate::evidence::{PublicKey, Signer, state_directory, write_file};
 use crate::plan::Digest;
 
@@ -31,8 +32,13 @@ impl Ledger {
         let directory = state_directory()?.join("witnessed");
         let memory = directory.join(Digest::of(format!("{} {repository}", key.fingerprint()).as_bytes()).as_str());
         let now = jiff::Timestamp::now().as_second();
+        // A push would quietly bring back what origin has lost, so origin is looked at first.
+        if push && self.fetch()?.is_none() {
+            ensure!(self.commit_at(ON_ORIGIN)?.is_none(), lost_by_origin());
+        }
         self.write(witness, push, |tip| {
             let tip = tip.with_context(|| with_hint("there is no ledger", format!("git fetch origin {BRANCH}")))?;
+            let tip = &self.as_on_origin(tip)?;
             let contents = LedgerContents::read(self, tip).with_context(damaged)?;
             contents.map_entries(|_, _| ()).with_context(damaged)?;
             let head = contents.checked.head.clone();
@@ -62,4 +68,20 @@ impl Ledger {
             Ok((self.commit(Some(tip), &LedgerCommit { message, files: vec![(witness_file(&key), note)] })?, head))
         })
     }
+
+    /// Gives the commit to cosign. If origin has a ledger, that is the one that others see, so it must have every entry.
+    fn as_on_origin(&self, tip: &CommitId) -> Result<CommitId> {
+        let Some(fetched) = self.commit_at(ON_ORIGIN)?.filter(|fetched| fetched != tip) else { return Ok(tip.clone()) };
+        let own = LedgerCheckpoint::parse(&self.head(tip)?.checkpoint)?;
+        let theirs = LedgerContents::read(self, &fetched).with_context(damaged)?;
+        theirs.checked.check_extends(&own).with_context(lost_by_origin)?;
+        Ok(if self.is_ancestor(&fetched, tip)? { tip.clone() } else { fetched })
+    }
+}
+
+fn lost_by_origin() -> impl std::error::Error + Send + Sync + 'static {
+    with_hint(
+        "origin's ledger lacks entries that this clone has",
+        "if they were once pushed, origin's branch was rolled back or rewritten; otherwise `paraph record --push`",
+    )
 }

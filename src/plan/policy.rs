@@ -8,7 +8,7 @@ use super::cache::CacheSetting;
 use super::mcp::McpServer;
 use super::problem::Problems;
 use super::role_file::RoleDetails;
-use super::test_rules::TestRules;
+use super::test_rules::{OnOthers, TestRules};
 use super::values::{self, Strings};
 use super::variables::PolicyVariables;
 use super::yaml::YamlFile;
@@ -257,6 +257,15 @@ impl Policy {
         let policy: Self = source.parse()?.unwrap_or_default();
         policy.check(&source)?;
         Ok(policy)
+    }
+
+    /// Tells whether commits can be refused for how they differ from their base, and not only for a red gate.
+    pub fn judges_commits_of_others(&self) -> bool {
+        self.tests.by_others == OnOthers::Refuse || self.gates.values().any(|gate| gate.min_changed_coverage.is_some())
+    }
+
+    pub fn tolerates_old_failures(&self) -> bool {
+        self.gates.values().any(|gate| gate.only_new_failures)
     }
 
     pub fn allows_waivers(&self) -> bool {

@@ -10,10 +10,10 @@ use crate::event::{AttemptRecord, Entry, Event, GateResult, Note, Round, RunStat
 pub struct ActivitySpan<'a> {
     pub start: Timestamp,
     pub end: Timestamp,
-    pub activity: Activity<'a>,
+    pub activity: SpanSubject<'a>,
 }
 
-pub enum Activity<'a> {
+pub enum SpanSubject<'a> {
     Attempt { node: &'a str, attempt: &'a AttemptRecord },
     Gate(&'a Round, &'a GateResult),
     Step(&'a StepResult),
@@ -35,7 +35,7 @@ fn attempts(state: &RunState) -> Vec<ActivitySpan<'_>> {
             spans.push(ActivitySpan {
                 start: attempt.started,
                 end: attempt.ended.unwrap_or(state.updated).max(attempt.started),
-                activity: Activity::Attempt { node: &node.id, attempt },
+                activity: SpanSubject::Attempt { node: &node.id, attempt },
             });
         }
     }
@@ -50,7 +50,7 @@ fn steps_and_gates(entries: &[Entry]) -> Vec<ActivitySpan<'_>> {
         match event {
             Event::Note(Note::StepFinished(result)) => {
                 let start = time.checked_sub(result.duration()).unwrap_or(*time);
-                spans.push(ActivitySpan { start, end: *time, activity: Activity::Step(result) });
+                spans.push(ActivitySpan { start, end: *time, activity: SpanSubject::Step(result) });
             }
             Event::Note(Note::GateStarted { gate, tree, .. }) => {
                 gate_starts.insert((gate, tree), *time);
@@ -61,7 +61,7 @@ fn steps_and_gates(entries: &[Entry]) -> Vec<ActivitySpan<'_>> {
                     if let Some(start) = gate_starts.remove(&(&gate.gate, &round.tree))
                         && let Some(end) = end_of_gate(start, gate)
                     {
-                        spans.push(ActivitySpan { start, end, activity: Activity::Gate(round, gate) });
+                        spans.push(ActivitySpan { start, end, activity: SpanSubject::Gate(round, gate) });
                     }
                 }
             }

@@ -180,7 +180,7 @@ fn every_link_in_the_manual_leads_somewhere() {
                         .trim()
                         .to_lowercase()
                         .replace(' ', "-")
-                        .replace(['`', ',', ':', '.'], "")
+                        .replace(['`', ',', ':', '.', '\''], "")
                 };
                 let has_heading = fs::read_to_string(&target)
                     .unwrap()

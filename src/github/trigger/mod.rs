@@ -36,6 +36,8 @@ pub struct RunTarget {
     pub branch: Option<String>,
     /// The commit that the head is to be merged into.
     pub base: Option<CommitId>,
+    /// The tip that the default branch had before the push.
+    pub before_push: Option<CommitId>,
     /// The branch whose tip has the policy that rules.
     pub policy_branch: Option<String>,
     /// The commit whose policy rules if there is no such branch, or its tip cannot be read. With `None`, that is the head.
@@ -101,7 +103,7 @@ pub fn read(
         "push" if payload["deleted"] == true => {
             return Ok(Trigger::Ignore { reason: "the push deleted its branch".to_owned() });
         }
-        "push" => RunTarget { follows_a_push: true, job_is_on_head: true, ..own_commit()? },
+        "push" => push(payload)?,
         _ => RunTarget { goal: text(&payload["inputs"]["goal"]), ..own_commit()? },
     };
     if target.outsider.is_none() && target.follows_a_push && context.actor.as_deref() == Some(DEPENDABOT) {
@@ -124,6 +126,13 @@ fn own_commit() -> Result<RunTarget> {
     };
     let branch = variable("GITHUB_REF").and_then(|name| name.strip_prefix("refs/heads/").map(str::to_owned));
     Ok(RunTarget { head, branch, ..RunTarget::default() })
+}
+
+fn push(payload: &Value) -> Result<RunTarget> {
+    let target = own_commit()?;
+    let is_to_default_branch = target.branch == text(&payload["repository"]["default_branch"]);
+    let before_push = commit(payload, "/before").ok().filter(|_| is_to_default_branch && payload["created"] != true);
+    Ok(RunTarget { before_push, follows_a_push: true, job_is_on_head: true, ..target })
 }
 
 fn pull_request(pull: &Value, context: &JobContext) -> Result<RunTarget> {

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use crate::base::with_hint;
 use crate::event::{CommitId, FileId, TreeId};
 use crate::git::{Checkout, Git};
-use crate::plan::{Digest, POLICY_PATH};
+use crate::ledger::stated::StatedRun;
+use crate::plan::{Digest, POLICY_PATH, Policy};
 use crate::process::Secrets;
 
 pub struct History {
@@ -20,8 +21,17 @@ pub struct History {
     directory: String,
     /// For each commit, the file that is its policy.
     policy_files: Vec<Option<FileId>>,
-    /// For each such file, its digest as written and as a receipt has it, with whatever looks like a secret masked.
-    policy_digests: HashMap<FileId, [Digest; 2]>,
+    policies: HashMap<FileId, PastPolicy>,
+    positions: HashMap<CommitId, usize>,
+}
+
+/// What an audit needs to know of one version of the policy.
+pub struct PastPolicy {
+    /// Its digests as a receipt can have them: as committed or as git checks it out with CRLF, and each also with whatever
+    /// looks like a secret masked.
+    digests: Vec<Digest>,
+    /// This is also true of a policy that this release cannot read.
+    pub judges_commits_of_others: bool,
 }
 
 pub struct PastCommit {
@@ -57,27 +67,42 @@ impl History {
         let policy_files =
             git.file_ids(&Vec::from_iter(commits.iter().map(|commit| format!("{}:{path}", commit.tree))))?;
         let distinct = Vec::from_iter(BTreeSet::from_iter(policy_files.iter().flatten().cloned()));
-        let masker = Secrets::default();
-        let digests = |policy: Vec<u8>| [Digest::of(&policy), Digest::of(&masker.mask(&policy))];
-        let policies = git.read_files(&distinct)?;
+        let files = git.read_files(&distinct)?;
+        let policies = distinct.into_iter().zip(files).filter_map(|(id, file)| Some((id, PastPolicy::read(file?))));
         Ok(Self {
             first_in_range: commits.len() - in_range.len(),
+            positions: commits.iter().map(|commit| commit.id.clone()).zip(0..).collect(),
             commits,
             directory: checkout.directory.clone(),
             policy_files,
-            policy_digests: distinct
-                .into_iter()
-                .zip(policies)
-                .filter_map(|(id, file)| Some((id, digests(file?))))
-                .collect(),
+            policies: policies.collect(),
         })
     }
 
-    /// Tells whether a commit holds the policy that a run in this directory had.
-    pub fn holds_policy(&self, position: usize, directory: &str, digest: Option<&Digest>) -> bool {
-        let file = self.policy_files.get(position).and_then(Option::as_ref);
-        let held = file.and_then(|file| self.policy_digests.get(file));
-        directory == self.directory && held.zip(digest).is_some_and(|(held, digest)| held.contains(digest))
+    pub fn in_range(&self) -> &[PastCommit] {
+        &self.commits[self.first_in_range..]
+    }
+
+    /// Gives a commit's policy, if it is the one that a run had.
+    pub fn policy_of_run(&self, position: usize, run: &StatedRun) -> Option<&PastPolicy> {
+        let file_at = |position: usize| self.policy_files.get(position)?.as_ref();
+        let file = file_at(position).filter(|_| run.directory == self.directory)?;
+        let policy = self.policies.get(file)?;
+        // If a secret's value also stands in the policy, the digest is of a masked text. The commit still names the file.
+        let runs_file = run.policy.commit.as_ref().and_then(|commit| file_at(*self.positions.get(commit)?));
+        (runs_file == Some(file) || policy.digests.contains(run.policy.digest.as_ref()?)).then_some(policy)
+    }
+}
+
+impl PastPolicy {
+    fn read(file: Vec<u8>) -> Self {
+        let judges_commits_of_others =
+            Policy::read(POLICY_PATH, &file).map_or(true, |policy| policy.judges_commits_of_others());
+        let with_crlf = String::from_utf8_lossy(&file).replace('\n', "\r\n").into_bytes();
+        let masker = Secrets::default();
+        let digests =
+            [file, with_crlf].into_iter().flat_map(|text| [Digest::of(&text), Digest::of(&masker.mask(&text))]);
+        Self { digests: digests.collect(), judges_commits_of_others }
     }
 }
 

@@ -29,7 +29,7 @@ use crate::process::{Halt, Halted};
 use commits::{AuditedCommit, CommitStatus};
 use costs::Costs;
 use counting::{CountedLedger, UncountedEntry};
-use history::History;
+use history::{History, PastCommit};
 use links::RunLinks;
 use merges::MergeFinder;
 
@@ -53,6 +53,9 @@ pub struct AuditRequest {
 pub struct AuditReport<'a> {
     pub passed: bool,
     pub range: &'a str,
+    /// The commits of the range, oldest first, also if the ledger cannot be used.
+    #[serde(skip)]
+    in_range: &'a [PastCommit],
     /// Why the ledger cannot be used. The report then has no commits.
     pub error: Option<LedgerFault>,
     pub ledger: Option<LedgerSummary<'a>>,
@@ -106,7 +109,12 @@ pub fn run<T>(
         Err(error) if error.is::<Halted>() => return Err(error),
         Err(error) => {
             let fault = LedgerFault { message: format!("{error:#}"), help: hint_of(&error).map(str::to_owned) };
-            return show(&AuditReport { range: &request.range, error: Some(fault), ..AuditReport::default() });
+            return show(&AuditReport {
+                range: &request.range,
+                in_range: history.in_range(),
+                error: Some(fault),
+                ..AuditReport::default()
+            });
         }
     };
 
@@ -138,8 +146,9 @@ pub fn run<T>(
     show(&AuditReport {
         passed: commits.iter().all(|commit| commit.accepted),
         range: &request.range,
+        in_range: history.in_range(),
         error: None,
-        not_checked: not_checked(&ledger, &summary, request)?,
+        not_checked: not_checked(&summary, request),
         ledger: Some(summary),
         counts,
         commits,
@@ -147,14 +156,19 @@ pub fn run<T>(
     })
 }
 
+/// Finds the local branch, or origin's if that has all of it and more.
 fn find_branch(ledger: &Ledger) -> Result<(&'static str, CommitId)> {
-    for name in [LOCAL, ON_ORIGIN] {
-        if let Some(tip) = ledger.commit_at(name)? {
-            return Ok((name, tip));
-        }
-    }
+    ensure!(
+        ledger.diverged()?.is_none(),
+        with_hint(
+            format!("the branches {BRANCH} and origin/{BRANCH} each have commits that the other lacks"),
+            format!("`paraph record --push` joins them, and `git branch -D {BRANCH}` leaves origin's alone")
+        )
+    );
     let help = format!("if origin has one, `git fetch origin {BRANCH}:{BRANCH}`; otherwise `paraph record` starts it");
-    Err(with_hint(format!("there is no ledger: this clone has no branch {BRANCH}"), help).into())
+    let tip =
+        ledger.newest()?.context(with_hint(format!("there is no ledger: this clone has no branch {BRANCH}"), help))?;
+    Ok((if ledger.commit_at(LOCAL)?.as_ref() == Some(&tip) { LOCAL } else { ON_ORIGIN }, tip))
 }
 
 /// Refuses a clone that lacks commits or files, since an audit would take those for absent.
@@ -177,7 +191,7 @@ fn check_clone_is_whole(git: &Git) -> Result<()> {
     Ok(())
 }
 
-fn not_checked(ledger: &Ledger, summary: &LedgerSummary, request: &AuditRequest) -> Result<Vec<String>> {
+fn not_checked(summary: &LedgerSummary, request: &AuditRequest) -> Vec<String> {
     let mut gaps = Vec::new();
     if !summary.pinned {
         gaps.push(
@@ -193,10 +207,5 @@ fn not_checked(ledger: &Ledger, summary: &LedgerSummary, request: &AuditRequest)
              to `--since` next time"
         ));
     }
-    if let Some(fetched) = ledger.commit_at(ON_ORIGIN)?
-        && !ledger.is_ancestor(&fetched, summary.commit)?
-    {
-        gaps.push(format!("the commits of origin/{BRANCH} that the local branch lacks"));
-    }
-    Ok(gaps)
+    gaps
 }

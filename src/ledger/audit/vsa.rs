@@ -16,32 +16,33 @@ const LEVEL: &str = "SLSA_SOURCE_LEVEL_1";
 /// SLSA leaves properties that start with `ORG_SOURCE_` to others. This one says that the commit's own tree is gated.
 const GATED: &str = "ORG_SOURCE_PARAPH_GATED";
 
-/// Gives the in-toto Statement, or `None` if the ledger could not be used.
-pub fn statement(report: &AuditReport, request: &AuditRequest, checkout: &Checkout) -> Result<Option<Value>> {
-    let (Some(newest), Some(oldest), Some(ledger)) = (report.commits.first(), report.commits.last(), &report.ledger)
-    else {
-        return Ok(None);
-    };
+/// Gives the in-toto Statement. If the ledger could not be used, it states a failure.
+pub fn statement(report: &AuditReport, request: &AuditRequest, checkout: &Checkout) -> Result<Value> {
+    let (oldest, newest) = report.in_range.first().zip(report.in_range.last()).context("the range has no commit")?;
     let git = Git::as_user(&checkout.root, &Halt::default())?;
-    let refs = git.text(&["for-each-ref", "--format=%(refname)", "--points-at", newest.commit.as_str()]);
+    let refs = git.text(&["for-each-ref", "--format=%(refname)", "--points-at", newest.id.as_str()]);
     let refs = refs.context("cannot list the commit's branches")?.replace("refs/remotes/origin/", "refs/heads/");
     let is_source = |name: &&str| name.starts_with("refs/tags/") || name.starts_with("refs/heads/");
     let refs: BTreeSet<&str> = refs.lines().filter(is_source).filter(|name| *name != "refs/heads/HEAD").collect();
 
-    let levels = match (report.passed, newest.status) {
-        (true, CommitStatus::Gated) => vec![LEVEL, GATED],
+    let levels = match (report.passed, report.commits.first().map(|audited| audited.status)) {
+        (true, Some(CommitStatus::Gated)) => vec![LEVEL, GATED],
         (true, _) => vec![LEVEL],
         (false, _) => vec!["FAILED"],
     };
     let repository = format!("git+{}", checkout.address());
-    let receipts = newest.receipts.iter().map(|receipt| {
-        let path = format!("{}/receipt.json", paraph_verify::ledger::entry_directory(receipt.entry as u64));
-        json!({"uri": format!("{repository}@{}#{path}", ledger.commit), "digest": {"sha256": receipt.digest}})
-    });
-    Ok(Some(json!({
+    let mut receipts = Vec::new();
+    if let Some((audited, ledger)) = report.commits.first().zip(report.ledger.as_ref()) {
+        for receipt in &audited.receipts {
+            let directory = paraph_verify::ledger::entry_directory(receipt.entry as u64);
+            let uri = format!("{repository}@{}#{directory}/receipt.json", ledger.commit);
+            receipts.push(json!({"uri": uri, "digest": {"sha256": receipt.digest}}));
+        }
+    }
+    Ok(json!({
         "_type": STATEMENT_TYPE,
         "subject": [{
-            "digest": {"gitCommit": newest.commit, "gitTree": newest.tree},
+            "digest": {"gitCommit": newest.id, "gitTree": newest.tree},
             "annotations": {"sourceRefs": refs},
         }],
         "predicateType": PREDICATE_TYPE,
@@ -51,11 +52,11 @@ pub fn statement(report: &AuditReport, request: &AuditRequest, checkout: &Checko
             "resourceUri": repository,
             "policy": {"uri": format!(
                 "urn:paraph:audit:v1:from={}:allow-carried={}:allow-other-policy={}",
-                oldest.commit, request.allow_carried, request.allow_other_policy
+                oldest.id, request.allow_carried, request.allow_other_policy
             )},
-            "inputAttestations": Vec::from_iter(receipts),
+            "inputAttestations": receipts,
             "verificationResult": if report.passed { "PASSED" } else { "FAILED" },
             "verifiedLevels": levels,
         },
-    })))
+    }))
 }

@@ -25,7 +25,8 @@ pub fn advice(report: &AuditReport) -> Vec<(CommitStatus, &'static str)> {
     let advice = [
         (
             CommitStatus::OtherPolicy,
-            "the tree passed, but not under the policy that its parent holds. `--allow-other-policy` accepts that.",
+            "the tree passed, but not under the policy that its parent holds, or it was not compared with an earlier \
+             commit as that policy needs. `--allow-other-policy` accepts that.",
         ),
         (
             CommitStatus::Carried,
@@ -35,7 +36,7 @@ pub fn advice(report: &AuditReport) -> Vec<(CommitStatus, &'static str)> {
         (
             CommitStatus::Missing,
             "no receipt that counts vouches for the tree. To gate it now, check the commit out, and use \
-             `paraph run` and `paraph record` with one of the given keys.",
+             `paraph run --base HEAD~ --policy-ref HEAD~` and `paraph record` with one of the given keys.",
         ),
     ];
     advice.into_iter().filter(|(status, _)| refused(*status)).collect()
@@ -66,7 +67,7 @@ pub fn ledger_notes(ledger: &LedgerSummary) -> Vec<(&'static str, String)> {
     notes
 }
 
-/// Names each agent and command that made the commit, or else its author in git.
+/// Names each agent and command that made the commit, and its author in git unless they made all of it.
 pub fn writers(commit: &AuditedCommit) -> Vec<String> {
     let mut writers: Vec<String> = commit.agents.iter().map(agent).collect();
     let nodes: IndexSet<_> = commit.receipts.iter().flat_map(|receipt| receipt.nodes).collect();
@@ -74,9 +75,9 @@ pub fn writers(commit: &AuditedCommit) -> Vec<String> {
         .into_iter()
         .filter(|node| !commit.agents.iter().any(|agent| agent.node == Some(node) && agent.purpose == Purpose::Work));
     writers.extend(commands.map(|node| format!("the command of {node}")));
-    let is_all_explained =
-        commit.receipts.iter().any(|found| found.link != LinkKind::PullRequest && !found.nodes.is_empty());
-    if !is_all_explained {
+    let explains_it_all =
+        |found: &LinkedReceipt| found.link != LinkKind::PullRequest && !found.nodes.is_empty() && !found.earlier_work;
+    if !commit.receipts.iter().any(explains_it_all) {
         writers.push(format!("{}, says git", headline(commit.author, MOST_CHARACTERS)));
     }
     writers

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::{MOST_ITEMS, ShownNodes};
 use crate::base::count;
 use crate::event::{AttemptRecord, Entry, GateResult, Round, RunState, StepResult};
-use crate::report::spans::{Activity, ActivitySpan, spans};
+use crate::report::spans::{ActivitySpan, SpanSubject, spans};
 use crate::report::text;
 use crate::report::tone::Tone;
 
@@ -37,12 +37,12 @@ pub fn render(state: &RunState, entries: &[Entry], shown: &ShownNodes) -> Markup
     let mut gates = Lanes::new();
     for span in spans(state, entries) {
         let (lane, bar) = match span.activity {
-            Activity::Attempt { node, .. } if !shown.contains(node) => continue,
-            Activity::Attempt { node, attempt } => {
+            SpanSubject::Attempt { node, .. } if !shown.contains(node) => continue,
+            SpanSubject::Attempt { node, attempt } => {
                 (nodes.entry(node), Bar::of_attempt(node, attempt, shown.len() <= MOST_NAMED))
             }
-            Activity::Gate(round, gate) => (gates.entry(&gate.gate), Bar::of_gate(round, gate)),
-            Activity::Step(result) => (steps.entry(result.step.kind.into()), Bar::of_step(result)),
+            SpanSubject::Gate(round, gate) => (gates.entry(&gate.gate), Bar::of_gate(round, gate)),
+            SpanSubject::Step(result) => (steps.entry(result.step.kind.into()), Bar::of_step(result)),
         };
         let bars = lane.or_default();
         if bars.len() < MOST_ITEMS {

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::spans::{Activity, ActivitySpan, spans};
+use super::spans::{ActivitySpan, SpanSubject, spans};
 use super::text;
 use crate::event::{Entry, NodeRecord, NodeStatus, RunState, RunStatus, StepKind, StepResult, Usage};
 
@@ -142,11 +142,11 @@ fn node_span(node: &NodeRecord, usage: Option<Usage>, state: &RunState) -> SpanC
 }
 
 /// Finds the node that an activity was for, unless it was for the run as a whole.
-fn node_of<'a>(activity: &Activity<'a>) -> Option<&'a str> {
+fn node_of<'a>(activity: &SpanSubject<'a>) -> Option<&'a str> {
     match activity {
-        Activity::Attempt { node, .. } => Some(node),
-        Activity::Gate(round, _) => round.node.as_deref(),
-        Activity::Step(result) => result.step.owner.node.as_deref(),
+        SpanSubject::Attempt { node, .. } => Some(node),
+        SpanSubject::Gate(round, _) => round.node.as_deref(),
+        SpanSubject::Step(result) => result.step.owner.node.as_deref(),
     }
 }
 
@@ -159,7 +159,7 @@ fn activity_span(span: &ActivitySpan, state: &RunState) -> SpanContent {
         error,
     };
     match span.activity {
-        Activity::Attempt { node, attempt } => {
+        SpanSubject::Attempt { node, attempt } => {
             let task = state.planned(node).and_then(|planned| planned.agent());
             let agent = task.map(|task| task.escalation.at(attempt.number));
             let members = json!({
@@ -171,7 +171,7 @@ fn activity_span(span: &ActivitySpan, state: &RunState) -> SpanContent {
             let error = attempt.failure.as_ref().map(|failure| failure.reason.to_string());
             content(format!("attempt {}", attempt.number), members, error)
         }
-        Activity::Gate(round, gate) => {
+        SpanSubject::Gate(round, gate) => {
             let members = json!({
                 "paraph.gate": gate.gate,
                 "paraph.round": round.round,
@@ -182,7 +182,7 @@ fn activity_span(span: &ActivitySpan, state: &RunState) -> SpanContent {
             let error = if gate.lets_through() { None } else { Some(text::gate_word(gate)) };
             content(format!("gate {}", gate.gate), members, error)
         }
-        Activity::Step(StepResult { step, exit, .. }) => {
+        SpanSubject::Step(StepResult { step, exit, .. }) => {
             let members = json!({"paraph.step": step.kind, "paraph.round": step.owner.round, "paraph.tree": step.tree});
             // For `when` and `until`, an exit code other than 0 is an answer and no error.
             let is_error = !exit.is_success() && !matches!(step.kind, StepKind::When | StepKind::Until);

@@ -47,6 +47,19 @@ fn each_push_is_recorded_also_when_its_gates_fail() {
 }
 
 #[test]
+fn a_failure_that_a_push_brings_is_new_and_one_that_it_finds_is_old() {
+    let site =
+        site_with("gates: {tests: {command: sh run-tests.sh, junit: report.xml, only_new_failures: true}}", GREETER);
+    for (file, code) in [("app.txt", 1), ("notes.txt", 0)] {
+        let event = json!({"repository": repository(), "before": site.tip("main")});
+        site.project.commit(&[(file, "two\n")]);
+        site.push_main();
+        site.job("push", &event).with("ledger", "true").run(code);
+    }
+    assert_eq!(audit(&site, "main~2..main").exits(1).statuses(), "missing gated");
+}
+
+#[test]
 fn jobs_that_race_with_only_the_end_of_the_ledger_lose_no_entry() {
     let site = site(GREETER);
     site.git(&["config", "uploadpack.allowFilter", "true"]);

@@ -30,7 +30,7 @@ fn a_task_becomes_checks_a_comment_and_an_artifact_that_verifies() {
     // The summary's own command, where its first line would have put the evidence.
     let zip = std::fs::File::open(site.download(&outputs["artifact-name"])).unwrap();
     zip::ZipArchive::new(zip).unwrap().extract(site.project.root.join("evidence")).unwrap();
-    std::fs::copy(&site.project.public_key, site.project.root.join("paraph.pub.pem")).unwrap();
+    site.project.write("../.paraph/signer.pub", std::fs::read(&site.project.public_key).unwrap());
     let words = ended.summary.lines().find_map(|line| line.strip_prefix("paraph ")).unwrap().split(' ');
     Output::of(site.project.command(BINARY).args(words).current_dir(&site.project.root)).exits(0).says("VERIFIED");
 

@@ -2,16 +2,6 @@
 
 use super::*;
 
-fn paid_project(limits: &str) -> Project {
-    let mut project = Project::new();
-    project.policy(&format!("{TESTS_GATE}limits: {{{limits}}}"), &[]);
-    project.git(&["tag", "base"]);
-    project.install_paid_agent();
-    project
-}
-
-const WORK: &str = "id: work, agent: backend, prompt: Work., max_attempts: 1";
-
 #[test]
 fn each_call_is_counted_once_whether_or_not_the_run_that_made_it_is_recorded() {
     let project = paid_project("");

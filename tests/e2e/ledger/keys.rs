@@ -14,8 +14,10 @@ fn a_foreign_checkpoint_fails_and_its_entry_never_counts() {
     let run = project.run(&["@b"], &[], 0);
     squash(&project, &run);
     record_with(&project, &run, &stranger).exits(0).says("an audit now needs both public keys");
-    audit(&project, &[]).exits(1).says("the checkpoint is foreign");
-    audit(&project, &["--public-key", &strangers_public]).exits(0);
+    let vsa = project.root.join("vsa.json").display().to_string();
+    audit(&project, &["--public-key", &strangers_public, "--vsa", &vsa]).exits(0);
+    audit(&project, &["--vsa", &vsa]).exits(1).says("the checkpoint is foreign");
+    assert_contains(&std::fs::read_to_string(&vsa).unwrap(), r#""verificationResult": "FAILED""#);
 
     squash(&project, &project.recorded(&["@top"], &[], 0));
     let audited = audit(&project, &[]).exits(1);
@@ -50,6 +52,7 @@ fn a_retired_key_counts_by_the_ledgers_order_and_not_by_its_own_clock() {
     let late = project.run(&["@b"], &[], 0);
     squash(&project, &late);
 
+    project.paraph(&["retire", old_public]).exits(2).says("--signing-key");
     project.paraph(&["retire", old_public, "--signing-key", &new]).exits(0).says("as entry 1");
     project.paraph(&["retire", old_public, "--signing-key", &new]).exits(0).says("already entry 1");
     record_with(&project, &late, old).exits(1).says("entry 1 retired the key");

@@ -1,5 +1,6 @@
 //! `record`, `audit` and `retire`. Every audit is of a fresh clone.
 
+mod clones;
 mod costs;
 mod damage;
 mod frozen;
@@ -76,3 +77,27 @@ fn new_key(project: &Project, name: &str) -> [String; 2] {
     project.paraph(&["keygen", &paths[0]]).exits(0);
     paths
 }
+
+/// Makes a bare repository with the project's commits, and gives its path.
+fn host(project: &Project) -> String {
+    let origin = project.root.join("origin.git").display().to_string();
+    project.git(&["clone", "-q", "--bare", ".", &origin]);
+    project.git(&["remote", "add", "origin", &origin]);
+    origin
+}
+
+fn clone(project: &Project, origin: &str, name: &str) -> std::path::PathBuf {
+    let clone = project.root.join(name);
+    project.git(&["clone", "-q", origin, clone.to_str().unwrap()]);
+    clone
+}
+
+fn paid_project(limits: &str) -> Project {
+    let mut project = Project::new();
+    project.policy(&format!("{TESTS_GATE}limits: {{{limits}}}"), &[]);
+    project.git(&["tag", "base"]);
+    project.install_paid_agent();
+    project
+}
+
+const WORK: &str = "id: work, agent: backend, prompt: Work., max_attempts: 1";

@@ -151,3 +151,106 @@ fn a_sha256_repository_is_audited_too() {
     squash(&project, &run);
     assert_eq!(project.audit_of(".", "main", &["--json"]).exits(1).statuses(), "missing missing carried");
 }
+
+#[test]
+fn an_inner_commit_cannot_bring_the_policy_that_gates_the_last_one() {
+    let project = project();
+    project.git(&["switch", "-q", "-c", "lax"]);
+    project.write("app.txt", "two\n");
+    project.policy("gates: {lax: {command: 'true'}}", &AGENTS);
+    let run = project.recorded(&BOTH, &[], 0);
+    project.git(&["switch", "-q", "main"]);
+    project.git(&["merge", "-q", "--squash", &format!("{}~", result(&run))]);
+    project.commit(&[]);
+    project.git(&["cherry-pick", result(&run)]);
+
+    assert_eq!(audit(&project, &[]).exits(1).statuses(), "other-policy gated");
+}
+
+#[test]
+fn a_commit_that_was_compared_with_itself_is_not_gated_where_the_comparison_decides() {
+    let tolerant = "gates: {tests: {command: sh run-tests.sh, junit: report.xml, only_new_failures: true}}";
+    let strict = format!("{TESTS_GATE}tests: {{by_others: refuse}}");
+    for (policy, file, text) in [(tolerant, "app.txt", "two\n"), (&strict, "tests/app.sh", "exit 77\n")] {
+        let project = Project::new();
+        project.write("tests/other.sh", "true\n");
+        project.policy(policy, &[]);
+        project.git(&["tag", "base"]);
+        project.commit(&[(file, text)]);
+        project.recorded(&[], &["--base", "HEAD~"], 1);
+        project.recorded(&[], &[], 0);
+        assert_eq!(audit(&project, &[]).exits(1).statuses(), "other-policy", "{policy}");
+
+        project.commit(&[("by-hand.txt", "x\n")]);
+        project.recorded(&[], &["--base", "HEAD~", "--policy-ref", "HEAD~"], 0);
+        assert_eq!(audit(&project, &[]).exits(1).statuses(), "other-policy gated", "{policy}");
+    }
+}
+
+#[test]
+fn one_more_receipt_never_fails_an_audit() {
+    let project = project();
+    let run = project.recorded(&["@a"], &[], 0);
+    project.commit(&[("other.txt", "moved\n")]);
+    project.git(&["tag", "-f", "base"]);
+    squash(&project, &run);
+    project.write(".paraph/policy.yaml", "gates: {lax: {command: 'true'}}");
+    project.recorded(&[], &[], 0);
+
+    assert_eq!(audit(&project, &["--allow-carried"]).exits(0).statuses(), "carried");
+    assert_eq!(audit(&project, &["--allow-other-policy"]).exits(0).statuses(), "other-policy");
+}
+
+#[test]
+fn the_policy_is_recognised_with_crlf_or_with_a_secret_masked_in_it() {
+    let mut project = Project::new();
+    let policy = "# The test database has the password hunter2-hunter2.\ngates:\n  any:\n    command: 'true'\n";
+    project.commit(&[(".paraph/policy.yaml", policy)]);
+    project.git(&["tag", "base"]);
+    project.commit(&[("by-hand.txt", "x\n")]);
+    project.write(".paraph/policy.yaml", policy.replace('\n', "\r\n"));
+    project.recorded(&[], &[], 0);
+    audit(&project, &[]).exits(0);
+
+    let base = project.commit(&[(".paraph/policy.yaml", &format!("{policy}    secrets: [PASSWORD]\n"))]);
+    project.commit(&[("by-hand.txt", "y\n")]);
+    project.set_env("PASSWORD", "hunter2-hunter2");
+    project.recorded(&[], &["--policy-ref", &base], 0);
+    project.audit_of(".", "main^!", &[]).exits(0);
+}
+
+#[test]
+fn each_commit_of_a_chain_of_follow_ups_names_only_the_agents_whose_work_it_brings() {
+    let project = project();
+    let first = project.recorded(&["@a"], &[], 0);
+    let second = project.recorded(&["@b"], &["--after", first.path()], 0);
+    let third = project.recorded(&["@top"], &["--after", second.path()], 0);
+    let agents_after = |merges: &[&Run]| {
+        project.git(&["reset", "-q", "--hard", "base"]);
+        for run in merges {
+            project.git(&["read-tree", "-u", "--reset", result(run)]);
+            project.commit(&[]);
+        }
+        let mut nodes: Vec<Vec<String>> = serde_json::from_value(agents(&audit(&project, &[]).exits(0))).unwrap();
+        nodes.iter_mut().for_each(|nodes| nodes.sort());
+        json!(nodes)
+    };
+
+    assert_eq!(agents_after(&[&first, &second, &third]), json!([["a"], ["b"], ["top"]]));
+    assert_eq!(agents_after(&[&first, &third]), json!([["a"], ["b", "top"]]));
+    assert_eq!(agents_after(&[&third]), json!([["a", "b", "top"]]));
+}
+
+#[test]
+fn a_persons_work_under_an_agents_is_not_credited_to_the_agent_alone() {
+    let project = project();
+    squash(&project, &project.recorded(&["@a"], &[], 0));
+    assert!(!project.audit_of(".", "main^!", &[]).exits(0).stdout.contains("says git"));
+
+    project.git(&["switch", "-q", "-c", "topic"]);
+    project.commit(&[("by-hand.txt", "x\n")]);
+    let run = project.recorded(&["@b"], &[], 0);
+    project.git(&["switch", "-q", "main"]);
+    squash(&project, &run);
+    project.audit_of(".", "main^!", &[]).exits(0).says("b (b)").says("says git");
+}

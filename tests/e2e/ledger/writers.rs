@@ -4,20 +4,6 @@ use std::process::{Child, Stdio};
 
 use super::*;
 
-/// Makes a bare repository with the project's commits, and gives its path.
-fn host(project: &Project) -> String {
-    let origin = project.root.join("origin.git").display().to_string();
-    project.git(&["clone", "-q", "--bare", ".", &origin]);
-    project.git(&["remote", "add", "origin", &origin]);
-    origin
-}
-
-fn clone(project: &Project, origin: &str, name: &str) -> std::path::PathBuf {
-    let clone = project.root.join(name);
-    project.git(&["clone", "-q", origin, clone.to_str().unwrap()]);
-    clone
-}
-
 fn runs(project: &Project, number: usize) -> Vec<std::path::PathBuf> {
     let run = |_| {
         let (mut command, evidence) = project.run_command(&["id: look, command: 'true'"], &[]);
