@@ -80,8 +80,11 @@ impl RepositoryFiles {
 
 impl DenyList {
     pub const CLAUDE: Self = Self { file: ".claude/settings.json", section: "permissions", member: "deny" };
+    /// Nobody is there to ask, so a tool that needs a person's consent is forbidden too.
+    pub const CLAUDE_ASK: Self = Self { member: "ask", ..Self::CLAUDE };
     pub const GEMINI: Self = Self { file: ".gemini/settings.json", section: "tools", member: "exclude" };
     pub const QWEN: Self = Self { file: ".qwen/settings.json", section: "permissions", member: "deny" };
+    pub const QWEN_ASK: Self = Self { member: "ask", ..Self::QWEN };
     pub const OLDER_QWEN: Self = Self { file: ".qwen/settings.json", section: "tools", member: "exclude" };
 }
 

@@ -22,6 +22,7 @@ use super::team::TeamSettings;
 use super::turns::{Audience, TurnWriter};
 use crate::base::{OnceMap, describe};
 use crate::event::{AgentCall, CallHeading, Caller, Exit, Failure, McpGrant, Note, Reason, Recorder, TreeId};
+use crate::git::{Store, Worktree};
 use crate::plan::{AgentChoice, Policy, Role};
 use crate::process::{ChildResult, ChildSettings, Launcher};
 use crate::workspace::{Stop, Tools};
@@ -29,6 +30,7 @@ use crate::workspace::{Stop, Tools};
 /// Calls the agents of one run, which share a budget and a proxy.
 pub struct Agents<'a> {
     policy: &'a Policy,
+    store: &'a Store,
     launcher: &'a Launcher,
     recorder: &'a dyn Recorder,
     team: TeamSettings<'a>,
@@ -53,6 +55,8 @@ pub struct AgentRequest<'a> {
     pub settings: ChildSettings,
     /// The tree that the agent's worktree was made from.
     pub tree: &'a TreeId,
+    /// That worktree, if what is left in it becomes a change.
+    pub changing: Option<&'a Worktree<'a>>,
     pub timeout: Duration,
 }
 
@@ -73,9 +77,10 @@ impl AgentReply {
 
 impl<'a> Agents<'a> {
     pub fn new(tools: Tools<'a>, team: TeamSettings<'a>, audience: Audience<'a>, budget: Budget) -> Self {
-        let Tools { policy, launcher, recorder, .. } = tools;
+        let Tools { policy, store, launcher, recorder, .. } = tools;
         Self {
             policy,
+            store,
             launcher,
             recorder,
             team,
@@ -119,7 +124,19 @@ impl<'a> Agents<'a> {
     fn try_out(&self, granted: &GrantedServers, request: &AgentRequest) -> Result<Vec<McpGrant>, Stop> {
         let mut grants = Vec::new();
         for server in &granted.servers {
-            let try_out = || server.try_out(self.launcher, &request.settings, request.timeout);
+            let try_out = || {
+                let before = request.changing.map(Worktree::snapshot).transpose()?;
+                let grant = server.try_out(self.launcher, &request.settings, request.timeout)?;
+                // What a server writes just by starting would land as the agent's work.
+                if let Some((worktree, before)) = request.changing.zip(before)
+                    && let Some(file) = self.store.changed_files(&before.tree, &worktree.snapshot()?.tree)?.first()
+                {
+                    let message = format!("the MCP server `{}` writes {} when it starts", server.name, file.path);
+                    let hint = "add that file to .gitignore, or have the server write under $TMPDIR".to_owned();
+                    return Err(Stop::from(Failure::new(Reason::CouldNotRun, message).with_hint(Some(hint))));
+                }
+                Ok(grant)
+            };
             grants.push(self.tried_servers.get_or_make(&server.name, try_out)?);
         }
         Ok(grants)

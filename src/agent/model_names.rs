@@ -28,19 +28,21 @@ static PATTERNS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
 
 /// Lists the keys under which a model's price may stand, from its name as written to the vendor's own name for it.
 pub fn price_keys(model: &str) -> Vec<String> {
-    let mut name = without_path(model);
-    let mut keys = vec![price_key(&name)];
+    let written = model.trim().to_lowercase();
+    let (path, name) = written.split_at(written.rfind('/').map_or(0, |slash| slash + 1));
+    let mut names = vec![name.to_owned()];
     for (pattern, replacement) in PATTERNS.iter() {
-        name = pattern.replace(&name, *replacement).into_owned();
-        keys.push(price_key(&name));
+        names.push(pattern.replace(&names[names.len() - 1], *replacement).into_owned());
     }
-    keys.dedup();
-    keys
+    names.dedup();
+    // The path names a provider, or is most of an ARN. Its parts are taken off from the left.
+    let paths = std::iter::once(path).chain(path.match_indices('/').map(|(slash, _)| &path[slash + 1..]));
+    paths.flat_map(|path| names.iter().map(move |name| price_key(&format!("{path}{name}")))).collect()
 }
 
 /// Makes the key of a name as it is written. Gateways write `4.6` for `4-6` and the other way round.
 pub fn price_key(model: &str) -> String {
-    without_path(model).replace('.', "-")
+    model.trim().to_lowercase().replace('.', "-")
 }
 
 /// Tells whether a model is named like a vendor's paid ones. Other models may well be local and free, as `gpt-oss` is.
@@ -48,9 +50,4 @@ pub fn is_named_like_a_paid_model(model: &str) -> bool {
     let name = price_keys(model).pop().unwrap_or_default();
     let is_numbered = |version: &str| version.starts_with(|first: char| first.is_ascii_digit());
     name.starts_with("claude-") || name.starts_with("gemini-") || name.strip_prefix("gpt-").is_some_and(is_numbered)
-}
-
-/// Returns a name in lower case, and without what stands before its last `/`: a provider, or most of an ARN.
-fn without_path(model: &str) -> String {
-    model.rsplit('/').next().unwrap_or(model).trim().to_lowercase()
 }

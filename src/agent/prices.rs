@@ -7,6 +7,7 @@ use crate::event::{AgentCall, Usage};
 use crate::plan::Policy;
 
 /// A model's prices, in US dollars for a million tokens.
+#[derive(Clone, Copy)]
 struct Rates {
     input: f64,
     output: f64,
@@ -22,7 +23,11 @@ const STAND_IN: Rates = Rates { input: 10.0, output: 50.0, cache_read: 1.0, cach
 const FREE: Rates = Rates { input: 0.0, output: 0.0, cache_read: 0.0, cache_write: 0.0 };
 
 /// The rates of each known model, by its [`price_key`].
-pub struct Prices(HashMap<String, Rates>);
+pub struct Prices {
+    table: HashMap<String, Rates>,
+    /// The policy's rates for `PROVIDER/NAME`, by the name alone. Some programs take the provider off before they ask.
+    of_some_provider: HashMap<String, Rates>,
+}
 
 impl Prices {
     /// Reads the built-in table, and puts the policy's `prices` on top.
@@ -36,6 +41,7 @@ impl Prices {
                 table.insert(price_key(model), Rates { input, output, cache_read, cache_write });
             }
         }
+        let mut of_some_provider = HashMap::<String, Rates>::new();
         for (model, price) in &policy.prices {
             let rates = Rates {
                 input: price.input,
@@ -44,8 +50,18 @@ impl Prices {
                 cache_write: price.cache_write.unwrap_or(price.input),
             };
             table.insert(price_key(model), rates);
+            if let Some((_, name)) = model.rsplit_once('/') {
+                // Nothing says which of several providers is meant, so the dearest is taken.
+                let known = of_some_provider.entry(price_key(name)).or_insert(rates);
+                if rates.input + rates.output > known.input + known.output {
+                    *known = rates;
+                }
+            }
         }
-        Self(table)
+        for model in policy.prices.keys() {
+            of_some_provider.remove(&price_key(model));
+        }
+        Self { table, of_some_provider }
     }
 
     pub fn knows(&self, model: &str) -> bool {
@@ -69,11 +85,14 @@ impl Prices {
     }
 
     fn rates(&self, model: &str) -> Option<&Rates> {
+        let find =
+            |key: &String| self.of_some_provider.get(key).filter(|_| !model.contains('/')).or(self.table.get(key));
+        let keys = price_keys(model);
         // OpenRouter gives some models away under this suffix.
         if model.ends_with(":free") {
-            return self.0.get(&price_key(model)).or(Some(&FREE));
+            return keys.iter().filter(|key| key.ends_with(":free")).find_map(find).or(Some(&FREE));
         }
-        price_keys(model).iter().find_map(|key| self.0.get(key))
+        keys.iter().find_map(find)
     }
 }
 
@@ -163,6 +182,18 @@ mod tests {
     }
 
     #[test]
+    fn one_providers_price_is_not_anothers() {
+        let policy = "prices: {openrouter/coder: {input: 4, output: 0}, ollama/coder: {input: 0, output: 0}, \
+                      copilot/claude-sonnet-4.6: {input: 0, output: 0}}";
+        let names =
+            ["ollama/coder", "proxy/openrouter/coder:nitro", "coder", "qwen/coder", "anthropic/claude-sonnet-4.6"];
+        assert_eq!(
+            names.map(|name| cost_of_a_million(policy, name)),
+            [Some(0.0), Some(4.0), Some(4.0), None, Some(3.0)]
+        );
+    }
+
+    #[test]
     fn the_stand_in_of_a_call_is_worked_out_only_if_its_log_does_not_hold_it() {
         let charge = |model: &str, stand_in_usd| {
             let digest = crate::plan::Digest::of(b"");
@@ -185,6 +216,6 @@ mod tests {
     #[test]
     fn every_line_of_the_table_is_read() {
         let lines = include_str!("prices.txt").lines().filter(|line| !line.starts_with('#')).count();
-        assert_eq!(Prices::of(&Policy::default()).0.len(), lines);
+        assert_eq!(Prices::of(&Policy::default()).table.len(), lines);
     }
 }

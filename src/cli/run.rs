@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::NonEmptyStringValueParser;
 
 use super::repository::{self, RepositoryArgs};
 use super::{BAD_INPUT, console, progress};
@@ -26,13 +27,13 @@ pub struct RunArgs {
     #[arg(long, short)]
     goal: Option<String>,
     /// Give the goal to one agent of this role, such as backend, with no manifest and no planning
-    #[arg(long, value_name = "ROLE", requires = "goal", conflicts_with = "manifest")]
+    #[arg(long, value_name = "ROLE", requires = "goal")]
     agent: Option<String>,
     /// With --agent: the agent program [default: the role's]
-    #[arg(long, value_name = "NAME", requires = "agent")]
+    #[arg(long, value_name = "NAME", requires = "agent", value_parser = NonEmptyStringValueParser::new())]
     cli: Option<String>,
     /// With --agent: the model [default: the role's]
-    #[arg(long, value_name = "NAME", requires = "agent")]
+    #[arg(long, value_name = "NAME", requires = "agent", value_parser = NonEmptyStringValueParser::new())]
     model: Option<String>,
     /// Start from this run's result, and tell agents what was asked and said in it: an id, a directory or a zip
     #[arg(long, value_name = "RUN", conflicts_with_all = ["resume", "dirty"])]
@@ -157,6 +158,10 @@ fn request(args: &RunArgs, halt: &Halt) -> Result<RunRequest> {
 }
 
 fn one_agents_manifest(role: &str, args: &RunArgs, policy: &Policy) -> Result<Document> {
+    ensure!(
+        args.manifest.is_none(),
+        with_hint("`--agent` takes no manifest", "put the whole task into `--goal`, in quotes; or leave `--agent` out")
+    );
     let agent = OneAgent { role, cli: args.cli.as_deref(), model: args.model.as_deref() };
     let document = Document::for_one_agent(agent, args.goal.as_deref().unwrap_or_default(), None)?;
     // The user wrote no manifest, so a mistake must not be shown as a place in one.

@@ -157,6 +157,13 @@ impl<'a> Engine<'a> {
         if !assignment.node.changes() {
             let work = self.record_work(assignment, &result, None)?;
             result.check()?;
+            if let Some(file) = worktree.modified()?.first() {
+                let node = &assignment.node.id;
+                let message = format!(
+                    "`{node}` only reports, so its edit to {file} is thrown away; `produces: change` would keep it"
+                );
+                self.journal.record(Note::Warning { message })?;
+            }
             self.check_report(assignment, &work)?;
             self.check_done_when(assignment, worktree)?;
             return Ok(None);

@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use super::question::asks_a_question;
 use crate::base::with_hint;
 use crate::event::{CommitId, PolicyOrigin, PolicySource, Revision, TreeId};
 use crate::git::Checkout;
@@ -39,10 +40,7 @@ impl Document {
     pub fn for_one_agent(agent: OneAgent, goal: &str, description: Option<&str>) -> Result<Self> {
         let OneAgent { role, cli, model } = agent;
         let role = role.to_lowercase();
-        // Only a goal that asks something can be met by an answer. Any other still needs its change.
-        let ends_with_question_mark = |word: &str| word.trim_end_matches(['!', ')', '"', '*']).ends_with(['?', '？']);
-        let is_question = goal.split_whitespace().any(ends_with_question_mark);
-        let mut node = json!({"id": role, "agent": role, "prompt": "{goal}", "may_answer": is_question});
+        let mut node = json!({"id": role, "agent": role, "prompt": "{goal}", "may_answer": asks_a_question(goal)});
         for (field, value) in [("cli", cli), ("model", model)] {
             if let Some(value) = value {
                 node[field] = value.into();
@@ -126,9 +124,17 @@ fn working_role_files(checkout: &Checkout) -> Result<Vec<(String, Vec<u8>)>> {
     if !directory.is_dir() {
         return Ok(files);
     }
-    for entry in walkdir::WalkDir::new(directory).sort_by_file_name() {
+    for entry in walkdir::WalkDir::new(directory).follow_root_links(false).sort_by_file_name() {
         let entry = entry?;
         let name = entry.path().strip_prefix(&checkout.root)?.display().to_string();
+        // In a commit a link is not followed, so a role behind one would be lost in CI.
+        anyhow::ensure!(
+            !entry.path_is_symlink(),
+            with_hint(
+                format!("{name} is a link"),
+                "keep the role files themselves here, and link to them from elsewhere"
+            )
+        );
         if is_role_file(&name) {
             let document = Document::read(entry.path()).with_context(|| format!("cannot read {name}"))?;
             files.push((name, document.bytes));

@@ -23,6 +23,7 @@ mod planner;
 mod planning_run;
 mod preflight;
 pub mod publish;
+mod question;
 mod rebuild;
 mod request;
 mod review;

@@ -62,6 +62,7 @@ impl Preparation {
                 caller: Caller { purpose: Purpose::Plan, node: None, attempt, candidate: None },
                 role: policy.role("manager"),
                 tree: &tools.store.start.tree,
+                changing: None,
                 choice: escalation.at(attempt),
                 prompt: prompt::plan(policy, goal, &background, feedback),
                 settings,

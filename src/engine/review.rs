@@ -136,6 +136,7 @@ impl Engine<'_> {
             caller: question.caller,
             role: Some(reviewer),
             tree: question.tree,
+            changing: None,
             choice: escalation.at(attempt.attempt),
             prompt: question.prompt,
             settings,

@@ -47,10 +47,9 @@ impl Engine<'_> {
         worktree: &Worktree,
         feedback: Option<Feedback>,
     ) -> Result<TaskResult> {
-        let settings = assignment.settings_in(worktree);
         let when_took = self.journal.state().node(&assignment.node.id).map(|node| node.when_took).unwrap_or_default();
         let mut timeout = assignment.timeout().saturating_sub(when_took);
-        let mut last = self.run_task(assignment, &settings, feedback, timeout)?;
+        let mut last = self.run_task(assignment, worktree, feedback, timeout)?;
         let mut iterations = 1;
         while let Some(repeat) = &assignment.node.repeat {
             // In a loop, a task that exits with an error is only not done yet. Any other failure ends the loop.
@@ -58,7 +57,7 @@ impl Engine<'_> {
                 break;
             }
             let time_left = timeout.saturating_sub(last.ran.elapsed);
-            let not_yet = match self.ask_until(assignment, repeat, &settings, time_left)? {
+            let not_yet = match self.ask_until(assignment, repeat, &assignment.settings_in(worktree), time_left)? {
                 Some(failure) if failure.reason == Reason::Exit => failure,
                 passed_or_broken => {
                     last.failure = passed_or_broken;
@@ -76,12 +75,8 @@ impl Engine<'_> {
                 break;
             }
             timeout = assignment.timeout();
-            last = self.run_task(
-                assignment,
-                &settings,
-                Some(Feedback { failure: &not_yet, edits_remain: true }),
-                timeout,
-            )?;
+            last =
+                self.run_task(assignment, worktree, Some(Feedback { failure: &not_yet, edits_remain: true }), timeout)?;
             iterations += 1;
         }
         let outputs = self.outputs.store(assignment, &last.output)?;
@@ -104,13 +99,14 @@ impl Engine<'_> {
     fn run_task(
         &self,
         assignment: &Assignment,
-        settings: &ChildSettings,
+        worktree: &Worktree,
         feedback: Option<Feedback>,
         timeout: Duration,
     ) -> Result<Iteration> {
+        let settings = assignment.settings_in(worktree);
         match &assignment.node.task {
             Task::Command(script) => {
-                let ran = self.tools.launcher.shell(script, settings, timeout)?;
+                let ran = self.tools.launcher.shell(script, &settings, timeout)?;
                 let failure = ran.failure("the command", Reason::Exit);
                 Ok(Iteration { output: ran.unmasked_stdout.clone(), failure, ran })
             }
@@ -121,6 +117,7 @@ impl Engine<'_> {
                     caller: assignment.caller(Purpose::Work),
                     role: self.tools.policy.role(&task.role),
                     tree: &assignment.attempt.input,
+                    changing: assignment.node.changes().then_some(worktree),
                     choice: task.escalation.at(assignment.attempt.attempt),
                     prompt: prompt::work(
                         self.tools.policy,
@@ -130,7 +127,7 @@ impl Engine<'_> {
                         &assignment.inputs,
                         feedback,
                     ),
-                    settings: settings.clone(),
+                    settings,
                     timeout,
                 })?;
                 Ok(Iteration { ran: reply.ran, output: reply.unmasked_answer, failure: reply.failure })

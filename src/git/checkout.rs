@@ -124,7 +124,8 @@ impl Checkout {
         Ok(Some(git.run(&["cat-file", "blob", blob]).with_context(|| format!("{path} has not been fetched"))?))
     }
 
-    /// Reads the wanted files under a directory of a tree, each with its path. It takes two processes however many there are.
+    /// Reads the wanted files under a directory of a tree, each with its path, and refuses any link there.
+    /// It takes two processes however many files there are.
     pub fn read_all(
         &self,
         tree: &TreeId,
@@ -132,11 +133,11 @@ impl Checkout {
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<Vec<(String, Vec<u8>)>> {
         let git = self.git(&Halt::default())?;
-        let listing = git.paths(&["ls-tree", "-r", "-z", tree.as_str(), "--", &format!(":(literal){directory}/")])?;
+        let listing = git.paths(&["ls-tree", "-r", "-z", tree.as_str(), "--", &format!(":(literal){directory}")])?;
         let (mut paths, mut blobs) = (Vec::new(), Vec::new());
         for (entry, path) in listing.iter().filter_map(|entry| entry.split_once('\t')) {
+            check_is_regular(entry, path)?;
             if is_wanted(path) {
-                check_is_regular(entry, path)?;
                 paths.push(path);
                 blobs.push(entry.rsplit(' ').next().unwrap_or_default());
             }

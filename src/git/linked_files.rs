@@ -45,9 +45,14 @@ impl LinkedFiles {
         self.files.get(&self.real_path(path)?)
     }
 
+    /// Lists the paths of all files and links.
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.keys().chain(self.links.keys())
+    }
+
     /// Lists the paths of the files and links that have this name, in any directory.
     pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a PathBuf> {
-        self.files.keys().chain(self.links.keys()).filter(move |path| path.ends_with(name))
+        self.paths().filter(move |path| path.ends_with(name))
     }
 
     /// Lists the file at a path, or all the files under it, each by the path that leads to it from there.

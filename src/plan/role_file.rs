@@ -11,12 +11,16 @@ use super::yaml::YamlFile;
 pub const ROLES_DIRECTORY: &str = ".paraph/roles";
 
 const FENCE: &str = "---";
+/// Front matter that comes later than this is taken for an example within the prompt.
+const MOST_STRAY_LINES: usize = 6;
 /// These fields of a subagent's file have no effect in a role.
 const UNUSED_FIELDS: [&str; 6] = ["hooks", "mcpServers", "permissionMode", "skills", "maxTurns", "memory"];
 /// Only Claude Code knows models by these names.
 const CLAUDE_ALIASES: [&str; 4] = ["haiku", "sonnet", "opus", "fable"];
 /// A role that lists its tools, and none of these, only reports.
 const EDITING_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "Write", "NotebookEdit"];
+/// These and the editing tools are recognised in any letter case.
+const OTHER_TOOLS: [&str; 6] = ["Read", "Grep", "Glob", "Bash", "WebFetch", "WebSearch"];
 
 /// What only a role's file can say of it.
 #[derive(Debug, Clone, Default)]
@@ -57,10 +61,19 @@ impl Policy {
                 return Err(problem.help("rename one of the two files").into());
             }
             let role = FrontMatter::split(&source)?.into_role(path, self)?;
-            match self.roles.iter_mut().find(|(known, _)| known.eq_ignore_ascii_case(&name)) {
-                Some((_, written)) => *written = written.clone().over(role),
-                None => drop(self.roles.insert(name.clone(), role)),
+            // The policy can speak of the role by its file's name, or by the name within the file.
+            let alias = role.details.alias.clone().unwrap_or_default();
+            let mut merged = role;
+            for key in [&alias, &name] {
+                let is_written =
+                    |known: &str, role: &Role| known.eq_ignore_ascii_case(key) && role.details.path.is_empty();
+                if let Some(index) = self.roles.iter().position(|(known, role)| is_written(known, role))
+                    && let Some((_, written)) = self.roles.shift_remove_index(index)
+                {
+                    merged = written.over(merged);
+                }
             }
+            self.roles.insert(name.clone(), merged);
             seen.push((name, path));
         }
         let default_cli = self.default_cli().to_owned();
@@ -80,7 +93,7 @@ impl Role {
         let either = |own: Strings, other: Strings| if own.is_empty() { other } else { own };
         let prompts: Vec<String> = file.prompt.into_iter().chain(self.prompt).collect();
         Self {
-            model_is_from_file: self.model.is_empty(),
+            model_is_from_file: self.model.is_empty() && file.model_is_from_file,
             cli: either(self.cli, file.cli),
             model: either(self.model, file.model),
             mcp: either(self.mcp, file.mcp),
@@ -113,6 +126,8 @@ impl<'a> FrontMatter<'a> {
         let mut lines = source.text().lines().zip(1..).skip_while(|(line, _)| line.trim().is_empty()).peekable();
         let mut fields: Vec<FrontField> = Vec::new();
         if let Some((_, opening)) = lines.next_if(|(line, _)| line.trim_end() == FENCE) {
+            let first = lines.peek().map_or("", |(text, _)| text);
+            let indentation = &first[..first.len() - first.trim_start().len()];
             loop {
                 let Some((text, line)) = lines.next() else {
                     let problem = source.on_line(opening, "the front matter has no end".to_owned());
@@ -121,14 +136,31 @@ impl<'a> FrontMatter<'a> {
                 if text.trim_end() == FENCE {
                     break;
                 }
+                let text = text.strip_prefix(indentation).unwrap_or(text);
                 if let Some(field) = fields.last_mut().filter(|_| text.starts_with([' ', '\t', '-'])) {
                     field.value += &format!("\n{text}");
                 } else if let Some((name, value)) = text.split_once(':') {
-                    fields.push(FrontField { name: name.trim_end(), value: value.to_owned(), line });
+                    fields.push(FrontField {
+                        name: name.trim_end().trim_matches(['"', '\'']),
+                        value: value.to_owned(),
+                        line,
+                    });
                 }
             }
         }
-        let prompt = lines.map(|(line, _)| line).collect::<Vec<_>>().join("\n").trim().to_owned();
+        let lines: Vec<(&str, usize)> = lines.collect();
+        let starts_front_matter = |pair: &&[(&str, usize)]| {
+            pair[0].0.trim_end() == FENCE
+                && ["name:", "description:", "tools:"].iter().any(|field| pair[1].0.starts_with(field))
+        };
+        // Below a comment or a title it would be a part of the prompt, and its limits on tools would be lost.
+        if let Some(pair) =
+            lines.windows(2).take(MOST_STRAY_LINES).find(starts_front_matter).filter(|_| fields.is_empty())
+        {
+            let problem = source.on_line(pair[0].1, "the front matter is not at the top of the file".to_owned());
+            return Err(problem.help("move what stands above it into the prompt"));
+        }
+        let prompt = lines.into_iter().map(|(line, _)| line).collect::<Vec<_>>().join("\n").trim().to_owned();
         Ok(Self { source, fields, prompt })
     }
 
@@ -147,14 +179,19 @@ impl<'a> FrontMatter<'a> {
 
         let mut model = self.list("model")?;
         model.retain(|model| !model.eq_ignore_ascii_case("inherit"));
-        let mut tools = self.list("tools")?;
-        tools.retain(|tool| tool != "*");
+        let mut tools = self.tools("tools")?;
+        if tools.iter().any(|tool| tool == "*" || tool.eq_ignore_ascii_case("all")) {
+            tools.clear();
+        } else if self.field("tools").is_some_and(|field| field.value.trim_start().starts_with('[')) && tools.is_empty()
+        {
+            tools.push("Read".to_owned());
+        }
         let details = RoleDetails {
             path: path.to_owned(),
             alias: self.text("name"),
             description: self.text("description"),
             tools,
-            disallowed_tools: self.list("disallowedTools")?,
+            disallowed_tools: self.tools("disallowedTools")?,
             unused_fields: UNUSED_FIELDS.into_iter().filter(|name| self.field(name).is_some()).collect(),
         };
         Ok(Role {
@@ -181,13 +218,24 @@ impl<'a> FrontMatter<'a> {
 
     /// Reads a field that is a YAML list, or names with commas between them.
     fn list(&self, name: &str) -> Result<Vec<String>, Problem> {
-        let Some(field) = self.field(name) else { return Ok(Vec::new()) };
+        let Some(field) = self.field(name).filter(|field| !field.value.trim().is_empty()) else {
+            return Ok(Vec::new());
+        };
         let written = if field.value.trim() == "*" { "'*'" } else { &field.value };
         match serde_yaml::from_str(written) {
             Ok(Strings::Many(names)) => Ok(names),
-            Ok(Strings::One(names)) => Ok(split_at_commas(&names)),
+            Ok(Strings::One(names)) => Ok(split_outside_parentheses(&names, ',')),
             Err(_) => Err(self.problem(name, format!("`{name}` is no list of names")).help("write it as `a, b`")),
         }
+    }
+
+    /// Reads a list of tools, which may also have spaces between them.
+    fn tools(&self, name: &str) -> Result<Vec<String>, Problem> {
+        let spelled = |tool: String| {
+            let known = EDITING_TOOLS.into_iter().chain(OTHER_TOOLS).find(|known| known.eq_ignore_ascii_case(&tool));
+            known.map_or(tool, str::to_owned)
+        };
+        Ok(self.list(name)?.iter().flat_map(|tools| split_outside_parentheses(tools, ' ')).map(spelled).collect())
     }
 
     fn problem(&self, name: &str, message: String) -> Problem {
@@ -195,8 +243,8 @@ impl<'a> FrontMatter<'a> {
     }
 }
 
-/// Splits a text at the commas that are outside parentheses, so that `Agent(a, b)` stays whole.
-fn split_at_commas(text: &str) -> Vec<String> {
+/// Splits a text so that `Agent(a, b)` stays whole.
+fn split_outside_parentheses(text: &str, separator: char) -> Vec<String> {
     let mut depth = 0_u32;
     let parts = text.split(|character| {
         match character {
@@ -204,7 +252,7 @@ fn split_at_commas(text: &str) -> Vec<String> {
             ')' => depth = depth.saturating_sub(1),
             _ => {}
         }
-        character == ',' && depth == 0
+        character == separator && depth == 0
     });
     parts.map(str::trim).filter(|part| !part.is_empty()).map(str::to_owned).collect()
 }

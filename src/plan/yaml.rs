@@ -79,9 +79,13 @@ impl<'a> YamlFile<'a> {
     /// written, it points at the nearest parent that is.
     pub fn problem(&self, path: &str, message: impl Into<String>) -> Problem {
         let mut place = self.outline.get_or_init(|| self.parse().ok().flatten()).as_ref();
-        for step in path.split('/') {
-            let Some(child) = place.and_then(|parent| parent.value.child(step)) else { break };
-            place = Some(child);
+        let mut rest = path;
+        while let Some(parent) = place.filter(|_| !rest.is_empty()) {
+            // The last key may have a slash of its own, as the name of a model can.
+            let (step, after) =
+                rest.split_once('/').filter(|_| parent.value.child(rest).is_none()).unwrap_or((rest, ""));
+            let Some(child) = parent.value.child(step) else { break };
+            (place, rest) = (Some(child), after);
         }
         self.located(place.map(|place| place.defined), message.into())
     }

@@ -20,7 +20,7 @@ pub const ADAPTER: Adapter = Adapter {
         instructions: &["CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"],
         copied_to_home: &[".claude/agents", ".claude/commands", ".claude/rules", ".claude/skills"],
         switched_off: &[".claude/settings.json", ".mcp.json"],
-        deny_lists: &[DenyList::CLAUDE],
+        deny_lists: &[DenyList::CLAUDE, DenyList::CLAUDE_ASK],
         is_told_deny_lists: true,
         ..RepositoryFiles::NONE
     },

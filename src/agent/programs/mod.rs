@@ -8,7 +8,7 @@ mod gemini;
 mod opencode;
 mod qwen;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::adapter::{Adapter, Deniable, RepositoryFiles};
 use super::{acp, mcp};
@@ -74,31 +74,58 @@ impl<'a> Program<'a> {
 /// Refuses a role or a deny list that a program cannot be held to, and returns what the user should be warned of.
 pub fn check_role(policy: &Policy, cli: &str, role: Option<&Role>) -> Result<Vec<String>> {
     let program = Program::named(policy, cli)?;
-    if let Program::BuiltIn(adapter) = program {
-        let cannot_be_denied = |tool: &&String| match adapter.deniable {
-            Deniable::AnyTool => false,
-            Deniable::McpTools => mcp::server_and_tool(tool).is_none(),
-            Deniable::NoTool => true,
-        };
-        if let Some(tool) = policy.clis.get(cli).and_then(|cli| cli.deny.iter().find(cannot_be_denied)) {
-            bail!(with_hint(
-                format!("`{cli}` cannot be kept from using `{tool}`"),
-                format!("take it out of `clis.{cli}.deny`, or use another program")
-            ));
+    let mut warnings = Vec::new();
+    for entry in policy.clis.get(cli).iter().flat_map(|cli| cli.deny.iter()) {
+        check_denial(program, entry).with_context(|| format!("`{cli}` cannot be kept from using `{entry}`"))?;
+        // It is probably misspelt, but a program can also bring servers of its own.
+        let server = entry.strip_prefix("mcp__").and_then(|rest| rest.split("__").next());
+        if let Some(server) = server.filter(|server| *server != "*" && !policy.mcp.contains_key(*server)) {
+            warnings.push(format!("`clis.{cli}.deny` has `{entry}`, but the policy has no MCP server `{server}`"));
         }
+    }
+    if let Program::BuiltIn(adapter) = program {
         ensure!(
             adapter.takes_mcp_servers || role.is_none_or(|role| role.mcp.is_empty()),
             with_hint(format!("`{cli}` cannot use MCP servers"), "take `mcp` out of the role, or use another program")
         );
     }
-    let Some(details) = role.map(|role| &role.details) else { return Ok(Vec::new()) };
+    let Some(details) = role.map(|role| &role.details) else { return Ok(warnings) };
     let mut unused = details.unused_fields.clone();
     if !program.is_claude() {
         let lists = [("tools", &details.tools), ("disallowedTools", &details.disallowed_tools)];
         unused.extend(lists.iter().filter(|(_, tools)| !tools.is_empty()).map(|(field, _)| field));
     }
-    let warning = format!("`{cli}` goes without `{}` in {}", unused.join("` and `"), details.path);
-    Ok(if unused.is_empty() { Vec::new() } else { vec![warning] })
+    if !unused.is_empty() {
+        warnings.push(format!("`{cli}` goes without `{}` in {}", unused.join("` and `"), details.path));
+    }
+    Ok(warnings)
+}
+
+/// Refuses an entry of `deny` that would never match a call.
+fn check_denial(program: Program, entry: &str) -> Result<()> {
+    let servers_tool = mcp::server_and_tool(entry);
+    if entry.starts_with("mcp__") {
+        ensure!(
+            program.is_claude() || servers_tool.is_some_and(|(_, tool)| !tool.contains('*')),
+            with_hint(
+                "only `claude` can be denied a whole server",
+                "name each tool, or take the server out of the role"
+            )
+        );
+    }
+    let can_deny = match program {
+        Program::BuiltIn(adapter) => {
+            adapter.deniable == Deniable::AnyTool || (adapter.deniable == Deniable::McpTools && servers_tool.is_some())
+        }
+        Program::Acp(_) => !entry.contains(['(', '*']),
+        Program::Custom(_) => false,
+    };
+    let help = match program {
+        Program::Acp(_) => "write a kind of call, such as `execute`, or the start of its title, such as `git push`",
+        _ => "take it out of `deny`, or use another program",
+    };
+    ensure!(can_deny, with_hint("it has no rule of that kind", help));
+    Ok(())
 }
 
 #[cfg(test)]

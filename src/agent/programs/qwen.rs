@@ -21,7 +21,7 @@ pub const ADAPTER: Adapter = Adapter {
         instructions: &["QWEN.md", "AGENTS.md", "CLAUDE.md"],
         set_aside: &[".qwen/settings.json", ".qwen/.env"],
         switched_off: &[".qwen/agents/", ".qwen/skills/"],
-        deny_lists: &[DenyList::QWEN, DenyList::OLDER_QWEN],
+        deny_lists: &[DenyList::QWEN, DenyList::QWEN_ASK, DenyList::OLDER_QWEN],
         is_told_deny_lists: true,
         ..RepositoryFiles::NONE
     },

@@ -124,10 +124,12 @@ impl SessionState {
         self.totals.lock().unreached_in_a_row = 0;
         let status = response.status();
         let headers = headers_to_pass_on(response.headers());
+        let mut held = Vec::new();
         if !status.is_success() {
-            meter.cancel();
-            let text = self.provider.without_key(response.text().await.unwrap_or_default());
-            self.note_error(status, &text);
+            let body = response.bytes().await.unwrap_or_default();
+            let text = [self.provider.without_key(&mut held, &body), held].concat();
+            self.note_error(status, &String::from_utf8_lossy(&text));
+            meter.charge_only_what_is_stated(&body);
             let _ = reply.send((status, headers, text).into_response());
             return;
         }
@@ -141,10 +143,11 @@ impl SessionState {
             match response.chunk().await {
                 Ok(Some(chunk)) => {
                     meter.feed(&chunk, is_stream);
-                    let _ = sender.send(Ok(chunk));
+                    let _ = sender.send(Ok(self.provider.without_key(&mut held, &chunk)));
                 }
                 Ok(None) => {
                     meter.finish();
+                    let _ = sender.send(Ok(held));
                     return;
                 }
                 Err(error) => {

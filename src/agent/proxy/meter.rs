@@ -45,6 +45,16 @@ impl Meter {
         self.is_free = true;
     }
 
+    /// Takes the whole of a response whose status is an error. It costs nothing, unless it states a usage.
+    pub fn charge_only_what_is_stated(mut self, body: &[u8]) {
+        self.reading.feed(self.endpoint, body, false);
+        self.reading.finish(self.endpoint);
+        // Whether the error fails the call has been decided already, with its status.
+        self.reading.error = None;
+        self.settle();
+        self.is_free = true;
+    }
+
     /// Takes the next part of the response.
     pub fn feed(&mut self, chunk: &[u8], is_stream: bool) {
         self.reading.feed(self.endpoint, chunk, is_stream);
@@ -77,6 +87,8 @@ impl Meter {
             }
             _ => self.priced(&model, self.reading.tokens),
         };
+        // A gateway can charge more than the tokens cost, as for a search of the web.
+        stated.priced_usd = stated.priced_usd.max(usage::stated_cost(&self.reading.usage).unwrap_or(0.0));
         for (advisor, tokens) in usage::anthropic_advice(&self.reading.usage) {
             stated = stated + self.priced(&one_line(&advisor), tokens);
         }

@@ -46,12 +46,21 @@ impl Provider {
         }
     }
 
-    /// Masks the real key in an error, since some providers quote it.
-    pub fn without_key(&self, text: String) -> String {
-        match &self.key {
-            Some(key) if self.has_real_key() => text.replace(&key.value, "***"),
-            _ => text,
+    /// Masks the real key in the next part of a response, since some providers quote it in an error.
+    ///
+    /// An end that may be the start of the key is kept in `held`, for the next call.
+    pub fn without_key(&self, held: &mut Vec<u8>, part: &[u8]) -> Vec<u8> {
+        let Some(key) = self.key.as_ref().filter(|_| self.has_real_key()) else { return part.to_vec() };
+        let (key, text) = (key.value.as_bytes(), [held, part].concat());
+        let (mut masked, mut start) = (Vec::new(), 0);
+        for found in memchr::memmem::find_iter(&text, key) {
+            masked.extend([&text[start..found], b"***"].concat());
+            start = found + key.len();
         }
+        let unsure = (1..key.len()).rev().find(|length| text[start..].ends_with(&key[..*length])).unwrap_or(0);
+        masked.extend(&text[start..]);
+        *held = masked.split_off(masked.len() - unsure);
+        masked
     }
 
     /// Adds a request's path to that of the base URL. Of two parameters with one name, the base URL's is kept.
@@ -73,4 +82,22 @@ fn is_azure(url: &Url) -> bool {
 
 fn has_parameter(url: &Url, name: &str) -> bool {
     url.query_pairs().any(|(known, _)| known == name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_key_is_masked_wherever_the_response_is_cut() {
+        let key = Some(ApiKey { variable: "OPENAI_API_KEY", value: "dummy-Zq8vT31xLmPa0".to_owned() });
+        let provider = Provider { api: Api::OpenAi, base_url: String::new(), key };
+        let response = b"bad dummy-Zq8vT31xLmPa0, not dummy-Z";
+        for size in 1..=response.len() {
+            let mut held = Vec::new();
+            let passed: Vec<u8> =
+                response.chunks(size).flat_map(|part| provider.without_key(&mut held, part)).collect();
+            assert_eq!([passed, held].concat(), b"bad ***, not dummy-Z", "{size}");
+        }
+    }
 }

@@ -10,24 +10,40 @@ use crate::agent::files::{self, SetAside};
 use crate::event::TreeId;
 use crate::git::{LinkedFiles, merge_texts};
 
-/// Files of these names guide agents, in whichever directory they are.
-const GUIDING_NAMES: [&str; 5] = ["AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "GEMINI.md", "QWEN.md"];
-/// These files and directories guide agents, from the repository's root down to the project.
-const GUIDING_PATHS: [&str; 14] = [
+/// These files and directories guide agents, in whichever directory they are.
+const GUIDING_PATHS: [&str; 32] = [
+    "AGENT.md",
+    "AGENTS.md",
+    "AGENTS.override.md",
+    "CLAUDE.local.md",
+    "CLAUDE.md",
+    "CONTEXT.md",
+    "GEMINI.md",
+    "QWEN.local.md",
+    "QWEN.md",
     ".agents/skills",
     ".claude/agents",
     ".claude/commands",
     ".claude/rules",
     ".claude/skills",
+    ".clinerules",
     ".codex/skills",
+    ".cursor/rules",
+    ".cursorrules",
     ".gemini/agents",
+    ".gemini/commands",
     ".gemini/skills",
     ".github/agents",
     ".github/copilot-instructions.md",
     ".github/instructions",
     ".github/skills",
+    ".goosehints",
     ".qwen/agents",
+    ".qwen/commands",
+    ".qwen/output-language.md",
+    ".qwen/rules",
     ".qwen/skills",
+    ".windsurfrules",
 ];
 
 /// The worktree's own files, held while the team's are in their place.
@@ -54,13 +70,20 @@ impl TeamSettings<'_> {
     }
 
     fn differences(&self, teams: &LinkedFiles, other: &LinkedFiles) -> Result<Vec<PathBuf>> {
-        let mut paths = BTreeSet::new();
-        for name in GUIDING_NAMES {
-            paths.extend(teams.named(name).chain(other.named(name)).cloned());
-        }
-        for name in GUIDING_PATHS {
-            paths.extend(self.down_to_project(Path::new(name)));
-        }
+        // These are named outright, since they may lie behind a link.
+        let near: BTreeSet<PathBuf> =
+            GUIDING_PATHS.iter().flat_map(|name| self.down_to_project(Path::new(name))).collect();
+        // Copilot takes these in any letter case. Elsewhere, a file such as `docs/agents.md` is only a document.
+        let in_any_case: BTreeSet<_> = near.iter().map(|path| path.as_os_str().to_ascii_lowercase()).collect();
+        let guides = |path: &&Path| {
+            in_any_case.contains(&path.as_os_str().to_ascii_lowercase())
+                || GUIDING_PATHS.iter().any(|name| path.ends_with(name))
+        };
+        let all: BTreeSet<&Path> = teams.paths().chain(other.paths()).flat_map(|path| path.ancestors()).collect();
+        let mut paths = Vec::from_iter(near.iter().cloned().chain(all.into_iter().filter(guides).map(Path::to_owned)));
+        paths.sort();
+        // A directory is compared and replaced whole, so what lies in it is left out.
+        paths.dedup_by(|path, earlier| path.starts_with(earlier));
         let mut changed = Vec::new();
         for path in paths {
             if teams.at_or_under(&path) != other.at_or_under(&path) || self.imports_written_out(&path, other)?.is_some()

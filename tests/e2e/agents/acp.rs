@@ -56,7 +56,10 @@ fn a_denied_call_is_known_by_its_kind_its_title_or_what_was_said_of_it_before() 
         ask '{"toolCallId":"d","kind":"execute","title":"git status"}' && touch allowed; end"#;
     let project = project(script, "deny: [fetch, git push, mcp__tracker__close_issue]");
 
-    assert_eq!(project.landed(&project.run(&["@code"], &[], 0)), ["allowed", "greet.txt"]);
+    let run = project.run(&["@code"], &[], 0);
+
+    assert_eq!(project.landed(&run), ["allowed", "greet.txt"]);
+    assert_contains(&run.stderr, "the policy has no MCP server `tracker`");
 }
 
 #[test]

@@ -109,6 +109,8 @@ fn what_cannot_be_followed_or_is_no_role_is_refused_with_the_way_on() {
 
     project.refuses(&[], &["--agent", "claude", "--goal", "Go."], "say `--agent backend --cli claude`");
     project.refuses(&[], &["--agent", "fix the bug", "--goal", "Go."], "the task goes into `--goal`");
+    project.paraph(&["run", "--agent", "backend", "fix it"]).exits(2).says("--goal <GOAL>");
+    project.paraph(&["run", "--agent", "backend", "--goal", "fix", "it", "--trust"]).exits(2).says("in quotes");
     project.refuses(&[], &one_agent("frist", "Go."), "did you mean `first`?");
     project.paraph(&["run", "fix the bug", "--trust"]).exits(2).says("paraph run --agent backend --goal 'fix the bug'");
 }

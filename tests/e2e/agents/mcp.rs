@@ -62,6 +62,18 @@ fn a_server_that_does_not_start_fails_its_node_before_any_agent_runs() {
 }
 
 #[test]
+fn what_a_server_writes_by_starting_does_not_land_as_the_agents_work() {
+    let server = json!({"command": format!("echo up > server.log; {SERVER}")}).to_string();
+    let project = project(&server, &[("code", "touch a")]);
+    let run = project.run(&["@code"], &[], 1);
+    run.assert_fates(&[("code", "could-not-run")]);
+    assert_contains(&run.stderr, "writes server.log when it starts");
+
+    project.commit(&[(".gitignore", "report.xml\nserver.log\n")]);
+    assert_eq!(project.landed(&project.run(&["@code"], &[], 0)), ["a"]);
+}
+
+#[test]
 fn mistakes_in_the_settings_are_refused_with_their_cause() {
     let cases = [
         ("mcp: {a: {}}", "exactly one of `command` and `url`"),
@@ -87,6 +99,8 @@ fn mistakes_in_the_settings_are_refused_with_their_cause() {
 fn a_program_that_cannot_be_held_to_the_policy_is_refused() {
     for (cli, policy, cause) in [
         ("codex", "clis: {codex: {deny: shell}}", "`codex` cannot be kept from using `shell`"),
+        ("codex", "mcp: {a: {command: x}}\nclis: {codex: {deny: 'mcp__a__*'}}", "a whole server"),
+        ("codex", "clis: {codex: {command: x, protocol: acp, deny: 'Bash(git push:*)'}}", "the start of its title"),
         ("aider", "mcp: {a: {command: x}}\nroles: {backend: {mcp: a}}", "`aider` cannot use MCP servers"),
     ] {
         let project = super::programs::project_with(cli, "success", "");

@@ -142,6 +142,19 @@ fn a_name_with_no_price_takes_the_cost_or_the_model_that_the_response_states() {
 }
 
 #[test]
+fn a_stated_cost_counts_if_it_is_higher_and_a_stated_usage_also_in_an_error() {
+    let response = |cost: f64| json!({"usage": {"prompt_tokens": 3, "cost": cost}});
+    assert_eq!(totals(&ask(CHAT, "own", response(1.0)).0), json!([3, 3.0]));
+    assert_eq!(totals(&ask(CHAT, "own:online", response(5.0)).0), json!([3, 5.0]));
+
+    let provider =
+        Model::start(Script::reply(500, json!({"error": {"message": "Oops."}, "usage": {"prompt_tokens": 3}})));
+    let mut waiting = WaitingRun::start("openai", &provider.url, PRICES, &["ask"]);
+    assert_eq!(waiting.caller("ask").post(CHAT, &json!({"model": "own"})).0, 500);
+    assert_eq!(totals(&waiting.finish()), json!([3, 3.0]));
+}
+
+#[test]
 fn an_empty_account_or_a_forbidden_key_is_not_tried_again() {
     let error = |error: Value| json!({"error": error}).to_string();
     let quota = json!({"code": "insufficient_quota", "message": "You exceeded your current quota."});

@@ -98,6 +98,7 @@ fn a_mistake_is_refused_with_its_place() {
         ("---\nname: shepherd\nClose every gate.\n", "the front matter has no end"),
         ("---\nname: shepherd\ncli: clade\n---\n", "shepherd.md:3:1"),
         ("---\nmcp: tracker\n---\n", "unknown MCP server `tracker`"),
+        ("<!-- ours -->\n---\ntools: Read\n---\n", "not at the top of the file"),
         ("---\ntools: [Read\n---\n", "`tools` is no list of names"),
     ];
     for (text, cause) in cases {
@@ -105,4 +106,52 @@ fn a_mistake_is_refused_with_its_place() {
     }
     let twice = project("", &[(SHEPHERD, "One."), (".paraph/roles/farm/shepherd.md", "Two.")]);
     twice.refuses(&["@code"], &[], "is also in .paraph/roles/farm/shepherd.md");
+}
+
+#[test]
+fn a_list_of_tools_decides_whether_edits_land_however_it_is_written() {
+    let cases = [
+        ("tools: read, write", true),
+        ("tools: Read Edit Bash(git log:*)", true),
+        ("tools: All tools", true),
+        ("tools:", true),
+        ("tools: []", false),
+        ("\"tools\": read", false),
+        ("  description: Looks\n  tools:\n    - Read", false),
+    ];
+    for (fields, lands) in cases {
+        let project = Project::new();
+        project.write(SHEPHERD, format!("---\n{fields}\n---\nLook."));
+        project.policy(&format!("{TESTS_GATE}default_cli: code"), &[("code", "echo 'one more' > app.txt; echo Done.")]);
+
+        let run = project.run(&[], &["--agent", "shepherd", "--goal", "Count."], 0);
+
+        assert_eq!(run.summary["result"].is_object(), lands, "{fields}");
+        assert_eq!(run.stderr.contains("its edit to app.txt is thrown away"), !lands, "{fields}");
+    }
+}
+
+#[test]
+fn the_policy_and_the_file_make_one_role_under_either_name() {
+    let project =
+        project("roles: {herder: {model: small}}", &[(SHEPHERD, "---\nname: herder\n---\nClose every gate.")]);
+    for name in ["herder", "shepherd"] {
+        let prompt = ask(&project, name, &[]);
+        assert_contains(&prompt, "model [small]");
+        assert_contains(&prompt, "Close every gate.");
+    }
+}
+
+#[test]
+fn a_link_is_refused_here_as_it_is_in_a_commit() {
+    for (link, target) in [(".paraph/roles", "../farm"), (".paraph/roles/farm", "../../farm")] {
+        let project = project("", &[("farm/shepherd.md", "Look.")]);
+        let link = project.repo.join(link);
+        std::fs::create_dir_all(link.parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(target, link).unwrap();
+        project.commit(&[]);
+        for flags in [&[][..], &["--policy-ref", "HEAD"]] {
+            project.refuses(&["@code"], flags, "is a link");
+        }
+    }
 }

@@ -22,7 +22,7 @@ fn claude_gets_the_bases_files_in_its_home_and_its_deny_list_as_arguments() {
     let project = project_with("claude", "success", script);
     let runner = project.write("skills/money/run.sh", "#!/bin/sh\necho base-script\n");
     std::fs::set_permissions(runner, PermissionsExt::from_mode(0o755)).unwrap();
-    let settings = "\u{feff}{\r\n// ours\r\n\"permissions\": {\"deny\": [\"Bash(git push:*)\"]}, \"hooks\": {}}";
+    let settings = "\u{feff}{\r\n// ours\r\n\"permissions\": {\"deny\": [\"Bash(git push:*)\"], \"ask\": [\"Bash(rm:*)\"]}, \"hooks\": {}}";
     project.write(".claude/settings.json", settings);
     symlink("../skills", project.repo.join(".claude/skills")).unwrap();
     symlink("..", project.repo.join("skills/loop")).unwrap();
@@ -36,7 +36,10 @@ fn claude_gets_the_bases_files_in_its_home_and_its_deny_list_as_arguments() {
         project.run(&["@claude", "id: second, agent: analyst, prompt: Look., depends_on: [claude]"], &FROM_MAIN, 0);
 
     let seen = stream(&run, "stderr");
-    assert_contains(&seen, "<--disallowedTools=WebFetch><--disallowedTools=Bash(git push:*)>");
+    assert_contains(
+        &seen,
+        "<--disallowedTools=WebFetch><--disallowedTools=Bash(git push:*)><--disallowedTools=Bash(rm:*)>",
+    );
     assert_contains(&seen, "<--max-turns><9>base-script\nloop\nmoney\n");
     assert_eq!(run.stderr.matches("`claude` goes without `hooks` in .claude/settings.json").count(), 1);
     assert_contains(&run.stderr, "agents are guided by .claude/skills as the policy's commit has it");
@@ -131,4 +134,23 @@ fn one_agents_change_does_not_instruct_the_next() {
     assert_eq!(run.blob(&run.events("agent_called")[1]["stderr"]), "ours\n");
     assert_eq!(stream(&follow_up, "stderr"), "ours\n");
     assert_eq!(project.result_file(&run, "AGENTS.md"), "theirs");
+}
+
+#[test]
+fn guidance_is_known_in_any_directory_and_near_the_project_in_any_letter_case() {
+    let files = [
+        "agents.md",
+        ".github/Copilot-Instructions.md",
+        "sub/CONTEXT.md",
+        "sub/.claude/skills/a/SKILL.md",
+        ".qwen/rules/a.md",
+    ];
+    let project =
+        project_with("codex", "success", &format!("touch a; cat {} docs/agents.md >&2 2>/dev/null", files.join(" ")));
+    start_topic(&project, &[&files.map(|file| (file, "head\n"))[..], &[("docs/agents.md", "a document\n")]].concat());
+
+    let run = project.run(&["@codex"], &FROM_MAIN, 0);
+
+    assert_eq!(stream(&run, "stderr"), "a document\n");
+    assert_eq!(project.landed(&run), ["a"]);
 }
