@@ -104,7 +104,7 @@ pub fn execute(args: RunArgs) -> Result<u8> {
         // Without a log, nothing ran.
         return Ok(if log.exists() { 1 } else { BAD_INPUT });
     };
-    console::err_line(Tone::Plain, "next", &next_commands(&sealed, &root, args.signing_key.as_deref()).join("\n"));
+    console::err_line(Tone::Plain, "next", &next_commands(&sealed, &root, &args).join("\n"));
     if args.json {
         print_json(&sealed)?;
     }
@@ -237,9 +237,9 @@ fn apply_command(evidence: &Path, root: &Path) -> String {
     format!("git -C {} apply {patch}", shell_word(&root.display().to_string()))
 }
 
-/// Lists the commands that the user is likely to want after a run. `key` is the value of `--signing-key`.
-fn next_commands(sealed: &Sealed, root: &Path, key: Option<&Path>) -> Vec<String> {
-    let state = &sealed.state;
+/// Lists the commands that the user is likely to want after a run.
+fn next_commands(sealed: &Sealed, root: &Path, args: &RunArgs) -> Vec<String> {
+    let (state, key) = (&sealed.state, args.signing_key.as_deref());
     let id = &state.run.run_id;
     let key_flag =
         key.map(|key| format!(" --signing-key {}", shell_word(&key.display().to_string()))).unwrap_or_default();
@@ -265,9 +265,11 @@ fn next_commands(sealed: &Sealed, root: &Path, key: Option<&Path>) -> Vec<String
                     ];
                     if let Some(agent) = state.run.plan.nodes.iter().rfind(|node| node.changes()).and_then(Node::agent)
                     {
-                        let role = shell_word(&agent.role);
-                        commands
-                            .push(format!("paraph run --after {id}{key_flag} --agent {role} --goal 'what else to do'"));
+                        let mut follow_up =
+                            format!("paraph run --after {id}{key_flag} --agent {}", shell_word(&agent.role));
+                        follow_up.extend(args.cli.iter().map(|cli| format!(" --cli {}", shell_word(cli))));
+                        follow_up.extend(args.model.iter().map(|model| format!(" --model {}", shell_word(model))));
+                        commands.push(follow_up + " --goal 'what else to do'");
                     }
                     commands
                 }

@@ -122,7 +122,7 @@ struct FrontField<'a> {
 }
 
 impl<'a> FrontMatter<'a> {
-    fn split(source: &'a YamlFile<'a>) -> Result<Self, Problem> {
+    fn split(source: &'a YamlFile<'a>) -> Result<Self, Problems> {
         let mut lines = source.text().lines().zip(1..).skip_while(|(line, _)| line.trim().is_empty()).peekable();
         let mut fields: Vec<FrontField> = Vec::new();
         if let Some((_, opening)) = lines.next_if(|(line, _)| line.trim_end() == FENCE) {
@@ -131,7 +131,7 @@ impl<'a> FrontMatter<'a> {
             loop {
                 let Some((text, line)) = lines.next() else {
                     let problem = source.on_line(opening, "the front matter has no end".to_owned());
-                    return Err(problem.help("put a line `---` between it and the prompt"));
+                    return Err(problem.help("put a line `---` between it and the prompt").into());
                 };
                 if text.trim_end() == FENCE {
                     break;
@@ -158,7 +158,7 @@ impl<'a> FrontMatter<'a> {
             lines.windows(2).take(MOST_STRAY_LINES).find(starts_front_matter).filter(|_| fields.is_empty())
         {
             let problem = source.on_line(pair[0].1, "the front matter is not at the top of the file".to_owned());
-            return Err(problem.help("move what stands above it into the prompt"));
+            return Err(problem.help("move what stands above it into the prompt").into());
         }
         let prompt = lines.into_iter().map(|(line, _)| line).collect::<Vec<_>>().join("\n").trim().to_owned();
         Ok(Self { source, fields, prompt })
@@ -217,7 +217,7 @@ impl<'a> FrontMatter<'a> {
     }
 
     /// Reads a field that is a YAML list, or names with commas between them.
-    fn list(&self, name: &str) -> Result<Vec<String>, Problem> {
+    fn list(&self, name: &str) -> Result<Vec<String>, Problems> {
         let Some(field) = self.field(name).filter(|field| !field.value.trim().is_empty()) else {
             return Ok(Vec::new());
         };
@@ -225,12 +225,14 @@ impl<'a> FrontMatter<'a> {
         match serde_yaml::from_str(written) {
             Ok(Strings::Many(names)) => Ok(names),
             Ok(Strings::One(names)) => Ok(split_outside_parentheses(&names, ',')),
-            Err(_) => Err(self.problem(name, format!("`{name}` is no list of names")).help("write it as `a, b`")),
+            Err(_) => {
+                Err(self.problem(name, format!("`{name}` is no list of names")).help("write it as `a, b`").into())
+            }
         }
     }
 
     /// Reads a list of tools, which may also have spaces between them.
-    fn tools(&self, name: &str) -> Result<Vec<String>, Problem> {
+    fn tools(&self, name: &str) -> Result<Vec<String>, Problems> {
         let spelled = |tool: String| {
             let known = EDITING_TOOLS.into_iter().chain(OTHER_TOOLS).find(|known| known.eq_ignore_ascii_case(&tool));
             known.map_or(tool, str::to_owned)

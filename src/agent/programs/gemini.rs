@@ -25,7 +25,6 @@ pub const ADAPTER: Adapter = Adapter {
         switched_off: &[".gemini/settings.json"],
         deny_lists: &[DenyList::GEMINI],
         is_told_deny_lists: true,
-        ..RepositoryFiles::NONE
     },
     deniable: Deniable::AnyTool,
     takes_mcp_servers: true,

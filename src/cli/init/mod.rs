@@ -108,7 +108,11 @@ pub fn execute(args: InitArgs) -> Result<u8> {
     let for_agents = "gh secret set ANTHROPIC_API_KEY    # for agents\n\
         and allow Actions to create pull requests, under Settings > Actions > General";
     console::out_line(Tone::Plain, "for GitHub", &format!("{set_secret}\n{for_agents}"));
-    console::out_line(Tone::Plain, "public key", &format!("{public_path}, for `paraph verify` and `paraph audit`"));
+    console::out_line(
+        Tone::Plain,
+        "public key",
+        &format!("{public_path}, for `paraph verify` and `paraph audit` of the workflow's runs"),
+    );
     Ok(0)
 }
 
