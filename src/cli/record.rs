@@ -37,7 +37,7 @@ pub struct RetireArgs {
 
 #[derive(clap::Args)]
 struct WritingArgs {
-    /// The key that signs the ledger's checkpoint [default: PARAPH_SIGNING_KEY, or your own key]
+    /// The key that signs the ledger's checkpoint [default: PARAPH_SIGNING_KEY; `record` also takes your own key]
     #[arg(long, value_name = "FILE")]
     signing_key: Option<PathBuf>,
     /// Also push the ledger to origin. If another writer was first, fetch and try again
