@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use paraph_verify::ledger::{ENTRY, LedgerCheckpoint, LedgerHead, entry_directory};
 
 use super::CHECKPOINT;
-use crate::base::with_hint;
+use crate::base::{Hinted, with_hint};
 use crate::event::CommitId;
 use crate::git::{AUTHOR_EMAIL, AUTHOR_NAME, Checkout, Git};
 use crate::process::Halt;
@@ -137,7 +137,7 @@ impl Ledger {
 }
 
 /// Makes the context of any fault in a ledger's files.
-pub(super) fn damaged() -> impl std::error::Error + Send + Sync + 'static {
+pub(super) fn damaged() -> Hinted {
     with_hint(
         "the ledger is damaged",
         format!(

@@ -10,7 +10,7 @@ use paraph_verify::ledger::{LedgerCheckpoint, LedgerHead, witness_file};
 use super::branch::{LedgerCommit, ON_ORIGIN, damaged};
 use super::contents::LedgerContents;
 use super::{BRANCH, Ledger};
-use crate::base::with_hint;
+use crate::base::{Hinted, with_hint};
 use crate::event::CommitId;
 use crate::evidence::{PublicKey, Signer, state_directory, write_file};
 use crate::plan::Digest;
@@ -79,7 +79,7 @@ impl Ledger {
     }
 }
 
-fn lost_by_origin() -> impl std::error::Error + Send + Sync + 'static {
+fn lost_by_origin() -> Hinted {
     with_hint(
         "origin's ledger lacks entries that this clone has",
         "if they were once pushed, origin's branch was rolled back or rewritten; otherwise `paraph record --push`",

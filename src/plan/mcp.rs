@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::policy::Policy;
+use super::policy_checks::is_http_url;
 use super::problem::{Collector, Problem, suggest};
 use super::values::Strings;
 use super::yaml::YamlFile;
@@ -38,9 +39,7 @@ impl Policy {
                     .help("write the program and its arguments as one `command`")
             });
             let Some(url) = &server.url else { continue };
-            found.require(url.starts_with("https://") || url.starts_with("http://"), || {
-                at("url", "this is not a URL").help("start it with https://")
-            });
+            found.require(is_http_url(url), || at("url", "this is not a URL").help("start it with https://"));
             found.require(server.secrets.len() <= 1, || {
                 at("secrets", "a `url` takes one secret").help("name the variable that holds its bearer token")
             });

@@ -116,9 +116,7 @@ impl Policy {
                     .help("put the program's own option for that into the command")
             });
             if let Some(url) = &cli.base_url {
-                found.require(url.starts_with("https://") || url.starts_with("http://"), || {
-                    at("base_url", "this is not a URL").help("start it with https://")
-                });
+                found.require(is_http_url(url), || at("base_url", "this is not a URL").help("start it with https://"));
                 found.require(cli.command.is_none() || cli.api.is_some(), || {
                     at("base_url", "`base_url` has no effect without `api`")
                         .help("add `api: anthropic`, `openai` or `gemini`")
@@ -194,4 +192,8 @@ impl Policy {
             source.problem("sandbox/network", "only bubblewrap can cut the network").help("set `backend: bubblewrap`")
         });
     }
+}
+
+pub(super) fn is_http_url(text: &str) -> bool {
+    text.starts_with("https://") || text.starts_with("http://")
 }

@@ -52,11 +52,10 @@ pub fn is_role_file(path: &str) -> bool {
 impl Policy {
     /// Adds the roles of these files, each given by its path and its content. What `roles` sets comes first.
     pub fn add_role_files(&mut self, files: &[(String, Vec<u8>)]) -> Result<(), Problems> {
-        let mut seen: Vec<(String, &str)> = Vec::new();
         for (path, bytes) in files {
             let source = YamlFile::new(path, bytes)?;
             let name = Path::new(path).file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-            if let Some((_, first)) = seen.iter().find(|(known, _)| *known == name) {
+            if let Some(first) = self.roles.get(&name).map(|role| &role.details.path).filter(|path| !path.is_empty()) {
                 let problem = source.on_line(1, format!("the role `{name}` is also in {first}"));
                 return Err(problem.help("rename one of the two files").into());
             }
@@ -73,8 +72,7 @@ impl Policy {
                     merged = written.over(merged);
                 }
             }
-            self.roles.insert(name.clone(), merged);
-            seen.push((name, path));
+            self.roles.insert(name, merged);
         }
         let default_cli = self.default_cli().to_owned();
         for role in self.roles.values_mut().filter(|role| role.model_is_from_file) {

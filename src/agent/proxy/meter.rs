@@ -80,15 +80,13 @@ impl Meter {
         if self.reading.tokens.tokens() == 0 {
             return;
         }
-        let model = self.priced_model().to_owned();
-        let mut stated = match usage::stated_cost(&self.reading.usage) {
-            Some(priced_usd) if !self.session.spending.prices.knows(&self.asked_model) => {
-                Usage { priced_usd, ..self.reading.tokens }
-            }
-            _ => self.priced(&model, self.reading.tokens),
-        };
+        let gateways_cost = usage::stated_cost(&self.reading.usage);
+        let mut stated = self.reading.tokens;
+        if gateways_cost.is_none() || self.session.spending.prices.knows(&self.asked_model) {
+            stated = self.priced(self.priced_model(), stated);
+        }
         // A gateway can charge more than the tokens cost, as for a search of the web.
-        stated.priced_usd = stated.priced_usd.max(usage::stated_cost(&self.reading.usage).unwrap_or(0.0));
+        stated.priced_usd = stated.priced_usd.max(gateways_cost.unwrap_or(0.0));
         for (advisor, tokens) in usage::anthropic_advice(&self.reading.usage) {
             stated = stated + self.priced(&one_line(&advisor), tokens);
         }
