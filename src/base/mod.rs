@@ -1,13 +1,12 @@
 //! Small tools that every other folder may use. Nothing here knows about paraph.
 
-mod hint;
 mod once_map;
 mod pool;
 mod random;
 mod text;
 
-pub use hint::{Hinted, describe, help_line, hint_of, with_hint};
 pub use once_map::OnceMap;
+pub use paraph_verify_cli::hint::{Hinted, describe, help_line, hint_of, with_hint};
 pub use pool::{Lease, Pool, PoolLimits};
 pub use random::{fill_randomly, random_hex};
 pub use text::{count, first_bytes, last_bytes, shell_word};

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use paraph_verify::envelope;
 use paraph_verify::ledger::LedgerCheckpoint;
+use paraph_verify_cli::signers::SignerArgs;
 
-use super::signers::SignerArgs;
 use super::{console, create_file};
 use crate::base::with_hint;
-use crate::evidence::{KeyOrigin, Signer, load_public_keys};
+use crate::evidence::{KeyOrigin, Signer, load_public_keys, own_public_key};
 use crate::ledger::audit::{self, AuditRequest, page, table, vsa};
 use crate::ledger::{BRANCH, CHECKPOINT};
 use crate::process::Halt;
@@ -50,7 +50,7 @@ pub struct AuditArgs {
 }
 
 pub fn execute(args: AuditArgs) -> Result<u8> {
-    let mut signers = args.signers.demands()?;
+    let mut signers = args.signers.demands(own_public_key())?;
     signers.keys.extend(signers.own_key.take());
     ensure!(
         !signers.keys.is_empty() || signers.identity.is_some(),

@@ -1,13 +1,14 @@
 //! The commands print with these functions. All text goes through the [`printer`], so no caller waits for a reader.
 
 use std::backtrace::{Backtrace, BacktraceStatus};
-use std::io::{self, IsTerminal};
+use std::io;
 use std::panic::PanicHookInfo;
 
-use crate::base::describe;
+pub use paraph_verify_cli::terminal::is_dumb_terminal;
+use paraph_verify_cli::terminal::{error_text, has_colour, json_text};
+
 use crate::plan::Problems;
 use crate::process::printer::{self, Target};
-use crate::process::variable;
 use crate::report::terminal::{Style, Tone};
 use crate::report::text::sanitize;
 
@@ -36,35 +37,24 @@ pub fn wait_until_shown() {
 
 /// Prints one JSON document on stdout.
 pub fn json(document: &impl serde::Serialize) -> anyhow::Result<()> {
-    // A GitHub runner would take `##[` for a command even inside a JSON string.
-    out(&(serde_json::to_string_pretty(document)?.replace("##[", r"##\u005b") + "\n"));
+    out(&json_text(document)?);
     Ok(())
 }
 
 pub fn out_style() -> Style {
-    style(io::stdout().is_terminal())
+    Style { colour: has_colour(&io::stdout()) }
 }
 
 pub fn err_style() -> Style {
-    style(io::stderr().is_terminal())
-}
-
-fn style(is_terminal: bool) -> Style {
-    Style { colour: is_terminal && variable("NO_COLOR").is_none() && !is_dumb_terminal() }
-}
-
-/// Tells whether `TERM` says that the terminal knows no escape sequences.
-pub fn is_dumb_terminal() -> bool {
-    variable("TERM").is_some_and(|term| term == "dumb")
+    Style { colour: has_colour(&io::stderr()) }
 }
 
 /// Prints an error with its hint. Mistakes in a manifest or a policy bring their own heading.
 pub fn error(error: &anyhow::Error) {
-    let text = match error.downcast_ref::<Problems>() {
-        Some(problems) => sanitize(&problems.to_string()),
-        None => format!("{}: {}", err_style().paint(Tone::Bad, "error"), sanitize(&describe(error))),
-    };
-    err(&format!("{text}\n"));
+    err(&match error.downcast_ref::<Problems>() {
+        Some(problems) => sanitize(&format!("{problems}\n")),
+        None => error_text(err_style().colour, error),
+    });
 }
 
 /// Prints a panic's message, and the backtrace if `RUST_BACKTRACE` asks for one.

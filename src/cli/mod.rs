@@ -20,7 +20,6 @@ mod schema;
 mod seal;
 mod shell;
 mod show;
-mod signers;
 mod trust;
 mod verify;
 mod witness;

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use paraph_verify_cli::signers::read_bundle;
 use serde_json::json;
 
 use super::console;
-use super::signers::read_bundle;
 use crate::base::with_hint;
 use crate::evidence::{KeyOrigin, Signer, load_public_keys};
 use crate::ledger::{Addition, BRANCH, Ledger};

@@ -4,13 +4,14 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use paraph_verify_cli::signers::signed_by;
 
+use super::console;
 use super::repository::{self, RepositoryArgs};
-use super::{console, signers};
 use crate::base::{help_line, with_hint};
 use crate::engine::{Shell, ShellSource};
 use crate::event::{Exit, Failure};
-use crate::evidence::{KeyOrigin, Signer};
+use crate::evidence::{KeyOrigin, Signer, own_public_key};
 use crate::process::{Halt, Halted, find_program, variable};
 use crate::report::terminal::Tone;
 
@@ -65,7 +66,7 @@ fn prepare(args: &ShellArgs, halt: &Halt) -> Result<Shell> {
         return Shell::prepare(request, None, halt);
     }
     let path = super::find_run(args.run.as_deref())?;
-    let mut demands = signers::signed_by(&args.public_key)?;
+    let mut demands = signed_by(&args.public_key, own_public_key())?;
     if variable("PARAPH_SIGNING_KEY").is_some() {
         demands.own_key = Some(Signer::choose(None)?.public_key());
     }

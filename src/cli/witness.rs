@@ -6,12 +6,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use paraph_verify::{EvidenceFormat, Verdict, VerifiedRun, checkpoint, layout};
+use paraph_verify_cli::answer::{describe, exit_code};
+use paraph_verify_cli::signers::signed_by;
 
 use super::console;
-use super::signers::signed_by;
-use super::verify::{describe, exit_code};
 use crate::base::with_hint;
-use crate::evidence::{KeyOrigin, Signer, add_attestation, state_directory, verify};
+use crate::evidence::{KeyOrigin, Signer, add_attestation, own_public_key, state_directory, verify};
 use crate::ledger::Ledger;
 use crate::plan::Digest;
 use crate::process::Halt;
@@ -57,11 +57,11 @@ pub fn execute(args: WitnessArgs) -> Result<u8> {
         with_hint("a cosignature is added to a directory", format!("unpack {}", evidence.display()))
     );
 
-    let mut demands = signed_by(&args.public_key)?;
+    let mut demands = signed_by(&args.public_key, own_public_key())?;
     demands.allow_failed = true;
     let verification = verify(&evidence, &demands);
     let (Verdict::Verified, Some(run)) = (verification.verdict, &verification.run) else {
-        console::err(&describe(&verification, console::err_style()));
+        console::err(&describe(&verification, console::err_style().colour));
         return Ok(exit_code(verification.verdict));
     };
     let key = witness.public_key().fingerprint();
@@ -90,7 +90,7 @@ pub fn execute(args: WitnessArgs) -> Result<u8> {
 
 fn cosign_ledger(args: &WitnessArgs, witness: &Signer) -> Result<u8> {
     let checkout = super::checkout()?;
-    let recorders = signed_by(&args.public_key)?.keys;
+    let recorders = signed_by(&args.public_key, own_public_key())?.keys;
     let ledger = Ledger::of(&checkout, &Halt::default())?;
     let cosigned = ledger.cosign(&args.name, witness, &recorders, &checkout.address(), args.push);
     let Ok(head) = cosigned.inspect_err(console::error) else { return Ok(1) };

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use ed25519_dalek::pkcs8::spki::der::pem::LineEnding;
 use ed25519_dalek::pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes};
 use ed25519_dalek::{SecretKey, Signer as _, SigningKey};
-use paraph_verify::{ParseError, PublicKey, Sign};
+use paraph_verify::{PublicKey, Sign};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -142,24 +142,6 @@ impl Sign for Signer {
     fn sign(&self, message: &[u8]) -> [u8; 64] {
         self.key.sign(message).to_bytes()
     }
-}
-
-/// Loads the public keys in the file that an argument names, or in the argument itself if that is a key's text.
-pub fn load_public_keys(argument: &str) -> Result<Vec<PublicKey>> {
-    if argument.contains("-----BEGIN") || argument.starts_with("ssh-ed25519 ") {
-        return parse_public_keys(argument).context("cannot use the public key");
-    }
-    let read = || parse_public_keys(&String::from_utf8_lossy(&fs::read(argument)?));
-    read().with_context(|| format!("cannot use the public key {argument}"))
-}
-
-fn parse_public_keys(text: &str) -> Result<Vec<PublicKey>> {
-    PublicKey::parse(text).map_err(|error| match error {
-        ParseError::PrivateKey => {
-            anyhow!(with_hint(error.to_string(), "give the public one, which `paraph keygen` wrote beside it"))
-        }
-        _ => anyhow!(error),
-    })
 }
 
 /// Finds the key that this user's runs are signed with by default, if there is one yet.

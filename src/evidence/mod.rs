@@ -3,7 +3,6 @@
 //! The format itself, and every check of it, is in the crate `paraph-verify`.
 
 mod blobs;
-mod files;
 mod keys;
 mod log;
 mod open_log;
@@ -17,12 +16,14 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 pub use blobs::Blobs;
-pub use keys::{KeyOrigin, Signer, load_public_keys, own_public_key};
+pub use keys::{KeyOrigin, Signer, own_public_key};
 pub use log::{Log, is_live, parse_entries};
 pub use open_log::OpenLog;
 pub use paraph_verify::PublicKey;
 pub use paraph_verify::layout::{ATTESTATIONS, BLOBS, CHECKPOINT, LOG, PATCH, RECEIPT};
-pub use reader::{Evidence, SealStatus, intact_run, verify};
+pub use paraph_verify_cli::form::verify;
+pub use paraph_verify_cli::signers::load_public_keys;
+pub use reader::{Evidence, SealStatus, intact_run};
 pub use recorded::Recorded;
 pub use runs::{Runs, state_directory};
 

@@ -31,6 +31,8 @@ mod worktree;
 
 use anyhow::{Context, Result};
 use git2::ObjectFormat;
+use paraph_verify_cli::flags::SHA256_DIGITS;
+pub use paraph_verify_cli::flags::is_object_id;
 
 pub use checkout::Checkout;
 pub use diff::{ChangedFile, RenamedFile};
@@ -42,15 +44,6 @@ pub use removal::remove_tree;
 pub use snapshot::Snapshot;
 pub use store::{AUTHOR_EMAIL, AUTHOR_NAME, Store};
 pub use worktree::Worktree;
-
-/// The number of hex digits in an object's id, in a SHA-1 repository and in a SHA-256 one.
-const SHA1_DIGITS: usize = 40;
-const SHA256_DIGITS: usize = 64;
-
-/// Tells whether a text is a whole object id, of either kind of repository.
-pub fn is_object_id(text: &str) -> bool {
-    matches!(text.len(), SHA1_DIGITS | SHA256_DIGITS) && text.bytes().all(|digit| digit.is_ascii_hexdigit())
-}
 
 /// Gives one of our ids as libgit2 takes it.
 fn oid(id: &impl AsRef<str>) -> Result<git2::Oid> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 pub use paraph_verify::account::{NO_CHANGE, NOTHING_CHECKED};
+pub use paraph_verify_cli::terminal::{hides_text, sanitize};
 
 use crate::base::count;
 
@@ -181,40 +182,6 @@ pub fn headline(text: &str, most: usize) -> String {
 /// Takes at most `most` lines from the end of a text.
 pub fn last_lines(text: &str, most: usize) -> impl Iterator<Item = &str> {
     text.lines().skip(text.lines().count().saturating_sub(most))
-}
-
-/// Makes text safe for a terminal and for the log of a GitHub runner.
-///
-/// A runner takes `::` at the start of a line, and `##[` anywhere, as a command, so a space is put inside each.
-pub fn sanitize(text: &str) -> String {
-    let printable: String = text.chars().map(printable).collect();
-    let mut safe = String::with_capacity(printable.len());
-    for line in printable.replace("##[", "## [").split_inclusive('\n') {
-        if line.trim_start().starts_with("::") {
-            safe += &line.replacen("::", ": :", 1);
-        } else {
-            safe += line;
-        }
-    }
-    safe
-}
-
-/// Replaces a character that could start a new line unseen, or hide or reorder text.
-fn printable(character: char) -> char {
-    match character {
-        '\r' | '\u{85}' | '\u{2028}' | '\u{2029}' => ' ',
-        _ if hides_text(character) => char::REPLACEMENT_CHARACTER,
-        _ => character,
-    }
-}
-
-/// Tells whether a character can hide or reorder text. Control characters and bidirectional overrides can.
-pub(super) fn hides_text(character: char) -> bool {
-    match character {
-        '\n' | '\t' => false,
-        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => true,
-        _ => character.is_control(),
-    }
 }
 
 #[cfg(test)]

@@ -90,7 +90,9 @@ fn plan_event_and_schedule_do_no_io_and_read_no_clock() {
 fn no_two_types_share_a_name() {
     let definition = Regex::new(r"(?m)^(?:pub(?:\(\w+\))? )?(?:struct|enum|trait|type) (\w+)").unwrap();
     let mut places = std::collections::BTreeMap::<String, Vec<PathBuf>>::new();
-    for (path, text) in files("src", "rs").into_iter().chain(files("paraph-verify/src", "rs")) {
+    for (path, text) in
+        ["src", "paraph-verify/src", "paraph-verify-cli/src"].iter().flat_map(|folder| files(folder, "rs"))
+    {
         // This file stands in for another on systems without Landlock, so it repeats that one's names.
         if !path.ends_with("no_jail.rs") {
             for found in definition.captures_iter(&text) {

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use paraph_verify::{Demands, Verdict};
+use paraph_verify_cli::answer;
 
-use super::{console, progress, verify as verify_command};
+use super::{console, progress};
 use crate::base::{shell_word, with_hint};
 use crate::engine::{self, Document, LoadedPolicy, RunRequest};
 use crate::event::RunStatus;
@@ -70,11 +71,11 @@ pub fn execute(args: DemoArgs) -> Result<u8> {
 
     heading("2/3", "Anyone with the public key can check the evidence, offline.");
     let honest = verify(&sealed.evidence, &demands);
-    console::out(&verify_command::describe(&honest, console::out_style()));
+    console::out(&answer::describe(&honest, console::out_style().colour));
 
     heading("3/3", "A copy with one line taken out of its log does not pass.");
     let forged = verify(&forge(&sealed.evidence, &home.join("tampered"))?, &demands);
-    console::out(&verify_command::describe(&forged, console::out_style()));
+    console::out(&answer::describe(&forged, console::out_style().colour));
 
     let project = shell_word(&checkout.root.display().to_string());
     console::out("\n");

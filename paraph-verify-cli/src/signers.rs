@@ -1,15 +1,16 @@
 //! The flags that say who must have signed a receipt: a key, or an identity that signs through Sigstore.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use paraph_verify::Demands;
 use paraph_verify::sigstore::{MAX_BUNDLE_BYTES, SigstoreIdentity, TrustedRoots};
+use paraph_verify::{Demands, ParseError, PublicKey};
 
-use crate::evidence::{load_public_keys, own_public_key};
+use crate::hint::with_hint;
+use crate::text_file::read_text;
 
 #[derive(clap::Args)]
 pub struct SignerArgs {
@@ -32,8 +33,8 @@ impl SignerArgs {
     ///
     /// The identity is prepared once, so its [`SigstoreIdentity::check_bundle`] is cheap to call for many receipts.
     /// To have the verifier make that check, set `bundle` in the demands before each receipt.
-    pub fn demands(&self) -> Result<Demands> {
-        let mut demands = signed_by(&self.public_key)?;
+    pub fn demands(&self, own_key: Option<PublicKey>) -> Result<Demands> {
+        let mut demands = signed_by(&self.public_key, own_key)?;
         if let (Some(identity), Some(issuer)) = (&self.identity, &self.issuer) {
             let roots = match &self.trusted_root {
                 Some(file) => load_roots(file)?,
@@ -47,15 +48,33 @@ impl SignerArgs {
 }
 
 /// Pins the keys given with `--public-key`, or else the user's own.
-pub fn signed_by(arguments: &[String]) -> Result<Demands> {
+pub fn signed_by(arguments: &[String], own_key: Option<PublicKey>) -> Result<Demands> {
     let mut demands = Demands::default();
     for argument in arguments {
         demands.keys.extend(load_public_keys(argument)?);
     }
     if demands.keys.is_empty() {
-        demands.own_key = own_public_key();
+        demands.own_key = own_key;
     }
     Ok(demands)
+}
+
+/// Loads the public keys in the file that an argument names, or in the argument itself if that is a key's text.
+pub fn load_public_keys(argument: &str) -> Result<Vec<PublicKey>> {
+    if argument.contains("-----BEGIN") || argument.starts_with("ssh-ed25519 ") {
+        return parse_public_keys(argument).context("cannot use the public key");
+    }
+    let read = || parse_public_keys(&read_text(Path::new(argument))?);
+    read().with_context(|| format!("cannot use the public key {argument}"))
+}
+
+fn parse_public_keys(text: &str) -> Result<Vec<PublicKey>> {
+    PublicKey::parse(text).map_err(|error| match error {
+        ParseError::PrivateKey => {
+            anyhow!(with_hint(error.to_string(), "give the public one, which `paraph keygen` wrote beside it"))
+        }
+        _ => anyhow!(error),
+    })
 }
 
 /// Reads the file of a Sigstore bundle. What it holds is not checked here.
@@ -70,6 +89,6 @@ pub fn read_bundle(file: &Path) -> Result<Vec<u8>> {
 }
 
 fn load_roots(file: &Path) -> Result<TrustedRoots> {
-    let read = || -> Result<_> { Ok(TrustedRoots::parse(&fs::read(file)?)?) };
+    let read = || -> Result<_> { Ok(TrustedRoots::parse(read_text(file)?.as_bytes())?) };
     read().with_context(|| format!("cannot use the trusted root {}", file.display()))
 }

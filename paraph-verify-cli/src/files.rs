@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use paraph_verify::Files;
-use paraph_verify::layout::MAX_FILES;
+use paraph_verify::layout::{MAX_FILES, RECEIPT};
 use walkdir::WalkDir;
-
-use super::RECEIPT;
 
 /// The files of a directory, with the sizes that they had when it was listed.
 pub struct DirectoryFiles {
@@ -26,7 +24,9 @@ impl DirectoryFiles {
             if entry.file_type().is_dir() {
                 continue;
             }
-            let name = entry.path().strip_prefix(root).unwrap_or(entry.path()).display().to_string();
+            let inside = entry.path().strip_prefix(root).unwrap_or(entry.path());
+            // A receipt has `/` between the parts of a name, on Windows too.
+            let name = inside.to_string_lossy().replace(MAIN_SEPARATOR, "/");
             ensure!(entry.file_type().is_file(), "{name} is a link or a special file");
             sizes.insert(name, entry.metadata()?.len());
             ensure!(sizes.len() <= MAX_FILES, "there are more than {MAX_FILES} files");
