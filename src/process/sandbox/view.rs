@@ -116,6 +116,7 @@ impl SharedView {
     }
 
     /// Adds one child's own paths, and lists the whole view in the order in which it is to be made.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     pub fn complete(mut self, own: &PathGrants, directories: &OwnDirectories) -> Vec<(PathBuf, ViewEntry)> {
         // A child must not be able to swap its directory for a link, and so widen the next child's view.
         let writable: Vec<&PathBuf> = own.write.iter().filter(|path| !path.is_symlink()).collect();
