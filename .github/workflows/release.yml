@@ -1,6 +1,6 @@
 # A tag vX.Y.Z becomes a release. action/download.js expects these file names.
-# The release needs only the build for Linux on x86-64. The other platforms, the web page and the Worker are added to it
-# as they succeed.
+# The release needs only the build for Linux on x86-64. The other platforms, the verifier for Windows, the web page and
+# the Worker are added to it as they succeed.
 name: Release
 
 on:
@@ -76,6 +76,33 @@ jobs:
           name: ${{ matrix.target }}
           path: paraph-${{ matrix.target }}
 
+  windows:
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+    env:
+      TARGET: x86_64-pc-windows-gnu
+    steps:
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
+        with:
+          persist-credentials: false
+      - name: Install Rust and MinGW
+        run: |
+          rustup toolchain install stable --profile minimal --target "$TARGET"
+          sudo apt-get update
+          sudo apt-get install --yes gcc-mingw-w64-x86-64-win32
+      - name: Build the verifier
+        env:
+          AWS_LC_SYS_PREBUILT_NASM: "1"
+        run: |
+          cargo +stable build --release --locked --package paraph-verify-cli --target "$TARGET"
+          cp "target/$TARGET/release/paraph-verify.exe" .
+      - uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
+        with:
+          name: windows
+          path: paraph-verify.exe
+          if-no-files-found: error
+
   web:
     runs-on: ubuntu-24.04
     permissions:
@@ -93,7 +120,7 @@ jobs:
           if-no-files-found: error
 
   add-others:
-    needs: [release, others, web]
+    needs: [release, others, windows, web]
     if: ${{ !cancelled() && needs.release.result == 'success' }}
     runs-on: ubuntu-24.04
     permissions:
