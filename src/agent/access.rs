@@ -9,8 +9,8 @@ use super::programs::{self, Program};
 use super::proxy::{ApiKey, Provider, ProxySession};
 use super::route::Route;
 use crate::base::with_hint;
-use crate::plan::Policy;
-use crate::process::{ChildSettings, find_program, is_placeholder_key, variable};
+use crate::plan::{ChildKind, Policy};
+use crate::process::{ChildSettings, Launcher, is_placeholder_key, variable};
 
 /// Claude Code sends the headers in this variable to a gateway.
 const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
@@ -170,18 +170,26 @@ fn point_at_proxy(settings: &mut ChildSettings, route: &Route, session: &ProxySe
             None => settings.set(name, "127.0.0.1"),
         }
     }
-    settings.proxy_socket = session.proxy_socket();
+    settings.model_proxy = Some(session.address);
 }
 
 /// Refuses a program that could not be started. For one that can, it returns what the user should be warned of.
-pub fn check(policy: &Policy, cli: &str) -> Result<Vec<String>> {
+pub fn check(policy: &Policy, cli: &str, launcher: &Launcher) -> Result<Vec<String>> {
     let program = Program::named(policy, cli)?;
-    if let Program::BuiltIn(adapter) = program {
-        ensure!(
-            find_program(cli).is_some(),
-            with_hint(format!("the agent program `{cli}` is not installed"), format!("run `{}`", adapter.install))
-        );
+    if let Program::BuiltIn(adapter) = program
+        && !launcher.sandbox.has_program(cli, &launcher.halt)?
+    {
+        let (place, step) = match &policy.sandbox.image {
+            Some(image) => (format!(" in the image {image}"), "have its build run"),
+            None => (String::new(), "run"),
+        };
+        bail!(with_hint(
+            format!("the agent program `{cli}` is not installed{place}"),
+            format!("{step} `{}`", adapter.install)
+        ));
     }
+    // A program that passes the model proxy by needs its provider's hosts in the policy.
+    let lacks_hosts = policy.sandbox.allowed_hosts().is_some_and(|hosts| hosts.for_kind(ChildKind::Agent).0.is_empty());
     let settings = policy.clis.get(cli);
     let withheld_cloud = Cloud::withheld(policy, cli).filter(|_| matches!(program, Program::BuiltIn(_)));
     let mut warnings = Vec::from_iter(withheld_cloud.map(Cloud::how_to_pass_on));
@@ -196,17 +204,17 @@ pub fn check(policy: &Policy, cli: &str) -> Result<Vec<String>> {
                 )
             );
         }
-        (ModelAccess::Cloud(cloud), _) if policy.sandbox.cuts_network() => bail!(with_hint(
+        (ModelAccess::Cloud(cloud), _) if lacks_hosts => bail!(with_hint(
             format!("`{cli}` is set up for {}, which cannot go through the proxy", cloud.name),
-            "use a gateway with an API key, or remove `sandbox.network` from the policy"
+            "use a gateway with an API key, or list its provider's hosts in `sandbox.allow_hosts`"
         )),
         (ModelAccess::Cloud(cloud), _) => warnings.push(format!(
             "`{cli}` runs on {}, unmetered: it holds the credentials, and its usage counts only when a call ends",
             cloud.name
         )),
-        (ModelAccess::Login(_), _) if policy.sandbox.cuts_network() => bail!(with_hint(
+        (ModelAccess::Login(_), _) if lacks_hosts => bail!(with_hint(
             format!("`{cli}` has only a login, which cannot go through the proxy"),
-            "set an API key, or remove `sandbox.network` from the policy"
+            "set an API key, or list its provider's hosts in `sandbox.allow_hosts`"
         )),
         (ModelAccess::Login(_), _) => {
             warnings.push(format!(

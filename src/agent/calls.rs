@@ -23,7 +23,7 @@ use super::turns::{Audience, TurnWriter};
 use crate::base::{OnceMap, describe};
 use crate::event::{AgentCall, CallHeading, Caller, Exit, Failure, McpGrant, Note, Reason, Recorder, TreeId};
 use crate::git::{Store, Worktree};
-use crate::plan::{AgentChoice, Policy, Role};
+use crate::plan::{AgentChoice, ChildKind, Policy, Role};
 use crate::process::{ChildResult, ChildSettings, Launcher};
 use crate::workspace::{Stop, Tools};
 
@@ -102,6 +102,7 @@ impl<'a> Agents<'a> {
         if self.budget_spent() {
             return Ok(AgentReply::never_started(self.spending.failure()));
         }
+        request.settings.kind = ChildKind::Agent;
         let names = request.role.iter().flat_map(|role| role.mcp.iter());
         let servers = names.filter_map(|name| self.policy.mcp.get_key_value(name));
         let servers = GrantedServers::write(servers, self.launcher, &request.settings)?;
@@ -126,7 +127,7 @@ impl<'a> Agents<'a> {
         for server in &granted.servers {
             let try_out = || {
                 let before = request.changing.map(Worktree::snapshot).transpose()?;
-                let grant = server.try_out(self.launcher, &request.settings, request.timeout)?;
+                let grant = server.try_out(self.launcher, &request.settings, request.timeout, self.recorder)?;
                 // What a server writes just by starting would land as the agent's work.
                 if let Some((worktree, before)) = request.changing.zip(before)
                     && let Some(file) = self.store.changed_files(&before.tree, &worktree.snapshot()?.tree)?.first()
@@ -167,7 +168,8 @@ impl<'a> Agents<'a> {
             _ => self.charge_claim(report, model, has_key),
         };
         // A program that was killed has reported only a part of what it used.
-        totals.usage.unpriced |= totals.requests == 0 && matches!(ran.exit, Exit::TimedOut | Exit::Stopped);
+        totals.usage.unpriced |=
+            totals.requests == 0 && (ran.exit == Exit::Stopped || ran.exit.limit_passed().is_some());
         self.warn_of_unknown_prices(&totals.unpriced_models, has_key)?;
         self.recorder.record(Note::AgentCalled(Box::new(AgentCall {
             purpose: request.caller.purpose,
@@ -220,8 +222,7 @@ impl<'a> Agents<'a> {
             Ok(proxy) => proxy,
             Err(error) => bail!("cannot start the model proxy: {}", describe(error)),
         };
-        let needs_socket = self.launcher.sandbox.cuts_network();
-        Ok(Some(proxy.open(provider.clone(), Arc::clone(&self.spending), needs_socket)?))
+        Ok(Some(proxy.open(provider.clone(), Arc::clone(&self.spending))?))
     }
 
     fn run(
@@ -263,6 +264,7 @@ impl<'a> Agents<'a> {
         };
         let runner = ProgramRunner {
             launcher: self.launcher,
+            recorder: self.recorder,
             call: &call,
             prompt: &request.prompt,
             arguments: &own.args,
@@ -312,7 +314,7 @@ impl<'a> Agents<'a> {
     }
 
     fn version(&self, adapter: &Adapter, request: &AgentRequest) -> Option<String> {
-        let ask = || running::version(adapter, self.launcher, &request.settings, request.timeout);
+        let ask = || running::version(adapter, self.launcher, &request.settings, request.timeout, self.recorder);
         self.versions.get(adapter.name)?.get_or_init(ask).clone()
     }
 

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use super::files;
 use super::json_rpc::{self, RpcMessage};
 use crate::base::{describe, shell_word};
-use crate::event::{Exit, Failure, McpGrant, Reason};
+use crate::event::{Exit, Failure, McpGrant, Reason, Recorder};
 use crate::plan::McpServer;
-use crate::process::{ChildSettings, Launcher, Listener, variable};
+use crate::process::{ChildRun, ChildSettings, Launcher, Listener, variable};
 use crate::workspace::Stop;
 
 /// A server has this long to answer when it is tried, which is enough for `npx` or `uvx` to download it.
@@ -84,7 +84,7 @@ impl Drop for GrantedServers {
 }
 
 fn write_script(name: &str, server: &McpServer, launcher: &Launcher, settings: &ChildSettings) -> Result<PathBuf> {
-    let env = launcher.environment(&settings.clone().granted(&server.secrets));
+    let env = launcher.sandbox.environment(&settings.clone().granted(&server.secrets));
     let mut script = "#!/bin/sh\n".to_owned();
     // A shell cannot set a variable whose name starts with a digit or holds other signs.
     let is_name = |name: &str| {
@@ -142,7 +142,13 @@ impl GrantedServer {
 
     /// Starts or calls the server and has it introduce itself. Programs go on without a server that fails, and the
     /// model would be paid to work without its tools.
-    pub fn try_out(&self, launcher: &Launcher, settings: &ChildSettings, timeout: Duration) -> Result<McpGrant, Stop> {
+    pub fn try_out(
+        &self,
+        launcher: &Launcher,
+        settings: &ChildSettings,
+        timeout: Duration,
+        recorder: &dyn Recorder,
+    ) -> Result<McpGrant, Stop> {
         let timeout = timeout.min(TIME_TO_START);
         let params =
             json!({"protocolVersion": PROTOCOL_VERSION, "capabilities": {}, "clientInfo": json_rpc::client_info()});
@@ -156,7 +162,11 @@ impl GrantedServer {
         match &self.address {
             ServerAddress::Script(script) => {
                 let argv = vec![script.to_string_lossy().into_owned()];
-                let ran = launcher.run(argv, request, settings, timeout, Some(&mut greeting))?;
+                let ran = launcher.run(
+                    ChildRun { argv, stdin: request, settings, timeout },
+                    Some(&mut greeting),
+                    recorder,
+                )?;
                 if greeting.answer.is_none() {
                     let ending =
                         if ran.exit == Exit::TimedOut { "gave no answer".to_owned() } else { ran.exit.to_string() };

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::budget::says_account_is_empty;
 use crate::base::first_bytes;
-use crate::event::{Exit, Failure, Reason, Usage};
+use crate::event::{Failure, Reason, Usage};
 use crate::process::ChildResult;
 
 /// A message from a program or a provider is cut to this many bytes.
@@ -89,7 +89,7 @@ impl ProgramReport {
     /// Describes how the call failed, unless it succeeded. A reported error counts whatever the exit code was.
     pub fn failure(&self, cli: &str, ran: &ChildResult) -> Option<Failure> {
         match &self.error {
-            Some(error) if ran.exit != Exit::TimedOut => {
+            Some(error) if ran.exit.limit_passed().is_none() => {
                 let message = format!("`{cli}` failed: {}", one_line(&error.message));
                 Some(Failure::new(error.reason, message).with_hint(ran.hint.clone()))
             }

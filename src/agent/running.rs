@@ -11,8 +11,8 @@ use super::adapter::{Adapter, Call};
 use super::files;
 use super::report::{ProgramReport, Transcript};
 use super::turns::TurnWriter;
-use crate::event::{Exit, Turn, Usage};
-use crate::process::{ChildResult, ChildSettings, Launcher, Listener};
+use crate::event::{Exit, Recorder, Turn, Usage};
+use crate::process::{ChildResult, ChildRun, ChildSettings, Launcher, Listener};
 
 /// A program gets at most this long to print its version.
 const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
@@ -36,6 +36,7 @@ impl FinishedCall {
 /// One call that is ready to start.
 pub struct ProgramRunner<'a, 'b> {
     pub launcher: &'a Launcher,
+    pub recorder: &'a dyn Recorder,
     pub call: &'a Call<'a>,
     pub prompt: &'a str,
     /// The policy's `args` for the program.
@@ -79,7 +80,7 @@ impl ProgramRunner<'_, '_> {
         let missed_its_model = session.lacked_the_model() && !command.contains("PARAPH_MODEL");
         let report = session.into_report();
         // Such a program serves until it is told to go, so the end of its turn stands for its exit.
-        if has_ended && report.error.is_none() {
+        if has_ended && report.error.is_none() && !matches!(ran.exit, Exit::OutOfMemory | Exit::TooManyProcesses) {
             ran.exit = Exit::Code(0);
         }
         Ok(FinishedCall { ran, report, was_given_up, missed_its_model })
@@ -133,7 +134,8 @@ impl ProgramRunner<'_, '_> {
 
     fn start(&mut self, argv: Vec<String>, stdin: Vec<u8>, speech: Speech) -> Result<ChildResult> {
         let mut follower = Follower { speech, turns: self.turns, meter: self.meter };
-        self.launcher.run(argv, stdin, &self.settings, self.timeout, Some(&mut follower))
+        let run = ChildRun { argv, stdin, settings: &self.settings, timeout: self.timeout };
+        self.launcher.run(run, Some(&mut follower), self.recorder)
     }
 }
 
@@ -165,18 +167,26 @@ impl Listener for Follower<'_, '_, '_> {
 }
 
 /// Asks a program for its version. It runs in the home and temporary directories of `child`, away from the project.
-pub fn version(adapter: &Adapter, launcher: &Launcher, child: &ChildSettings, timeout: Duration) -> Option<String> {
+pub fn version(
+    adapter: &Adapter,
+    launcher: &Launcher,
+    child: &ChildSettings,
+    timeout: Duration,
+    recorder: &dyn Recorder,
+) -> Option<String> {
     let mut settings = ChildSettings {
         directory: child.temp.clone(),
         home: child.home.clone(),
         temp: child.temp.clone(),
         home_layer: child.home_layer.clone(),
         writable: vec![child.home.clone(), child.temp.clone()],
+        kind: child.kind,
         ..ChildSettings::default()
     };
     set_fixed_env(adapter, &mut settings);
     let argv = vec![adapter.name.to_owned(), "--version".to_owned()];
-    let ran = launcher.run(argv, Vec::new(), &settings, timeout.min(VERSION_TIMEOUT), None).ok()?;
+    let run = ChildRun { argv, stdin: Vec::new(), settings: &settings, timeout: timeout.min(VERSION_TIMEOUT) };
+    let ran = launcher.run(run, None, recorder).ok()?;
 
     let text = String::from_utf8_lossy(&ran.stdout);
     for word in text.lines().next()?.split(' ') {

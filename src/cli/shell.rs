@@ -11,7 +11,7 @@ use crate::base::{help_line, with_hint};
 use crate::engine::{Shell, ShellSource};
 use crate::event::{Exit, Failure};
 use crate::evidence::{KeyOrigin, Signer};
-use crate::process::{Halt, Halted, find_program, variable};
+use crate::process::{Halt, Halted, variable};
 use crate::report::terminal::Tone;
 
 /// A shell gives this plus the signal's number as the exit code of a command that a signal ended.
@@ -42,14 +42,17 @@ pub fn execute(args: ShellArgs) -> Result<u8> {
     }
     // Commands that are piped in get the shell that gates get. A person gets one that can edit a line.
     let is_interactive = io::stdin().is_terminal();
-    let program = if is_interactive && find_program("bash").is_some() { "bash" } else { "/bin/sh" };
-    let exit = shell.run(vec![program.to_owned()], |setup_failure| {
+    let program = if is_interactive && shell.has_program("bash")? { "bash" } else { "/bin/sh" };
+    let (exit, hint) = shell.run(vec![program.to_owned()], |setup_failure| {
         if let Some(failure) = setup_failure {
             report_setup(&failure, is_interactive)?;
         }
         announce(&shell, is_interactive);
         Ok(())
     })?;
+    if let Some(hint) = hint {
+        console::err_line(Tone::Careful, "note", &hint);
+    }
     Ok(match exit {
         Exit::Code(code) => code as u8,
         Exit::Signal(number) => (SIGNAL_BASE + number) as u8,

@@ -6,7 +6,7 @@ use super::Engine;
 use super::assignment::Assignment;
 use crate::event::{Attempt, Exit, Fact, Failure, Reason, StepKind, TreeId};
 use crate::plan::{Node, NodeId};
-use crate::process::{ChildSettings, Launcher};
+use crate::process::{ChildRun, ChildSettings, Launcher};
 use crate::workspace::Stop;
 
 impl<'a> Engine<'a> {
@@ -34,6 +34,8 @@ impl<'a> Engine<'a> {
         let reason = match ran.exit {
             Exit::Code(0) => return Ok(true),
             Exit::TimedOut => Reason::Timeout,
+            Exit::OutOfMemory => Reason::Memory,
+            Exit::TooManyProcesses => Reason::Processes,
             // The shell exits with 2 for a syntax error, but so does `grep` for a missing file, which is an answer.
             Exit::Code(2) if !self.is_valid_shell(script, &settings, &assignment)? => Reason::CouldNotRun,
             // The shell reports a command that a signal killed as 128 plus the signal's number.
@@ -49,6 +51,7 @@ impl<'a> Engine<'a> {
     fn is_valid_shell(&self, script: &str, settings: &ChildSettings, assignment: &Assignment) -> Result<bool> {
         let mut argv = Launcher::shell_argv(script);
         argv.insert(1, "-n".to_owned());
-        Ok(self.tools.launcher.run(argv, Vec::new(), settings, assignment.timeout(), None)?.exit.is_success())
+        let run = ChildRun { argv, stdin: Vec::new(), settings, timeout: assignment.timeout() };
+        Ok(self.tools.launcher.run(run, None, self.tools.recorder)?.exit.is_success())
     }
 }

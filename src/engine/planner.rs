@@ -13,6 +13,7 @@ use crate::event::{Caller, Failure, Purpose, Reason};
 use crate::gate::Gatekeeper;
 use crate::git::Worktree;
 use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Escalation, Manifest, Policy, Produces, WrittenNode};
+use crate::process::Launcher;
 
 const NAME: &str = "the manager's manifest";
 const MOST_TRIES: u32 = 2;
@@ -40,7 +41,7 @@ impl Preparation {
         let policy = tools.policy;
         let escalation = Escalation::of_role(policy.role("manager"), policy);
         for cli in &escalation.cli {
-            agent::check(policy, cli).context("the goal cannot be planned")?;
+            agent::check(policy, cli, &self.launcher).context("the goal cannot be planned")?;
             agent::check_role(policy, cli, policy.role("manager")).context("the goal cannot be planned")?;
         }
         let merge_base = &self.request.merge_base;
@@ -72,7 +73,7 @@ impl Preparation {
                 let message = format!("the goal cannot be planned: {}", failure.message);
                 return Err(as_error(&Failure { message, ..failure }));
             }
-            match accept(&reply.answer, policy) {
+            match accept(&reply.answer, policy, &self.launcher) {
                 Ok(document) => return Ok(document),
                 Err(problems) => {
                     rejected = Some(RejectedAnswer { answer: reply.answer, problems: format!("{problems:#}") })
@@ -124,12 +125,12 @@ pub fn as_failure(error: &anyhow::Error) -> Failure {
 }
 
 /// Reads the manifest in an answer, and holds it to what a model may ask for.
-fn accept(answer: &str, policy: &Policy) -> Result<Document> {
+fn accept(answer: &str, policy: &Policy, launcher: &Launcher) -> Result<Document> {
     let manifest = Manifest::read(NAME, yaml_in(answer).as_bytes())?;
     let problems: Vec<String> = manifest
         .nodes
         .iter()
-        .filter_map(|node| Some(format!("`{}` {}", node.id, why_not_allowed(node, policy)?)))
+        .filter_map(|node| Some(format!("`{}` {}", node.id, why_not_allowed(node, policy, launcher)?)))
         .collect();
     if !problems.is_empty() {
         bail!("{}", problems.join("\n"));
@@ -139,7 +140,7 @@ fn accept(answer: &str, policy: &Policy) -> Result<Document> {
 
 /// Says why a model may not write this node. It may hand out work, but it may not run commands with the policy's
 /// secrets, or excuse a failure.
-fn why_not_allowed(node: &WrittenNode, policy: &Policy) -> Option<String> {
+fn why_not_allowed(node: &WrittenNode, policy: &Policy, launcher: &Launcher) -> Option<String> {
     let why = if node.role().is_none() {
         "is a `command` node; only agent nodes are allowed"
     } else if node.allow_failure || node.may_answer || node.when.is_some() || node.repeat.is_some() {
@@ -150,7 +151,7 @@ fn why_not_allowed(node: &WrittenNode, policy: &Policy) -> Option<String> {
         return node
             .cli
             .iter()
-            .find_map(|cli| agent::check(policy, cli).err())
+            .find_map(|cli| agent::check(policy, cli, launcher).err())
             .map(|error| format!("cannot run: {}", describe(&error)));
     };
     Some(why.to_owned())

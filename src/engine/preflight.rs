@@ -86,6 +86,11 @@ impl CheckedRequest {
         self.preparation.launcher.sandbox.isolation()
     }
 
+    /// Refuses an agent program that could not be started, and returns warnings about one that can.
+    pub fn check_agent(&self, cli: &str) -> Result<Vec<String>> {
+        agent::check(&self.request().policy.parsed, cli, &self.preparation.launcher)
+    }
+
     /// Names the shards that this run was to join and did not get.
     pub fn lost_shards(&self) -> Option<&str> {
         self.preparation.lost_shards.as_deref()
@@ -180,7 +185,7 @@ fn make_plan(preparation: &mut Preparation, written: Option<Manifest>) -> Result
     check_approvals(&plan, &request.approvals)?;
     if !preparation.no_agents {
         let team = TeamSettings::new(&preparation.store, &request.settings_tree);
-        request.warnings.extend(check_agents(&plan, &request.policy.parsed, &team)?);
+        request.warnings.extend(check_agents(&plan, &request.policy.parsed, &team, &preparation.launcher)?);
     }
     request.warnings.extend(advice::warnings(&manifest, &plan, &request.policy.parsed));
     Ok((plan, carried))
@@ -221,9 +226,9 @@ pub(super) fn launcher<const N: usize>(
             .filter_map(|path| std::path::absolute(path).ok()),
     );
     hidden.extend(own_paths.into_iter().chain(evidence::state_directory()).chain(cache_root()));
-    let mut sandbox = Sandbox::probe(&policy.sandbox, &request.checkout.project(), &hidden, halt)?;
+    let mut sandbox = Sandbox::probe(policy, &request.checkout.project(), &hidden, halt)?;
     request.warnings.append(&mut sandbox.warnings);
-    Ok(Launcher::new(sandbox, Arc::new(secrets), &policy.env, halt.clone()))
+    Ok(Launcher { sandbox, secrets: Arc::new(secrets), halt: halt.clone() })
 }
 
 fn check_tests_can_prove(plan: &Plan, policy: &Policy) -> Result<()> {
@@ -251,7 +256,7 @@ fn check_approvals(plan: &Plan, approvals: &[AdvanceApproval]) -> Result<()> {
 
 /// Checks that every agent program that the plan may call is installed, has credentials and can do what the policy asks
 /// of it, and returns warnings.
-fn check_agents(plan: &Plan, policy: &Policy, team: &TeamSettings) -> Result<Vec<String>> {
+fn check_agents(plan: &Plan, policy: &Policy, team: &TeamSettings, launcher: &Launcher) -> Result<Vec<String>> {
     let reviewer =
         policy.review.as_ref().filter(|_| plan.can_change()).map(|review| Escalation::of_role(Some(review), policy));
     let mut users: Vec<(String, Option<&Role>, &Escalation)> = Vec::new();
@@ -267,7 +272,7 @@ fn check_agents(plan: &Plan, policy: &Policy, team: &TeamSettings) -> Result<Vec
         let cannot_run = || format!("{user} cannot run");
         for cli in &escalation.cli {
             if checked.insert(cli) {
-                warnings.extend(agent::check(policy, cli).with_context(cannot_run)?);
+                warnings.extend(agent::check(policy, cli, launcher).with_context(cannot_run)?);
                 warnings.extend(team.check(policy, cli).with_context(cannot_run)?);
             }
             warnings.extend(agent::check_role(policy, cli, role).with_context(cannot_run)?);

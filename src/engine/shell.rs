@@ -13,6 +13,7 @@ use crate::base::{random_hex, with_hint};
 use crate::event::{Entry, Exit, Failure, RunState, StepOwner};
 use crate::evidence::{Evidence, intact_run, parse_entries};
 use crate::git::Store;
+use crate::plan::ChildKind;
 use crate::process::{Halt, Launcher};
 use crate::workspace::{CacheAccess, Caches, Tools, Worktrees};
 
@@ -77,10 +78,14 @@ impl Shell {
         Ok(Self { request, chosen, launcher, store })
     }
 
-    /// Runs `setup` and then `argv`, with the user at its input and output.
+    /// Runs `setup` and then `argv`, with the user at its input and output. It returns the exit, and any hint.
     ///
     /// `after_setup` hears whether `setup` failed. If it lets the shell go on all the same, that gets a fresh checkout.
-    pub fn run(&self, argv: Vec<String>, after_setup: impl FnOnce(Option<Failure>) -> Result<()>) -> Result<Exit> {
+    pub fn run(
+        &self,
+        argv: Vec<String>,
+        after_setup: impl FnOnce(Option<Failure>) -> Result<()>,
+    ) -> Result<(Exit, Option<String>)> {
         let recorder = &EarlyNotes::new(Arc::clone(&self.launcher.secrets));
         let caches = &Caches::open(&self.request.checkout, &self.request.policy.parsed, CacheAccess::Read);
         let tools = Tools {
@@ -99,6 +104,10 @@ impl Shell {
             }
         };
         after_setup(failure)?;
-        self.launcher.run_attached(argv, &worktree.child_settings())
+        self.launcher.run_attached(argv, &worktree.child_settings().of_kind(ChildKind::Gate))
+    }
+
+    pub fn has_program(&self, name: &str) -> Result<bool> {
+        self.launcher.sandbox.has_program(name, &self.launcher.halt)
     }
 }

@@ -106,7 +106,7 @@ impl Engine<'_> {
         let settings = assignment.settings_in(worktree);
         match &assignment.node.task {
             Task::Command(script) => {
-                let ran = self.tools.launcher.shell(script, &settings, timeout)?;
+                let ran = self.tools.launcher.shell(script, &settings, timeout, self.tools.recorder)?;
                 let failure = ran.failure("the command", Reason::Exit);
                 Ok(Iteration { output: ran.unmasked_stdout.clone(), failure, ran })
             }

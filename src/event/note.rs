@@ -5,7 +5,9 @@
 use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
-use super::{AgentCall, Excused, Failure, Landing, Review, Round, RoundKind, Step, StepResult, TreeId, Work};
+use super::{
+    AgentCall, Excused, Failure, Landing, RefusedHost, Review, Round, RoundKind, Step, StepResult, TreeId, Work,
+};
 use crate::plan::{Digest, NodeId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, VariantNames)]
@@ -25,6 +27,12 @@ pub enum Note {
         failure: Failure,
     },
     Reviewed(Review),
+    /// One child was refused these hosts.
+    HostsRefused {
+        hosts: Vec<RefusedHost>,
+        /// How many more requests were refused, for hosts that there was no room to name.
+        unnamed: u64,
+    },
     StepStarted(Step),
     StepFinished(StepResult),
     GateStarted {

@@ -52,6 +52,10 @@ pub enum NodeStatus {
 pub enum Reason {
     Exit,
     Timeout,
+    /// It passed `limits.memory_mb`.
+    Memory,
+    /// It passed `limits.processes`.
+    Processes,
     Budget,
     /// The model provider refused the credentials.
     Auth,
@@ -184,13 +188,25 @@ pub enum Exit {
     Code(i32),
     Signal(i32),
     TimedOut,
-    /// paraph ended it for a reason other than time.
+    OutOfMemory,
+    TooManyProcesses,
+    /// paraph ended it for a reason other than these limits.
     Stopped,
 }
 
 impl Exit {
     pub fn is_success(self) -> bool {
         self == Self::Code(0)
+    }
+
+    /// Gives the reason of the limit that ended the process, if one did.
+    pub fn limit_passed(self) -> Option<Reason> {
+        match self {
+            Self::TimedOut => Some(Reason::Timeout),
+            Self::OutOfMemory => Some(Reason::Memory),
+            Self::TooManyProcesses => Some(Reason::Processes),
+            Self::Code(_) | Self::Signal(_) | Self::Stopped => None,
+        }
     }
 
     /// Tells whether this is one of the shell's codes for a command that is missing or cannot be executed.
@@ -205,6 +221,8 @@ impl fmt::Display for Exit {
             Self::Code(code) => write!(out, "exited with {code}"),
             Self::Signal(signal) => write!(out, "was killed by signal {signal}"),
             Self::TimedOut => out.write_str("timed out"),
+            Self::OutOfMemory => out.write_str("used too much memory"),
+            Self::TooManyProcesses => out.write_str("started too many processes"),
             Self::Stopped => out.write_str("was stopped"),
         }
     }

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AdvanceApproval, Carried, CommitId, EarlierRun, FollowedRun, Offer, StoredMaterial, TreeId, Waiver};
+use super::{
+    AdvanceApproval, Carried, CommitId, EarlierRun, FollowedRun, Isolation, Offer, StoredMaterial, TreeId, Waiver,
+};
 use crate::plan::{Digest, NodeId, Plan};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -100,19 +102,6 @@ pub struct Identity {
     pub actor: Option<String>,
     /// The Action's stage. With `all`, only the sandbox stood between the agents and the signing key.
     pub stage: Option<String>,
-}
-
-/// What stood between the children and the machine.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Isolation {
-    /// The name of the sandbox backend. A later release may add backends, so a reader keeps any name as it is.
-    pub backend: String,
-    /// The protections that were really in force.
-    pub enforced: Vec<String>,
-    /// The paths that the policy opened for reading.
-    pub read: Vec<String>,
-    /// The paths that the policy opened for writing.
-    pub write: Vec<String>,
 }
 
 /// The caches that a run used. Each is named by its path from a child's home.

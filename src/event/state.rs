@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use jiff::Timestamp;
 
 use super::{
-    AgentCall, Approval, Entry, Event, Fact, Failure, Landing, NodeRecord, NodeStatus, Note, Order, Review, Round,
-    RoundKind, RunStart, RunStatus, StepKind, StepResult, TreeId, Usage, Waiver,
+    AgentCall, Approval, Entry, Event, Fact, Failure, Landing, NodeRecord, NodeStatus, Note, Order, RefusedHost,
+    Review, Round, RoundKind, RunStart, RunStatus, StepKind, StepResult, TreeId, Usage, Waiver,
 };
 use crate::plan::{Digest, Node, NodeId};
 
@@ -29,6 +30,8 @@ pub struct RunState {
     /// This run's own waivers, and then those of the runs that it follows.
     pub waivers: Vec<Waiver>,
     pub warnings: Vec<String>,
+    /// The hosts that children were refused, each once for each list.
+    pub refused_hosts: IndexSet<RefusedHost>,
     /// Why the run was interrupted.
     pub stopped_by: Option<String>,
     /// The position in plan order of each node's id.
@@ -51,6 +54,7 @@ impl RunState {
             approvals: Vec::new(),
             waivers: run.waivers.iter().chain(run.after.iter().flat_map(|after| &after.waivers)).cloned().collect(),
             warnings: Vec::new(),
+            refused_hosts: IndexSet::new(),
             stopped_by: None,
             positions: ids().zip(0..).collect(),
             run,
@@ -112,6 +116,7 @@ impl RunState {
             }
             Event::Note(Note::Landed(landing)) => self.landed = Some(landing.clone()),
             Event::Note(Note::Warning { message }) => self.warnings.push(message.clone()),
+            Event::Note(Note::HostsRefused { hosts, .. }) => self.refused_hosts.extend(hosts.iter().cloned()),
             Event::Fact(Fact::Stopping { cause }) => self.stopped_by = Some(cause.clone()),
             Event::Order(Order::RunFinished { status }) => self.status = *status,
             Event::Note(Note::SealedLate) => {
@@ -215,6 +220,12 @@ impl RunState {
             }
         }
         sums
+    }
+
+    /// Lists the first hosts that children were refused, if their network was cut. Children choose these names.
+    pub fn first_refused_hosts(&self) -> Option<Vec<&RefusedHost>> {
+        const MOST: usize = 200;
+        self.run.isolation.allowed_hosts.as_ref().map(|_| self.refused_hosts.iter().take(MOST).collect())
     }
 
     pub fn seconds(&self) -> f64 {

@@ -9,7 +9,7 @@ use super::locate::Locator;
 use super::reports::{self, ReportContents, ReportContext, TestOutcome};
 use crate::event::{Exit, Failure, Finding, Level, Recorder};
 use crate::git::Worktree;
-use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Digest, Gate};
+use crate::plan::{ChildKind, DEFAULT_TIMEOUT_SECONDS, Digest, Gate};
 use crate::workspace::Tools;
 
 /// What one gate did on one tree, over all of its tries.
@@ -80,18 +80,18 @@ impl Observation {
 
 /// Runs the gate's command once, and reads and stores its output and its reports.
 pub fn try_once(tools: Tools, gate: &Gate, worktree: &Worktree, locator: &Locator) -> Result<Observation> {
-    let settings = worktree.child_settings().granted(&gate.secrets);
+    let settings = worktree.child_settings().of_kind(ChildKind::Gate).granted(&gate.secrets);
     reports::remove_old(gate, &settings.directory)?;
     let timeout = Duration::from_secs(gate.timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).into());
-    let ran = tools.launcher.shell(&gate.command, &settings, timeout)?;
+    let ran = tools.launcher.shell(&gate.command, &settings, timeout, tools.recorder)?;
     let output = ran.text();
 
     let context = ReportContext { settings: &settings, exit: ran.exit, locator, secrets: &tools.launcher.secrets };
     let reports = reports::read(gate, &context, tools.recorder)?;
     let error = if ran.exit.never_ran() {
         Some(format!("the command {}: {}", ran.exit, output.trim_end().lines().last().unwrap_or("not found")))
-    } else if ran.exit == Exit::TimedOut {
-        // A report that a timeout cut short is not the gate's fault.
+    } else if ran.exit.limit_passed().is_some() {
+        // A report that a limit cut short is not the gate's fault.
         None
     } else {
         reports.unreadable

@@ -12,7 +12,7 @@ use super::locate::Locator;
 use super::observe::{Observation, try_once};
 use crate::base::OnceMap;
 use crate::event::{Exit, GateStatus, Note, Round, RoundKind, Step, StepKind, StepOwner, TreeId};
-use crate::plan::{DEFAULT_TIMEOUT_SECONDS, Gate, NodeId};
+use crate::plan::{ChildKind, DEFAULT_TIMEOUT_SECONDS, Gate, NodeId};
 use crate::workspace::{LentWorktree, Stop, Tools, Worktrees};
 
 /// What each gate that ran found on one tree, in the policy's order.
@@ -149,7 +149,7 @@ impl<'a> GateRunner<'a> {
             self.tools.run_step(
                 step,
                 &earlier.command,
-                &worktree.child_settings().granted(&earlier.secrets),
+                &worktree.child_settings().of_kind(ChildKind::Gate).granted(&earlier.secrets),
                 timeout,
             )?;
             worktree.restore()?;

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::allow_hosts::ChildKind;
 use super::policy::Policy;
 use super::policy_checks::is_http_url;
 use super::problem::{Collector, Problem, suggest};
@@ -43,10 +44,15 @@ impl Policy {
             found.require(server.secrets.len() <= 1, || {
                 at("secrets", "a `url` takes one secret").help("name the variable that holds its bearer token")
             });
-            found.require(!self.sandbox.cuts_network(), || {
-                at("url", "no agent can reach this server, since `sandbox.network` is `proxy`")
-                    .help("start the server with a `command`, or remove that setting")
-            });
+            if let Some(hosts) = self.sandbox.allowed_hosts()
+                && let Some((host, port)) = host_and_port(url)
+            {
+                found.require(hosts.for_kind(ChildKind::Agent).lists(&host, port), || {
+                    let setting = hosts.setting_for(ChildKind::Agent);
+                    at("url", "no agent can reach this server from the sandbox")
+                        .help(format!("add `{host}:{port}` to `{setting}`, or start the server with a `command`"))
+                });
+            }
         }
         let roles = self.roles.iter().map(|(name, role)| (format!("roles/{name}"), role));
         for (path, role) in roles.chain(self.review.iter().map(|review| ("review".to_owned(), review))) {
@@ -66,4 +72,9 @@ impl Policy {
             at(format!("unknown MCP server `{name}`")).help(help)
         });
     }
+}
+
+fn host_and_port(url: &str) -> Option<(String, u16)> {
+    let url = url::Url::parse(url).ok()?;
+    Some((url.host_str()?.to_owned(), url.port_or_known_default()?))
 }

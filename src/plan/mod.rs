@@ -1,11 +1,13 @@
 //! The manifest and the policy as checked data, and the plan that follows from the two. Nothing here does I/O or reads
 //! a clock.
 
+mod allow_hosts;
 mod bernstein;
 mod cache;
 mod escalation;
 mod globs;
 mod graph;
+mod hosts;
 mod manifest;
 mod manifest_checks;
 mod mcp;
@@ -17,6 +19,7 @@ mod policy_checks;
 mod problem;
 mod protected_key;
 mod role_file;
+mod sandbox;
 mod saved;
 mod test_rules;
 mod values;
@@ -27,18 +30,22 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
+pub use allow_hosts::{AllowHosts, ChildKind};
 pub use escalation::{AgentChoice, Escalation};
 pub use globs::PathGlobs;
 pub use graph::Graph;
+pub use hosts::presets::preset_with;
+pub use hosts::{HostList, address_in};
 pub use manifest::{Manifest, WrittenNode};
 pub use mcp::McpServer;
 pub use node::{AgentTask, Loop, Node, Produces, RunIf, Task};
 pub use node_id::NodeId;
 pub use paraph_verify::Digest;
-pub use policy::{Api, Backend, Gate, POLICY_PATH, PUBLIC_KEY_PATH, Policy, Protocol, Role, SandboxSettings};
+pub use policy::{Api, Gate, Limits, POLICY_PATH, PUBLIC_KEY_PATH, Policy, Protocol, Role};
 pub use problem::{Problems, suggest};
 pub use protected_key::ProtectedKey;
 pub use role_file::{ROLES_DIRECTORY, is_role_file};
+pub use sandbox::{Backend, ContainerEngine, SandboxSettings};
 pub use saved::{TASKS_DIRECTORY, is_manifest_file, saved_manifest_paths};
 pub use test_rules::{OnOthers, OnRewritten, TestRules};
 pub use variables::PolicyVariables;

@@ -2,12 +2,13 @@
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::cache::CacheSetting;
 use super::mcp::McpServer;
 use super::problem::Problems;
 use super::role_file::RoleDetails;
+use super::sandbox::SandboxSettings;
 use super::test_rules::{OnOthers, TestRules};
 use super::values::{self, Strings};
 use super::variables::PolicyVariables;
@@ -182,6 +183,10 @@ pub struct Limits {
     pub run_seconds: u32,
     /// The most megabytes that the caches may hold.
     pub cache_mb: u32,
+    /// The most megabytes of memory that one child may use, with all that it starts.
+    pub memory_mb: Option<u32>,
+    /// The most processes and threads that one child may have at a time.
+    pub processes: Option<u32>,
 }
 
 impl Default for Limits {
@@ -195,6 +200,8 @@ impl Default for Limits {
             max_tokens: 20_000_000,
             run_seconds: 18_000,
             cache_mb: 4096,
+            memory_mb: None,
+            processes: None,
         }
     }
 }
@@ -204,47 +211,6 @@ impl Limits {
     pub fn slots(&self, jobs: Option<u32>) -> u32 {
         jobs.or(self.parallel).unwrap_or(DEFAULT_SLOTS).min(self.parallel.unwrap_or(u32::MAX))
     }
-}
-
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct SandboxSettings {
-    pub backend: Backend,
-    /// More paths that children may read.
-    pub read: Strings,
-    /// More paths that children may read and write.
-    pub write: Strings,
-    /// Under Landlock, let children connect to any Unix socket, the host's included.
-    #[serde(deserialize_with = "values::switch")]
-    pub unix_sockets: bool,
-    pub network: Network,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Network {
-    /// Children reach whatever the machine does.
-    #[default]
-    Open,
-    /// Agents reach the model proxy, and no child reaches anything else. Needs bubblewrap.
-    Proxy,
-}
-
-impl SandboxSettings {
-    pub fn cuts_network(&self) -> bool {
-        self.network == Network::Proxy
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Backend {
-    #[default]
-    Auto,
-    Bubblewrap,
-    Landlock,
-    None,
 }
 
 impl Policy {

@@ -1,7 +1,7 @@
 //! Finds the mistakes in a policy that its types cannot rule out.
 
 use super::globs::PathGlobs;
-use super::policy::{BUILT_IN_CLIS, Backend, Policy};
+use super::policy::{BUILT_IN_CLIS, Policy};
 use super::problem::{Collector, Problem, Problems, suggest};
 use super::protected_key::ProtectedKey;
 use super::values::Strings;
@@ -40,7 +40,7 @@ impl Policy {
         self.check_mcp(source, &mut found);
         self.check_variables(source, &mut found);
         self.check_limits(source, &mut found);
-        self.check_sandbox(source, &mut found);
+        self.sandbox.check(source, &mut found);
         self.cache.check(source, &mut found);
         self.check_protect(source, &mut found);
         PathGlobs::check(&self.tests.files, &mut found, |at, message| {
@@ -168,6 +168,13 @@ impl Policy {
                 source.problem(&format!("limits/{name}"), format!("`{name}` is 0")).help("use 1 or more")
             });
         }
+        for (name, limit, least) in [("memory_mb", limits.memory_mb, 16), ("processes", limits.processes, 4)] {
+            found.require(limit.is_none_or(|limit| limit >= least), || {
+                source
+                    .problem(&format!("limits/{name}"), format!("`{name}` leaves no room for a shell in a sandbox"))
+                    .help(format!("use {least} or more, or remove it"))
+            });
+        }
         for (name, usd) in [("budget_usd", Some(limits.budget_usd)), ("budget_usd_per_day", limits.budget_usd_per_day)]
         {
             found.require(usd.is_none_or(|usd| usd.is_finite() && usd >= 0.0), || {
@@ -184,13 +191,6 @@ impl Policy {
                     .help("give US dollars for a million tokens, such as 2.50")
             });
         }
-    }
-
-    fn check_sandbox(&self, source: &YamlFile, found: &mut Collector) {
-        let can_cut = matches!(self.sandbox.backend, Backend::Auto | Backend::Bubblewrap);
-        found.require(can_cut || !self.sandbox.cuts_network(), || {
-            source.problem("sandbox/network", "only bubblewrap can cut the network").help("set `backend: bubblewrap`")
-        });
     }
 }
 

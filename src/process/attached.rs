@@ -4,36 +4,37 @@
 //! Ctrl-C work, and the child never holds the terminal in which the user's own shell will go on.
 
 use std::io::{self, IsTerminal, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use pty_process::blocking::Pty;
 use rustix::termios::{OptionalActions, tcgetattr, tcgetwinsize, tcsetattr, tcsetwinsize};
 use serde::{Deserialize, Serialize};
 
+use super::passing::PassedFiles;
 use super::{Command, Halt};
 use crate::event::Exit;
 
-/// The stdin, stdout and stderr for a command, as descriptors that a new warden inherits from paraph.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+/// The stdin, stdout and stderr for a command.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct AttachedStreams {
-    descriptors: [RawFd; 3],
+    #[serde(skip)]
+    pub files: PassedFiles,
     /// They are a pseudo-terminal, which is to control the command's session.
     is_terminal: bool,
 }
 
 impl AttachedStreams {
-    /// Hands the streams to a child. A warden calls this once, for its first command.
-    pub fn give_to(self, child: &mut std::process::Command) -> io::Result<()> {
-        // SAFETY: the warden inherited these descriptors for this command, and nothing else in it owns them.
-        let [stdin, stdout, stderr] = self.descriptors.map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor) });
-        // The copies are closed on `exec`, so the child has each stream only once.
+    /// Hands the streams to a child that a warden is about to start.
+    pub fn give_to(&self, child: &mut std::process::Command) -> io::Result<()> {
+        let [stdin, stdout, stderr] = self.files.as_slice() else { return Err(io::ErrorKind::InvalidInput.into()) };
         child.stdin(stdin.try_clone()?).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
         Ok(())
     }
 
     /// Makes the pseudo-terminal that of the calling process, which has just started a session.
-    pub fn take_terminal(self) -> io::Result<()> {
+    pub fn take_terminal(&self) -> io::Result<()> {
         if self.is_terminal {
             rustix::process::ioctl_tiocsctty(io::stdin())?;
         }
@@ -41,7 +42,7 @@ impl AttachedStreams {
     }
 }
 
-/// Runs a command to its end, with the user at its input and output. No other process may be started meanwhile.
+/// Runs a command to its end, with the user at its input and output.
 pub(super) fn run(command: Command, halt: &Halt) -> Result<Exit> {
     let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
     if !stdin.is_terminal() {
@@ -72,10 +73,8 @@ pub(super) fn run(command: Command, halt: &Halt) -> Result<Exit> {
 }
 
 fn run_on(streams: [BorrowedFd; 3], mut command: Command, halt: &Halt, terminal: Option<&Pty>) -> Result<Exit> {
-    // Unlike paraph's other descriptors, these copies stay open in a new warden.
-    let copies = [rustix::io::dup(streams[0])?, rustix::io::dup(streams[1])?, rustix::io::dup(streams[2])?];
-    let descriptors = copies.each_ref().map(AsRawFd::as_raw_fd);
-    command.attached = Some(AttachedStreams { descriptors, is_terminal: terminal.is_some() });
+    let files = streams.iter().map(|stream| stream.try_clone_to_owned().map(Arc::new)).collect::<io::Result<_>>()?;
+    command.attached = Some(AttachedStreams { files, is_terminal: terminal.is_some() });
     // The command is never stopped from here. Being asked now and then is the chance to follow a resized window.
     let follow_size = || {
         if let Some(terminal) = terminal {

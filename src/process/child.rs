@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use regex::Regex;
 use super::HomeLayer;
 use super::environment::variable;
 use crate::event::{Exit, Failure, Reason};
+use crate::plan::ChildKind;
 
 /// The tail of a stream, as a failure quotes it, has at most this many bytes.
 const TAIL_BYTES: usize = 4000;
@@ -34,17 +36,17 @@ pub struct ChildSettings {
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
     pub env: BTreeMap<String, String>,
-    pub proxy_socket: Option<ProxySocket>,
-}
-
-/// The one way out of a sandbox that has no network: a loopback port inside, which leads to a Unix socket outside.
-#[derive(Debug, Clone)]
-pub struct ProxySocket {
-    pub port: u16,
-    pub socket: PathBuf,
+    /// The kind decides which hosts the child may reach.
+    pub kind: ChildKind,
+    /// The address of the child's model proxy, which it may reach whatever the policy lists.
+    pub model_proxy: Option<SocketAddr>,
 }
 
 impl ChildSettings {
+    pub fn of_kind(self, kind: ChildKind) -> Self {
+        Self { kind, ..self }
+    }
+
     /// Sets a variable for the child.
     pub fn set(&mut self, name: &str, value: impl ToString) {
         self.env.insert(name.to_owned(), value.to_string());
@@ -123,7 +125,7 @@ impl ChildResult {
         if self.exit.is_success() {
             return None;
         }
-        let reason = if self.exit == Exit::TimedOut && reason == Reason::Exit { Reason::Timeout } else { reason };
+        let reason = self.exit.limit_passed().filter(|_| reason == Reason::Exit).unwrap_or(reason);
         let failure = Failure::new(reason, format!("{what} {}", self.exit));
         Some(failure.with_detail(self.output_tail()).with_hint(self.hint.clone()))
     }

@@ -49,6 +49,12 @@ pub fn fit_jobs_to_descriptor_limit(jobs: u32, warnings: &mut Vec<String>) -> u3
     room as u32
 }
 
+/// Returns the limit that paraph was started with.
+pub(super) fn users_limit() -> Rlimit {
+    let limit = getrlimit(Resource::Nofile);
+    Rlimit { current: USERS_LIMIT.get().copied().or(limit.current), ..limit }
+}
+
 /// Tells a warden that is about to start which limit to restore.
 pub(super) fn tell_users_limit(warden: &mut std::process::Command) {
     if let Some(soft) = USERS_LIMIT.get() {

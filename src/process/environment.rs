@@ -6,14 +6,8 @@ use std::path::{Path, PathBuf};
 
 use crate::plan::PolicyVariables;
 
-/// Every child inherits these variables. They name the user, the locale, the way to the network, and a toolchain's
-/// version. A `*` stands for any text.
-const PLAIN_VARIABLES: &[&str] = &[
-    "PATH",
-    "LANG",
-    "LANGUAGE",
-    "LC_ALL",
-    "LC_CTYPE",
+/// Every child inherits these variables. They name the user and the way to the network.
+const GENERAL_VARIABLES: &[&str] = &[
     "TZ",
     "TERM",
     "USER",
@@ -27,6 +21,15 @@ const PLAIN_VARIABLES: &[&str] = &[
     "https_proxy",
     "all_proxy",
     "no_proxy",
+];
+
+/// These name what is installed on this machine, so a child in a container lacks them. A `*` stands for any text.
+const MACHINE_VARIABLES: &[&str] = &[
+    "PATH",
+    "LANG",
+    "LANGUAGE",
+    "LC_ALL",
+    "LC_CTYPE",
     "RUSTUP_TOOLCHAIN",
     "RUSTUP_DIST_SERVER",
     "GOTOOLCHAIN",
@@ -86,6 +89,21 @@ const PATH_VARIABLES: &[&str] = &[
     "CARGO_HTTP_CAINFO",
 ];
 
+/// Many images point these at a directory of their own, which a child cannot write to. Unset, they lead into its home.
+const CACHE_VARIABLES: [&str; 9] = [
+    "CARGO_HOME",
+    "GOPATH",
+    "GOCACHE",
+    "GOMODCACHE",
+    "GRADLE_USER_HOME",
+    "MAVEN_CONFIG",
+    "NPM_CONFIG_CACHE",
+    "PIP_CACHE_DIR",
+    "UV_CACHE_DIR",
+];
+/// The engines give this PATH to a container whose image names none.
+const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
 /// No hint suggests giving a child one of these.
 const NEVER_FOR_CHILDREN: [&str; 5] = ["PARAPH_*", "ACTIONS_*", "INPUT_*", "GITHUB_*", "GH_TOKEN"];
 /// A shorter word in capitals, such as SHELL or DEBUG, is too often not meant as the name of a variable.
@@ -127,25 +145,41 @@ pub(super) fn paths_in_variables() -> Vec<PathBuf> {
 pub(super) struct SharedVariables {
     inherited: BTreeMap<String, String>,
     from_policy: BTreeMap<String, String>,
+    /// The children run this machine's programs, and so need its version managers.
+    is_on_this_machine: bool,
 }
 
 impl SharedVariables {
-    pub fn new(policy_env: &PolicyVariables) -> Self {
-        let mut inherited = matching(PLAIN_VARIABLES);
-        inherited.extend(matching(PATH_VARIABLES));
+    pub fn on_this_machine(policy_env: &PolicyVariables) -> Self {
+        let inherited = [GENERAL_VARIABLES, MACHINE_VARIABLES, PATH_VARIABLES].into_iter().flat_map(matching).collect();
+        Self::new(inherited, policy_env, true)
+    }
+
+    /// Gives the variables for containers of an image that sets `of_image`.
+    pub fn in_image(of_image: &BTreeMap<String, String>, policy_env: &PolicyVariables) -> Self {
+        let mut inherited = BTreeMap::from([("PATH".to_owned(), USUAL_PATH.to_owned())]);
+        inherited.extend(matching(GENERAL_VARIABLES));
+        inherited.extend(of_image.clone());
+        inherited.retain(|name, _| !CACHE_VARIABLES.contains(&name.as_str()));
+        Self::new(inherited, policy_env, false)
+    }
+
+    fn new(inherited: BTreeMap<String, String>, policy_env: &PolicyVariables, is_on_this_machine: bool) -> Self {
         let mut from_policy = BTreeMap::new();
         for written in &policy_env.0 {
             if let Some(value) = written.value.clone().or_else(|| std::env::var(&written.name).ok()) {
                 from_policy.insert(written.name.clone(), value);
             }
         }
-        Self { inherited, from_policy }
+        Self { inherited, from_policy, is_on_this_machine }
     }
 
     /// Gives the variables for a child with this home directory. The policy has the last word.
     pub fn for_home(&self, home: &Path) -> BTreeMap<String, String> {
         let mut env = self.inherited.clone();
-        super::version_managers::point_at_home(&mut env, home);
+        if self.is_on_this_machine {
+            super::version_managers::point_at_home(&mut env, home);
+        }
         env.extend(self.from_policy.clone());
         env
     }
@@ -163,7 +197,7 @@ pub(super) fn explain_withheld_variable(output: &str, given: &BTreeMap<String, S
 }
 
 /// Reads the variables of paraph's own environment whose names fit one of the patterns.
-fn matching(patterns: &[&str]) -> BTreeMap<String, String> {
+pub(super) fn matching(patterns: &[&str]) -> BTreeMap<String, String> {
     let mut found = BTreeMap::new();
     for (name, value) in std::env::vars_os() {
         if let (Ok(name), Ok(value)) = (name.into_string(), value.into_string())

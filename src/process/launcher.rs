@@ -1,15 +1,14 @@
 //! Starts the project's own commands: sandboxed, with an allow-listed environment, and with their output masked.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::environment::{SharedVariables, explain_withheld_variable};
-use super::{ChildResult, ChildSettings, Command, Halt, Listener, Sandbox, Secrets, attached, own_home};
-use crate::event::Exit;
-use crate::plan::PolicyVariables;
+use super::environment::explain_withheld_variable;
+use super::network::{Gateway, Refusals};
+use super::{ChildResult, ChildSettings, Command, Halt, Listener, Sandbox, Secrets, attached};
+use crate::event::{Exit, Recorder};
 
 /// This many bytes are kept from the start and from the end of a child's stdout, and of its stderr.
 const KEEP_ENDS: usize = 512 << 10;
@@ -19,34 +18,43 @@ pub struct Launcher {
     pub sandbox: Sandbox,
     pub secrets: Arc<Secrets>,
     pub halt: Halt,
-    variables: SharedVariables,
+}
+
+/// One run of a child.
+pub struct ChildRun<'a> {
+    pub argv: Vec<String>,
+    pub stdin: Vec<u8>,
+    pub settings: &'a ChildSettings,
+    pub timeout: Duration,
 }
 
 impl Launcher {
-    pub fn new(sandbox: Sandbox, secrets: Arc<Secrets>, policy_env: &PolicyVariables, halt: Halt) -> Self {
-        Self { sandbox, secrets, halt, variables: SharedVariables::new(policy_env) }
-    }
-
     /// Runs a shell script as a child, with nothing on its stdin.
-    pub fn shell(&self, script: &str, settings: &ChildSettings, timeout: Duration) -> Result<ChildResult> {
-        self.run(Self::shell_argv(script), Vec::new(), settings, timeout, None)
+    pub fn shell(
+        &self,
+        script: &str,
+        settings: &ChildSettings,
+        timeout: Duration,
+        recorder: &dyn Recorder,
+    ) -> Result<ChildResult> {
+        self.run(ChildRun { argv: Self::shell_argv(script), stdin: Vec::new(), settings, timeout }, None, recorder)
     }
 
     pub fn shell_argv(script: &str) -> Vec<String> {
         ["/bin/sh", "-c", script].map(str::to_owned).into()
     }
 
-    /// Runs a child to its end. A listener hears its stdout meanwhile, and can answer it or end it early.
+    /// Runs a child to its end, and records the hosts that it was refused.
+    ///
+    /// A listener hears its stdout meanwhile, and can answer it or end it early.
     pub fn run(
         &self,
-        argv: Vec<String>,
-        stdin: Vec<u8>,
-        settings: &ChildSettings,
-        timeout: Duration,
+        ChildRun { argv, stdin, settings, timeout }: ChildRun,
         listener: Option<&mut dyn Listener>,
+        recorder: &dyn Recorder,
     ) -> Result<ChildResult> {
         let mut command = Command {
-            env: self.environment(settings),
+            env: self.sandbox.environment(settings),
             stdin,
             timeout: Some(timeout),
             keep_ends: Some(KEEP_ENDS),
@@ -54,11 +62,15 @@ impl Launcher {
             keeps_stdin_open: listener.as_ref().is_some_and(|listener| listener.may_answer()),
             ..Command::new(argv, &settings.directory)
         };
-        self.sandbox.confine(&mut command, settings);
+        let gateway = self.sandbox.confine(&mut command, settings)?;
         let finished = match listener {
-            Some(listener) => command.run_with(&self.halt, listener)?,
-            None => command.run(&self.halt, &|| false)?,
+            Some(listener) => command.run_with(&self.halt, listener),
+            None => command.run(&self.halt, &|| false),
         };
+        // What an interrupted child was refused belongs in the evidence too.
+        let refusals = self.close(gateway);
+        refusals.note().map_or(Ok(()), |note| recorder.record(note))?;
+        let finished = finished?;
 
         let stdout = self.secrets.mask_stream(&finished.stdout);
         let stderr = self.secrets.mask_stream(&finished.stderr);
@@ -67,29 +79,24 @@ impl Launcher {
             ChildResult { exit: finished.exit, stdout, stderr, unmasked_stdout, elapsed: finished.elapsed, hint: None };
         if !result.exit.is_success() {
             let output = result.output_tail();
-            let withheld = || explain_withheld_variable(&output, &self.environment(settings));
-            result.hint = self.sandbox.explain_denial(&output, settings).or_else(withheld);
+            let withheld = || explain_withheld_variable(&output, &command.env);
+            result.hint = self.sandbox.explain_failure(result.exit, &output, &refusals, settings).or_else(withheld);
         }
         Ok(result)
     }
 
     /// Runs a child that the user types to and reads directly. It has no timeout, and its output is not masked.
-    pub fn run_attached(&self, argv: Vec<String>, settings: &ChildSettings) -> Result<Exit> {
-        let mut command = Command { env: self.environment(settings), ..Command::new(argv, &settings.directory) };
-        self.sandbox.confine(&mut command, settings);
-        attached::run(command, &self.halt)
+    ///
+    /// This also returns a hint, if the child was refused a host or passed a limit.
+    pub fn run_attached(&self, argv: Vec<String>, settings: &ChildSettings) -> Result<(Exit, Option<String>)> {
+        let mut command =
+            Command { env: self.sandbox.environment(settings), ..Command::new(argv, &settings.directory) };
+        let gateway = self.sandbox.confine(&mut command, settings)?;
+        let exit = attached::run(command, &self.halt)?;
+        Ok((exit, self.sandbox.explain_failure(exit, "", &self.close(gateway), settings)))
     }
 
-    /// Lists all the variables of a child.
-    pub fn environment(&self, settings: &ChildSettings) -> BTreeMap<String, String> {
-        let mut env = self.variables.for_home(&settings.home);
-        for (name, path) in [("HOME", &settings.home), ("TMPDIR", &settings.temp), ("PWD", &settings.directory)] {
-            env.insert(name.to_owned(), path.display().to_string());
-        }
-        if !self.sandbox.has_namespaces() || settings.accounts.is_none() {
-            own_home::add_java_options(&mut env, settings);
-        }
-        env.extend(settings.env.clone());
-        env
+    fn close(&self, gateway: Option<Gateway>) -> Refusals {
+        gateway.map(|gateway| gateway.close().masked(&self.secrets)).unwrap_or_default()
     }
 }

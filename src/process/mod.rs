@@ -8,26 +8,31 @@ mod dialogue;
 mod environment;
 mod halt;
 mod launcher;
+mod limits;
+mod network;
 mod own_home;
+mod passing;
 pub mod printer;
+mod process_table;
 mod sandbox;
 mod secrets;
 mod version_managers;
 mod warden;
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-pub use child::{ChildResult, ChildSettings, ProxySocket, without_colour};
+pub use child::{ChildResult, ChildSettings, without_colour};
 pub use descriptors::{fit_jobs_to_descriptor_limit, raise_descriptor_limit};
 pub use dialogue::Listener;
 pub use environment::{find_program, in_ci, variable};
 pub use halt::{Halt, Halted};
-pub use launcher::Launcher;
+pub use launcher::{ChildRun, Launcher};
 pub use own_home::accounts_with_home;
 pub use sandbox::Sandbox;
 pub use secrets::{Secrets, is_placeholder_key};
@@ -58,6 +63,15 @@ pub struct Command {
     landlock: Option<sandbox::LandlockRules>,
     /// The process that holds the [`HomeLayer`] of the process's home, if that has one.
     home_holder: Option<u32>,
+    limits: Option<limits::ChildLimits>,
+    /// The listeners to open for the process, if it has a loopback of its own.
+    listeners: Option<network::WantedListeners>,
+    /// The ports that the process may reach, if its network is cut and it shares the machine's loopback.
+    #[serde(skip)]
+    open_ports: Vec<SocketAddr>,
+    /// The container in which the process and its warden run, if they do.
+    #[serde(skip)]
+    container: Option<Box<warden::ContainerStart>>,
 }
 
 /// How a process ended, and what it printed. The output is not masked.

@@ -87,6 +87,7 @@ pub fn document(state: &RunState, evidence: &Path) -> Value {
         "resumes": state.run.resumes,
         "evidence": evidence.display().to_string(),
         "sandbox": state.run.isolation.backend,
+        "refused_hosts": state.first_refused_hosts().unwrap_or_default(),
         "gates": gates,
         "steps": state.steps,
         "warnings": state.warnings,

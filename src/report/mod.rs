@@ -6,6 +6,7 @@ pub mod json;
 pub mod junit;
 pub mod markdown;
 pub mod otlp;
+pub mod sandbox;
 mod spans;
 pub mod terminal;
 pub mod text;

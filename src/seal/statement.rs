@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use crate::event::{
     AgentCall, Approval, CacheUse, ChangedCoverage, CommitId, EarlierRun, FollowedRun, GateResult, GateStatus,
-    Identity, Isolation, Landing, PolicyOrigin, Revision, RunState, RunStatus, StoredMaterial, TestCounts, TreeId,
-    Waiver,
+    Identity, Isolation, Landing, PolicyOrigin, RefusedHost, Revision, RunState, RunStatus, StoredMaterial, TestCounts,
+    TreeId, Waiver,
 };
 use crate::evidence::{KeyOrigin, PATCH, Signer};
 use crate::plan::Digest;
@@ -59,6 +59,9 @@ struct Predicate<'a> {
     manifest: Option<&'a Digest>,
     policy: &'a PolicyOrigin,
     isolation: &'a Isolation,
+    /// The first hosts that children were refused. The log has the rest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refused_hosts: Option<Vec<&'a RefusedHost>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     caches: Option<&'a CacheUse>,
     context: &'a [StoredMaterial],
@@ -174,6 +177,7 @@ impl<'a> Statement<'a> {
             manifest: run.manifest.as_ref(),
             policy: &run.policy,
             isolation: &run.isolation,
+            refused_hosts: state.first_refused_hosts(),
             caches: run.caches.as_ref(),
             context: &run.context,
             resumes: &run.resumes,

@@ -40,7 +40,7 @@ impl Tools<'_> {
         timeout: Duration,
     ) -> Result<ChildResult> {
         self.recorder.record(Note::StepStarted(step.clone()))?;
-        let ran = self.launcher.shell(script, settings, timeout)?;
+        let ran = self.launcher.shell(script, settings, timeout, self.recorder)?;
         let log = self.recorder.keep(ran.text().as_bytes())?;
         let millis = ran.elapsed.as_millis() as u64;
         self.recorder.record(Note::StepFinished(StepResult { step, exit: ran.exit, millis, log }))?;

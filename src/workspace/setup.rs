@@ -7,13 +7,13 @@ use anyhow::Result;
 use super::{Stop, Tools};
 use crate::event::{Failure, Reason, Step, StepKind, StepOwner};
 use crate::git::Worktree;
-use crate::plan::DEFAULT_TIMEOUT_SECONDS;
+use crate::plan::{ChildKind, DEFAULT_TIMEOUT_SECONDS};
 
 /// Gets a freshly checked out worktree ready for use. What `setup` leaves behind never counts as a change.
 pub fn set_up(tools: Tools, worktree: &mut Worktree, owner: &StepOwner) -> Result<(), Stop> {
     let Some(script) = &tools.policy.setup else { return Ok(()) };
     let step = Step { kind: StepKind::Setup, owner: owner.clone(), tree: worktree.tree.clone() };
-    let settings = worktree.child_settings().granted(&tools.policy.secrets);
+    let settings = worktree.child_settings().of_kind(ChildKind::Setup).granted(&tools.policy.secrets);
     let timeout = Duration::from_secs(DEFAULT_TIMEOUT_SECONDS.into());
     tools.run_step(step, script, &settings, timeout)?.check("setup", Reason::CouldNotRun)?;
 

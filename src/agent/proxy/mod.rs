@@ -11,14 +11,14 @@ mod refusals;
 mod state;
 mod usage;
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::extract::DefaultBodyLimit;
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
@@ -26,9 +26,8 @@ pub use self::provider::{ApiKey, Provider};
 pub use self::state::CallTotals;
 use self::state::SessionState;
 use super::budget::Spending;
-use crate::base::{random_hex, with_hint};
+use crate::base::random_hex;
 use crate::event::Usage;
-use crate::process::ProxySocket;
 
 const MOST_REQUEST_BYTES: usize = 64 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -45,9 +44,7 @@ pub struct Proxy {
 /// The port and the token of one agent call.
 pub struct ProxySession<'a> {
     origin: String,
-    port: u16,
-    /// The directory of the Unix socket, for a child that has no network.
-    socket_directory: Option<tempfile::TempDir>,
+    pub address: SocketAddr,
     state: Arc<SessionState>,
     listeners: JoinSet<std::io::Result<()>>,
     runtime: &'a Runtime,
@@ -61,8 +58,8 @@ impl Proxy {
         Ok(Self { runtime, client: client.connect_timeout(CONNECT_TIMEOUT).build()? })
     }
 
-    /// Starts to listen for one call, on a fresh port and, `with_socket`, on a Unix socket too.
-    pub fn open(&self, provider: Provider, spending: Arc<Spending>, with_socket: bool) -> Result<ProxySession<'_>> {
+    /// Starts to listen for one call, on a fresh port.
+    pub fn open(&self, provider: Provider, spending: Arc<Spending>) -> Result<ProxySession<'_>> {
         let state = Arc::new(SessionState {
             provider,
             token: format!("paraph-{}", random_hex(TOKEN_BYTES)?),
@@ -80,22 +77,12 @@ impl Proxy {
         let _in_runtime = self.runtime.enter();
         let mut session = ProxySession {
             origin: format!("http://{address}"),
-            port: address.port(),
-            socket_directory: if with_socket { Some(tempfile::tempdir()?) } else { None },
+            address,
             state,
             listeners: JoinSet::new(),
             runtime: &self.runtime,
         };
-        session.listeners.spawn(axum::serve(listener, router.clone()).into_future());
-        if let Some(ProxySocket { socket, .. }) = session.proxy_socket() {
-            let listener = UnixListener::bind(&socket).with_context(|| {
-                with_hint(
-                    format!("the model proxy cannot listen on {}", socket.display()),
-                    "set TMPDIR to a short path",
-                )
-            })?;
-            session.listeners.spawn(axum::serve(listener, router).into_future());
-        }
+        session.listeners.spawn(axum::serve(listener, router).into_future());
         Ok(session)
     }
 }
@@ -108,10 +95,6 @@ impl ProxySession<'_> {
 
     pub fn token(&self) -> &str {
         &self.state.token
-    }
-
-    pub fn proxy_socket(&self) -> Option<ProxySocket> {
-        Some(ProxySocket { port: self.port, socket: self.socket_directory.as_ref()?.path().join("proxy") })
     }
 
     pub fn usage_so_far(&self) -> Usage {

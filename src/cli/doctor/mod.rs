@@ -12,12 +12,11 @@ use anyhow::Result;
 
 use super::repository::{self, RepositoryArgs};
 use super::{BAD_INPUT, console, init};
-use crate::agent;
 use crate::base::{count, hint_of};
 use crate::engine::{self, CheckedRequest, Document, RunRequest};
 use crate::evidence::Signer;
 use crate::git::Checkout;
-use crate::plan::{POLICY_PATH, Policy, Problems, TASKS_DIRECTORY, is_manifest_file};
+use crate::plan::{POLICY_PATH, Problems, TASKS_DIRECTORY, is_manifest_file};
 use crate::process::Halt;
 use crate::report::terminal::Tone;
 use gates::GateTrial;
@@ -84,6 +83,9 @@ pub fn execute(args: DoctorArgs) -> Result<u8> {
     diagnosis.ok(&format!("repository: {} at {}", checkout.project().display(), request.start.commit.short()));
     diagnosis.ok(&format!("signing key: {}", request.signer.public_key().fingerprint()));
     diagnosis.ok(&format!("sandbox: {} ({})", isolation.backend, isolation.enforced.join(", ")));
+    for (label, text) in crate::report::sandbox::settings(&isolation) {
+        diagnosis.ok(&format!("{}: {text}", label.to_lowercase()));
+    }
     for warning in &request.warnings {
         diagnosis.note(warning);
     }
@@ -102,7 +104,7 @@ pub fn execute(args: DoctorArgs) -> Result<u8> {
     for path in &manifests {
         check_manifest(path, &args, request, &halt, &mut diagnosis);
     }
-    check_default_agent(policy, &diagnosis);
+    check_default_agent(&checked, &diagnosis);
     editable_install::check(checkout, policy, &mut diagnosis);
     registries::check(checkout, policy, &diagnosis);
     if policy.gates.is_empty() {
@@ -196,8 +198,9 @@ fn take_fix(error: &mut anyhow::Error) -> Option<String> {
 }
 
 /// A default program that cannot run is only worth a note, because a manifest may name another or need none.
-fn check_default_agent(policy: &Policy, diagnosis: &Diagnosis) {
-    match agent::check(policy, policy.default_cli()) {
+fn check_default_agent(checked: &CheckedRequest, diagnosis: &Diagnosis) {
+    let policy = &checked.request().policy.parsed;
+    match checked.check_agent(policy.default_cli()) {
         Ok(warnings) => {
             diagnosis.ok(&format!("default agent program: {}", policy.default_cli()));
             for warning in &warnings {

@@ -6,11 +6,13 @@ use anyhow::{Context, Result};
 
 use super::backend::SandboxBackend;
 use super::hint::{self, ClosedPaths};
-use super::relay;
-use super::shared_paths::SharedPaths;
-use super::view::{TMP, first_steps_into_tmp};
+use super::shared_paths::{PathGrants, SharedPaths};
+use super::view::{TMP, first_steps_into_tmp, host_sockets, is_socket};
 use crate::process::own_home::ACCOUNTS;
 use crate::process::{ChildSettings, Command, find_program};
+
+/// The place of paraph's executable inside the sandbox.
+const OWN_PROGRAM: &str = "/run/paraph/paraph";
 
 pub struct Bubblewrap {
     /// The start of the command line, which is the same for every child.
@@ -19,8 +21,10 @@ pub struct Bubblewrap {
     shared_mounts: BwrapArguments,
     /// The places of those mounts.
     shared_places: Vec<PathBuf>,
-    /// The path of paraph's own executable, which serves as the relay. It is set only when the network is cut.
-    relay_binary: Option<PathBuf>,
+    /// The path of paraph's own executable, which opens the gateway's listeners. It is set only when the network is cut.
+    own_program: Option<PathBuf>,
+    /// The host's sockets among the system's files, such as its resolver's. They are covered when the network is cut.
+    system_sockets: Vec<PathBuf>,
 }
 
 /// A command line of `bwrap` that is being put together.
@@ -44,10 +48,12 @@ impl Bubblewrap {
         let mut common = BwrapArguments(vec![text(&program)]);
         common.add(&["--die-with-parent", "--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"]);
         common.add(&["--proc", "/proc", "--dev", "/dev"]);
-        let mut relay_binary = None;
+        let (mut own_program, mut system_sockets) = (None, Vec::new());
         if cuts_network {
             common.add(&["--unshare-net"]);
-            relay_binary = Some(std::env::current_exe()?);
+            own_program = Some(std::env::current_exe()?);
+            system_sockets.extend(host_sockets(&PathGrants::default()));
+            system_sockets.retain(|socket| paths.can_read(socket) && !paths.policy.write.contains(socket));
         }
         let mut mounts = BwrapArguments(Vec::new());
         for (path, mount) in shared_mounts(paths) {
@@ -64,7 +70,7 @@ impl Bubblewrap {
             mounts.bind("--bind-try", path);
         }
         let shared_places = [paths.roots.as_slice(), &paths.policy.read, &paths.policy.write].concat();
-        Ok(Self { common, shared_mounts: mounts, shared_places, relay_binary })
+        Ok(Self { common, shared_mounts: mounts, shared_places, own_program, system_sockets })
     }
 
     /// Mounts the child's `/tmp`, which it shares with the other children of its worktree.
@@ -83,7 +89,7 @@ impl Bubblewrap {
     }
 
     fn cuts_network(&self) -> bool {
-        self.relay_binary.is_some()
+        self.own_program.is_some()
     }
 }
 
@@ -107,16 +113,19 @@ impl SandboxBackend for Bubblewrap {
             arguments.add(&["--ro-bind", &text(accounts), ACCOUNTS]);
         }
         arguments.add(&["--chdir", &text(&child.directory)]);
-        let mut relay_argv = Vec::new();
-        if let (Some(binary), Some(proxy)) = (&self.relay_binary, &child.proxy_socket) {
-            arguments.add(&["--ro-bind", &text(binary), relay::BINARY]);
-            arguments.add(&["--ro-bind", &text(&proxy.socket), relay::SOCKET]);
-            relay_argv = relay::argv(proxy.port);
+        for socket in self.system_sockets.iter().filter(|socket| is_socket(socket)) {
+            arguments.add(&["--ro-bind", "/dev/null", &text(socket)]);
+        }
+        let mut in_front = Vec::new();
+        if let (Some(program), Some(listeners)) = (&self.own_program, &mut command.listeners) {
+            arguments.add(&["--ro-bind", &text(program), OWN_PROGRAM]);
+            in_front.push(OWN_PROGRAM.to_owned());
+            in_front.extend(listeners.leave_to_command());
         }
         // With a read-only root, a write that would vanish with the sandbox fails instead, and draws a hint.
         arguments.add(&["--remount-ro", "/", "--"]);
         let child_argv = std::mem::take(&mut command.argv);
-        command.argv = [arguments.0, relay_argv, child_argv].concat();
+        command.argv = [arguments.0, in_front, child_argv].concat();
     }
 
     fn has_namespaces(&self) -> bool {
@@ -124,31 +133,10 @@ impl SandboxBackend for Bubblewrap {
     }
 
     fn enforced(&self) -> Vec<&'static str> {
-        let mut protections = vec![
-            "environment",
-            "no-daemons",
-            "files",
-            "truncation",
-            "file-modes",
-            "no-new-privileges",
-            "no-capabilities",
-            "signals",
-            "process-list",
-            "unix-socket-files",
-        ];
-        if self.cuts_network() {
-            // Abstract Unix sockets belong to the network's namespace, so they close with it.
-            protections.extend(["unix-sockets", "network"]);
-        }
-        protections
+        super::backend::in_own_namespaces(self.cuts_network())
     }
 
     fn explain_denial(&self, output: &str, paths: &SharedPaths, child: &ChildSettings) -> Option<String> {
-        if self.cuts_network()
-            && let Some(hint) = hint::about_network(output)
-        {
-            return Some(hint);
-        }
         hint::about_paths(output, paths, child, ClosedPaths::LookAbsent)
     }
 }

@@ -33,9 +33,24 @@ pub enum ClosedPaths {
     LookAbsent,
 }
 
-pub fn about_network(output: &str) -> Option<String> {
-    let hint = "the sandbox has no network; to open it, remove `sandbox.network` from the policy";
-    mentions(output, UNREACHABLE).then(|| hint.to_owned())
+/// Explains a failed connection that did not come to the proxy. `setting` is the child's list of hosts.
+pub fn about_network(output: &str, setting: &str) -> Option<String> {
+    mentions(output, UNREACHABLE).then(|| {
+        format!(
+            "the sandbox has no network but what `{setting}` lists; a program reaches a listed host through \
+             $HTTPS_PROXY, and a listed port of this machine, such as `127.0.0.1:5432`, directly"
+        )
+    })
+}
+
+/// Explains that a child cannot add to a container's image.
+pub fn about_image(output: &str, image: &str) -> Option<String> {
+    let lacks_program = output.lines().any(|line| line.contains("sh: ") && line.ends_with("not found"));
+    (lacks_program || mentions(output, READ_ONLY)).then(|| {
+        format!(
+            "children have only the programs of {image}, which is read-only; install into the image, or into the home"
+        )
+    })
 }
 
 pub fn about_sockets(output: &str) -> Option<String> {

@@ -18,7 +18,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new
 
 use super::landlock_rules::{ABI_SIGNALS, ABI_SOCKETS, LandlockRules};
 use super::mounts;
-use super::namespaces::Namespaces;
+use super::namespaces::{self, Namespaces};
 use super::seccomp::SocketFilter;
 use super::shared_paths::PathGrants;
 use super::view::{OwnDirectories, SharedView, ViewEntry};
@@ -79,6 +79,7 @@ pub struct JailCache {
 struct JailKey {
     abi: i32,
     opens_unix_sockets: bool,
+    cuts_network: bool,
     shared: String,
     view: Option<String>,
     directories: OwnDirectories,
@@ -99,6 +100,8 @@ pub struct Jail {
     /// This filter closes Unix sockets on a kernel whose Landlock cannot.
     socket_filter: Option<SocketFilter>,
     view: Option<Namespaces>,
+    /// Each child that enters gets a network of its own.
+    cuts_network: bool,
 }
 
 impl JailCache {
@@ -107,6 +110,7 @@ impl JailCache {
         let key = JailKey {
             abi: rules.abi,
             opens_unix_sockets: rules.opens_unix_sockets,
+            cuts_network: rules.cuts_network,
             shared: rules.shared.get().to_owned(),
             view: rules.view.as_ref().map(|view| view.get().to_owned()),
             directories: rules.directories.clone(),
@@ -149,7 +153,8 @@ impl Jail {
         }
 
         let shared: PathGrants = serde_json::from_str(rules.shared.get())?;
-        let mut jail = Self { ruleset: ruleset.create()?, socket_filter: None, view: None };
+        let mut jail =
+            Self { ruleset: ruleset.create()?, socket_filter: None, view: None, cuts_network: rules.cuts_network };
         jail.allow(&shared.read, read, abi)?;
         jail.allow(&["/proc"], read, abi)?;
         jail.allow(rules.directories.accounts.as_slice(), read, abi)?;
@@ -183,10 +188,16 @@ impl Jail {
     }
 
     /// Puts the calling process in this jail for good, in `directory`. A child calls it between `fork` and `exec`.
-    pub fn enter(&self, directory: &Path) -> io::Result<()> {
+    ///
+    /// `open_listeners` runs once the process is in the jail's namespaces, and before it gives up its rights there.
+    pub fn enter(&self, directory: &Path, open_listeners: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         if let Some(view) = &self.view {
             view.enter(directory)?;
         }
+        if self.cuts_network {
+            namespaces::move_to_own_network()?;
+        }
+        open_listeners()?;
         // With no new privileges, not even root gets its capabilities back through `exec`.
         set_no_new_privs(true)?;
         let none = CapabilitySet::empty();

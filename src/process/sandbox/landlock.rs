@@ -2,7 +2,7 @@
 //!
 //! This file has paraph's side, which attaches rules to a command. The warden makes a [jail](super::jail) of them.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::value::to_raw_value;
 
 use super::backend::SandboxBackend;
@@ -11,6 +11,7 @@ use super::jail;
 use super::landlock_rules::{ABI_SIGNALS, ABI_TRUNCATION, LandlockRules};
 use super::shared_paths::{PathGrants, SharedPaths};
 use super::view::{OwnDirectories, SharedView};
+use crate::plan::SandboxSettings;
 use crate::process::{ChildSettings, Command};
 
 /// This file holds 1 where AppArmor lets only the programs that it names use user namespaces, as on Ubuntu.
@@ -22,13 +23,19 @@ pub struct Landlock {
 }
 
 impl Landlock {
-    pub fn new(paths: &SharedPaths, opens_unix_sockets: bool) -> Result<Self> {
+    pub fn new(paths: &SharedPaths, settings: &SandboxSettings) -> Result<Self> {
+        ensure!(
+            !(settings.unix_sockets && settings.cuts_network()),
+            "`sandbox.unix_sockets` would lead to the network"
+        );
         let rules = LandlockRules {
             abi: jail::usable_abi()?,
-            opens_unix_sockets,
+            opens_unix_sockets: settings.unix_sockets,
+            cuts_network: settings.cuts_network(),
             shared: to_raw_value(&paths.grants())?,
             own: PathGrants::default(),
             view: None,
+            hides_socket_files: false,
             directories: OwnDirectories::default(),
         };
         Ok(Self { rules })
@@ -37,19 +44,23 @@ impl Landlock {
     /// Returns the same backend with a [view](super::view) for each child, which needs namespaces.
     pub fn with_view(&self, paths: &SharedPaths) -> Result<Self> {
         let view = SharedView::new(paths, self.rules.opens_unix_sockets);
-        Ok(Self { rules: LandlockRules { view: view.as_ref().map(to_raw_value).transpose()?, ..self.rules.clone() } })
+        let (hides_socket_files, view) = (!view.keeps_root, Some(to_raw_value(&view)?));
+        Ok(Self { rules: LandlockRules { view, hides_socket_files, ..self.rules.clone() } })
     }
 
     /// Says what children lack on a machine that allows no namespaces, and how to allow them.
     pub fn without_namespaces(&self, cause: &str) -> String {
         let sockets = if self.rules.needs_socket_filter() { " and cannot use Unix sockets" } else { "" };
-        let is_apparmor = std::fs::read_to_string(APPARMOR_RESTRICTION).is_ok_and(|value| value.trim() == "1");
-        let remedy = if is_apparmor {
+        let remedy = Self::how_to_allow_namespaces();
+        format!("children have no /tmp of their own{sockets}, for want of namespaces ({cause}); to mend that, {remedy}")
+    }
+
+    pub fn how_to_allow_namespaces() -> &'static str {
+        if std::fs::read_to_string(APPARMOR_RESTRICTION).is_ok_and(|value| value.trim() == "1") {
             "give the paraph binary an AppArmor profile that allows `userns`"
         } else {
             "allow user namespaces: see `sysctl user.max_user_namespaces`, or the container's seccomp profile"
-        };
-        format!("children have no /tmp of their own{sockets}, for want of namespaces ({cause}); to mend that, {remedy}")
+        }
     }
 }
 

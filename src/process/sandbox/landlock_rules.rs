@@ -18,19 +18,24 @@ pub const ABI_SOCKETS: i32 = 9;
 pub struct LandlockRules {
     pub(super) abi: i32,
     pub(super) opens_unix_sockets: bool,
+    pub(super) cuts_network: bool,
     /// The [`PathGrants`] of every child. They are many and a warden rarely needs them, so they stay unparsed.
     pub(super) shared: Box<RawValue>,
     /// The paths of this child alone.
     pub(super) own: PathGrants,
     /// The [`SharedView`](super::view::SharedView), also unparsed. Without one, the child sees the host's mounts.
     pub(super) view: Option<Box<RawValue>>,
+    /// The view lacks the host's socket files.
+    pub(super) hides_socket_files: bool,
     pub(super) directories: OwnDirectories,
 }
 
 impl LandlockRules {
     /// Tells whether the only way to close the host's Unix sockets is to let the child make none at all.
     pub(super) fn needs_socket_filter(&self) -> bool {
-        let closed_from = if self.view.is_some() { ABI_SIGNALS } else { ABI_SOCKETS };
-        !self.opens_unix_sockets && self.abi < closed_from
+        // Abstract sockets belong to a network's namespace.
+        let closes_abstract_ones = self.cuts_network || self.abi >= ABI_SIGNALS;
+        let closes_files = self.hides_socket_files || self.abi >= ABI_SOCKETS;
+        !(self.opens_unix_sockets || (closes_abstract_ones && closes_files))
     }
 }

@@ -1,7 +1,9 @@
-//! Chooses a sandbox backend that works on this machine, and puts each child in it.
+//! Puts each child in a sandbox that is known to work on this machine.
 
 mod backend;
 mod bubblewrap;
+mod choice;
+mod container;
 mod hint;
 #[cfg(target_os = "linux")]
 mod jail;
@@ -14,141 +16,143 @@ mod landlock_rules;
 mod mounts;
 #[cfg(target_os = "linux")]
 mod namespaces;
-pub(super) mod relay;
+mod seatbelt;
 #[cfg(target_os = "linux")]
 mod seccomp;
 mod shared_paths;
 mod toolchains;
+mod trial;
 mod view;
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use strum::VariantArray;
 
-use self::backend::{NoSandbox, SandboxBackend};
-use self::bubblewrap::Bubblewrap;
+use self::backend::SandboxBackend;
+pub(super) use self::container::mount as mount_option;
 pub(super) use self::jail::JailCache;
 #[cfg(not(target_os = "linux"))]
 pub(super) use self::jail::{Namespaces, mount_under_home};
-use self::landlock::Landlock;
 pub(super) use self::landlock_rules::LandlockRules;
 #[cfg(target_os = "linux")]
 pub(super) use self::namespaces::{Namespaces, mount_under_home};
 use self::shared_paths::SharedPaths;
-use super::{ChildSettings, Command, Halt, environment};
-use crate::base::with_hint;
-use crate::event::Isolation;
-use crate::plan::{Backend, SandboxSettings};
+use super::environment::SharedVariables;
+use super::limits::{ChildLimits, DelegatedCgroup};
+use super::network::{Firewall, Gateway, Refusals};
+use super::{ChildSettings, Command, Halt, find_program, own_home};
+use crate::event::{Exit, Isolation};
+use crate::plan::{ChildKind, SandboxSettings};
 
-/// How long the child that tries a backend out may take.
-const TRIAL_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// The sandbox of a run: a backend that is known to work, and the paths that it opens to every child.
+/// The sandbox of a run: a backend that is known to work, and what it gives to every child.
 pub struct Sandbox {
     backend: Box<dyn SandboxBackend>,
     paths: SharedPaths,
     settings: SandboxSettings,
+    variables: SharedVariables,
+    /// This is set if the network is cut.
+    firewall: Option<Firewall>,
+    limits: Option<ChildLimits>,
+    /// The cgroup that enforces the limits, if one does.
+    cgroup: Option<Arc<DelegatedCgroup>>,
     /// What the user should know about this sandbox.
     pub warnings: Vec<String>,
 }
 
 impl Sandbox {
-    /// Takes the first backend that the policy allows and that a child really runs in.
-    ///
-    /// No child may read the paths in `hidden`, wherever they lie.
-    pub fn probe(settings: &SandboxSettings, project: &Path, hidden: &[PathBuf], halt: &Halt) -> Result<Self> {
-        let paths = SharedPaths::new(settings, project, hidden);
-        let warnings = paths.warnings();
-        let mut sandbox = Self { backend: Box::new(NoSandbox), paths, settings: settings.clone(), warnings };
-        let candidates: &[Backend] = match settings.backend {
-            Backend::None => return Ok(sandbox),
-            _ if settings.cuts_network() => &[Backend::Bubblewrap],
-            Backend::Auto => &[Backend::Landlock, Backend::Bubblewrap],
-            _ => std::slice::from_ref(&settings.backend),
-        };
-        let mut refusals = Vec::new();
-        for &candidate in candidates {
-            match sandbox.try_backend(candidate, halt) {
-                Ok(backend) => return Ok(Self { backend, ..sandbox }),
-                Err(error) => refusals.push(format!("{candidate}: {error:#}")),
-            }
-        }
-
-        let refusals = refusals.join("; ");
-        if settings.cuts_network() {
-            bail!(with_hint(
-                format!("`sandbox.network: proxy` cannot be enforced ({refusals})"),
-                "install bubblewrap and allow user namespaces, or remove that setting"
-            ));
-        }
-        if settings.backend != Backend::Auto || environment::in_ci() {
-            bail!(with_hint(
-                format!("no sandbox works here ({refusals})"),
-                "choose another `sandbox.backend` in the policy; `none` runs without one"
-            ));
-        }
-        let warning = format!("running without a sandbox, so agents can read and change all your files ({refusals})");
-        sandbox.warnings.push(warning);
-        Ok(sandbox)
+    /// Tells whether children can be given a [`HomeLayer`](super::HomeLayer), which no engine can mount.
+    pub fn takes_home_layers(&self) -> bool {
+        self.has_namespaces() && self.backend.image().is_none()
     }
 
-    /// Sets a backend up, and sees that it works. Landlock goes without namespaces where they do not, with a warning.
-    fn try_backend(&mut self, candidate: Backend, halt: &Halt) -> Result<Box<dyn SandboxBackend>> {
-        if candidate != Backend::Landlock {
-            return Self::try_out(Bubblewrap::new(&self.paths, self.cuts_network())?, halt);
-        }
-        let landlock = Landlock::new(&self.paths, self.settings.unix_sockets)?;
-        let cause = match Self::try_out(landlock.with_view(&self.paths)?, halt) {
-            Ok(backend) => return Ok(backend),
-            Err(cause) => cause,
-        };
-        let warning = landlock.without_namespaces(&cause.root_cause().to_string());
-        let backend = Self::try_out(landlock, halt)?;
-        self.warnings.push(warning);
-        Ok(backend)
-    }
-
-    /// Runs an empty script in a backend.
-    fn try_out(backend: impl SandboxBackend + 'static, halt: &Halt) -> Result<Box<dyn SandboxBackend>> {
-        let child = ChildSettings { directory: "/".into(), ..ChildSettings::default() };
-        let mut command = Command::new(["/bin/sh", "-c", ":"], &child.directory);
-        command.timeout = Some(TRIAL_TIMEOUT);
-        backend.confine(&mut command, &child);
-        let trial = command.run(halt, &|| false)?;
-        if !trial.exit.is_success() {
-            bail!("a trial {}: {}", trial.exit, String::from_utf8_lossy(&trial.stderr.head).trim());
-        }
-        Ok(Box::new(backend))
-    }
-
-    /// Tells whether children run in namespaces, and so can be given a [`HomeLayer`](super::HomeLayer).
-    pub fn has_namespaces(&self) -> bool {
+    fn has_namespaces(&self) -> bool {
         self.backend.has_namespaces()
     }
 
-    pub fn cuts_network(&self) -> bool {
-        self.settings.cuts_network()
+    /// Tells whether a child finds a program on its PATH.
+    pub fn has_program(&self, name: &str, halt: &Halt) -> Result<bool> {
+        if self.backend.image().is_none() {
+            return Ok(find_program(name).is_some());
+        }
+        Ok(self.run_script(r#"command -v "$1""#, &[name], halt)?.exit.is_success())
     }
 
-    /// Changes a command so that it runs in this sandbox.
-    pub(super) fn confine(&self, command: &mut Command, child: &ChildSettings) {
+    /// Lists all the variables of a child. On a shared loopback, those that name its proxy are still to come.
+    pub fn environment(&self, child: &ChildSettings) -> BTreeMap<String, String> {
+        let mut env = self.variables.for_home(&child.home);
+        for (name, path) in [("HOME", &child.home), ("TMPDIR", &child.temp), ("PWD", &child.directory)] {
+            env.insert(name.to_owned(), path.display().to_string());
+        }
+        if !self.has_namespaces() || child.accounts.is_none() {
+            own_home::add_java_options(&mut env, child);
+        }
+        env.extend(child.env.clone());
+        if let Some(firewall) = self.firewall.as_ref().filter(|_| self.has_namespaces()) {
+            firewall.point_at_proxy(&mut env, child);
+        }
+        env
+    }
+
+    /// Changes a command so that it runs in this sandbox. If the network is cut, the gateway must outlast the command.
+    pub(super) fn confine(&self, command: &mut Command, child: &ChildSettings) -> Result<Option<Gateway>> {
         command.home_holder = child.home_layer.as_ref().map(|layer| layer.holder());
+        command.limits.clone_from(&self.limits);
+        let gateway = match &self.firewall {
+            None => None,
+            Some(firewall) if self.has_namespaces() => {
+                let (gateway, listeners) = firewall.gateway_to_own_loopback(child)?;
+                command.listeners = Some(listeners);
+                Some(gateway)
+            }
+            Some(firewall) => {
+                let (gateway, open_ports) = firewall.gateway_on_shared_loopback(child)?;
+                gateway.point_at_proxy(&mut command.env);
+                command.open_ports = open_ports;
+                Some(gateway)
+            }
+        };
         self.backend.confine(command, child);
+        Ok(gateway)
     }
 
-    /// Says which setting to change, if a failed child's output shows that the sandbox denied it something.
-    pub(super) fn explain_denial(&self, output: &str, child: &ChildSettings) -> Option<String> {
-        self.backend.explain_denial(output, &self.paths, child)
+    /// Says which setting to change, if the sandbox seems to be why a child failed.
+    pub(super) fn explain_failure(
+        &self,
+        exit: Exit,
+        output: &str,
+        refusals: &Refusals,
+        child: &ChildSettings,
+    ) -> Option<String> {
+        let about_limits = self.limits.as_ref().and_then(|limits| limits.hint(exit));
+        let about_network = || {
+            let setting = self.firewall.as_ref()?.hosts.setting_for(child.kind);
+            refusals.hint(&setting).or_else(|| hint::about_network(output, &setting))
+        };
+        about_limits.or_else(about_network).or_else(|| self.backend.explain_denial(output, &self.paths, child))
     }
 
     /// Describes this sandbox for the log and the receipt.
     pub fn isolation(&self) -> Isolation {
+        let mut enforced = self.backend.enforced();
+        let mut allowed_hosts = None;
+        if let Some(Firewall { hosts, .. }) = &self.firewall {
+            enforced.push("listed-hosts");
+            if hosts.entries().next().is_none() {
+                enforced.push("network");
+            }
+            let list = |kind: &ChildKind| Vec::from_iter(hosts.for_kind(*kind).0.iter().map(ToString::to_string));
+            allowed_hosts = Some(ChildKind::VARIANTS.iter().map(|kind| (kind.to_string(), list(kind))).collect());
+        }
         Isolation {
             backend: self.backend.name().to_owned(),
-            enforced: self.backend.enforced().into_iter().map(str::to_owned).collect(),
+            enforced: enforced.into_iter().map(str::to_owned).collect(),
             read: self.settings.read.to_vec(),
             write: self.settings.write.to_vec(),
+            allowed_hosts,
+            image: self.backend.image().cloned(),
+            limits: self.limits.as_ref().map(ChildLimits::describe),
         }
     }
 }

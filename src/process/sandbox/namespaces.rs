@@ -13,6 +13,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::XattrFlags;
 use rustix::mount::{MountFlags, mount};
+use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{Pid, WaitOptions, getegid, geteuid, waitpid};
 use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
@@ -96,6 +97,22 @@ fn move_to_new_namespaces(outer: Option<&Namespaces>) -> Result<()> {
 fn unshare(flags: UnshareFlags) -> Result<()> {
     // SAFETY: only the flag that unshares open files is unsafe, and no caller passes it.
     unsafe { unshare_unsafe(flags) }.context("cannot make a namespace")
+}
+
+/// Gives the calling process a network that has only a loopback. It must be in a user namespace of paraph's.
+///
+/// Bringing the loopback up goes through libc, because rustix has no call that changes an interface.
+pub fn move_to_own_network() -> io::Result<()> {
+    // SAFETY: only the flag that unshares open files is unsafe.
+    unsafe { unshare_unsafe(UnshareFlags::NEWNET) }?;
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None)?;
+    // SAFETY: zeros are a valid `ifreq`.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&b"lo".map(|letter| letter as libc::c_char));
+    request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
+    // SAFETY: the call only reads `request`.
+    let result = unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
 /// Moves the calling process to new namespaces, in which `home` also shows what `lower` holds.

@@ -22,7 +22,7 @@ impl JailCache {
 }
 
 impl Jail {
-    pub fn enter(&self, _: &Path) -> std::io::Result<()> {
+    pub fn enter(&self, _: &Path, _: impl FnOnce() -> std::io::Result<()>) -> std::io::Result<()> {
         match *self {}
     }
 }

@@ -27,6 +27,8 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/stderr", "/proc/self/fd/2"),
     ("/dev/ptmx", "pts/ptmx"),
 ];
+/// A child has these to itself, unless the policy lets it write to one by name.
+const OWN_DEVICES: [(&str, ViewEntry); 2] = [("/dev/pts", ViewEntry::Terminals), ("/dev/shm", ViewEntry::Memory)];
 
 /// What a view has at one path. Of two at the same path, the later in this list lies on top.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -52,7 +54,7 @@ pub enum ViewEntry {
 /// The part of a view that is the same for every child.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct SharedView {
-    /// If this is set, everything outside `/tmp` stays as the host has it.
+    /// If this is set, everything but `/tmp` and the child's own devices stays as the host has it.
     pub keeps_root: bool,
     entries: BTreeSet<(PathBuf, ViewEntry)>,
     /// The real paths that the policy opens.
@@ -80,14 +82,11 @@ impl OwnDirectories {
 }
 
 impl SharedView {
-    /// Returns `None` if the policy opens the whole machine, which leaves a view nothing to hide.
-    pub fn new(paths: &SharedPaths, opens_unix_sockets: bool) -> Option<Self> {
-        let mut view = Self { keeps_root: opens_unix_sockets, ..Self::default() };
+    pub fn new(paths: &SharedPaths, opens_unix_sockets: bool) -> Self {
+        let mut view = Self::default();
         view.policy.read = paths.policy.read.iter().map(|path| real_path(path)).collect();
         view.policy.write = paths.policy.write.iter().map(|path| real_path(path)).collect();
-        if view.is_opened(Path::new("/")) {
-            return None;
-        }
+        view.keeps_root = opens_unix_sockets || view.is_opened(Path::new("/"));
         for path in paths.roots.iter().chain(&paths.policy.read) {
             view.add(path, ViewEntry::Readable);
         }
@@ -112,7 +111,12 @@ impl SharedView {
         } else {
             view.add_devices();
         }
-        Some(view)
+        for (device, entry) in OWN_DEVICES {
+            if !view.policy.write.iter().any(|opened| opened.starts_with(device)) {
+                view.entries.insert((device.into(), entry));
+            }
+        }
+        view
     }
 
     /// Adds one child's own paths, and lists the whole view in the order in which it is to be made.
@@ -197,7 +201,6 @@ impl SharedView {
             self.add(Path::new(device), ViewEntry::Writable);
         }
         self.entries.extend(DEVICE_LINKS.map(|(link, target)| (link.into(), ViewEntry::Link(target.into()))));
-        self.entries.extend([("/dev/pts".into(), ViewEntry::Terminals), ("/dev/shm".into(), ViewEntry::Memory)]);
     }
 
     fn is_opened(&self, path: &Path) -> bool {
@@ -244,7 +247,7 @@ fn split_at_first_link(path: &Path) -> Option<(PathBuf, &Path)> {
 /// Lists the real paths of the socket files on which something of the host listens.
 ///
 /// The kernel's list lacks a socket that was mounted into a container, so the policy's directories are looked at too.
-fn host_sockets(policy: &PathGrants) -> BTreeSet<PathBuf> {
+pub fn host_sockets(policy: &PathGrants) -> BTreeSet<PathBuf> {
     let listing = fs::read("/proc/net/unix").unwrap_or_default();
     let mut paths = BTreeSet::new();
     for line in String::from_utf8_lossy(&listing).lines() {

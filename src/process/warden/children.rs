@@ -1,6 +1,5 @@
 //! Finds, kills and collects the children of a warden, including the orphans that it has adopted.
 
-use std::fs;
 use std::time::Duration;
 
 use rustix::process::{
@@ -9,6 +8,7 @@ use rustix::process::{
 };
 
 use crate::event::Exit;
+use crate::process::process_table::ProcessTable;
 
 /// A warden gives up after this many rounds of killing, as it must if a child is stuck on a dead disk.
 const MOST_ROUNDS: u32 = 2000;
@@ -82,28 +82,6 @@ fn any_is_running() -> bool {
 }
 
 /// Lists the children of this process. The list is empty on a system that has no `/proc`.
-fn list() -> Vec<Pid> {
-    let Ok(entries) = fs::read_dir("/proc") else { return Vec::new() };
-    let this_process = rustix::process::getpid();
-    let mut children = Vec::new();
-    for entry in entries.flatten() {
-        if let Some(process) = entry.file_name().to_str().and_then(parse_id)
-            && let Ok(stat) = fs::read(entry.path().join("stat"))
-            && parent(&String::from_utf8_lossy(&stat)) == Some(this_process)
-        {
-            children.push(process);
-        }
-    }
-    children
-}
-
-/// Reads the parent's id from the text of `/proc/ID/stat`, which starts `ID (NAME) STATE PARENT`.
-fn parent(stat: &str) -> Option<Pid> {
-    // A process chooses its own name, which may hold spaces and brackets.
-    let (_, after_name) = stat.rsplit_once(')')?;
-    parse_id(after_name.split_whitespace().nth(1)?)
-}
-
-fn parse_id(text: &str) -> Option<Pid> {
-    Pid::from_raw(text.parse().ok()?)
+fn list() -> impl Iterator<Item = Pid> {
+    ProcessTable::read().own_children().into_iter().map(|child| child.id)
 }

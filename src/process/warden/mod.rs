@@ -8,6 +8,7 @@
 
 mod children;
 mod home_layer;
+mod in_container;
 mod pipes;
 mod protocol;
 mod watch;
@@ -25,9 +26,10 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 
 pub use self::home_layer::HomeLayer;
+pub(super) use self::in_container::ContainerStart;
 use self::protocol::{CommandOutcome, InputAnswer, WardenMessage};
 use super::dialogue::LineSplitter;
-use super::sandbox::relay;
+use super::network::listeners;
 use super::{Command, Halt, Listener, ProcessResult, descriptors};
 
 /// The first argument that makes the binary a warden.
@@ -45,23 +47,24 @@ static IDLE: Mutex<Vec<Warden>> = Mutex::new(Vec::new());
 /// A running warden, as paraph holds it. Dropping it ends the warden.
 struct Warden {
     socket: BufReader<UnixStream>,
+    /// The warden itself, or the engine that runs its container and passes signals on to it.
     process: Child,
 }
 
 /// Has a warden run the command, and ends the command early on a halt or when the listener wants that.
 pub(super) fn run(command: &Command, halt: &Halt, listener: &mut dyn Listener) -> io::Result<ProcessResult> {
-    // Only a new warden inherits the streams of an attached command.
-    let idle = if command.attached.is_some() { None } else { IDLE.lock().pop() };
-    let mut warden = match idle {
-        Some(warden) => warden,
-        None => Warden::spawn(&[])?,
+    let idle = if command.container.is_some() { None } else { IDLE.lock().pop() };
+    let mut warden = match (idle, &command.container) {
+        (Some(warden), _) => warden,
+        (None, Some(container)) => container.spawn().and_then(|(socket, engine)| Warden::new(socket, engine))?,
+        (None, None) => Warden::spawn(&[])?,
     };
     let began = Instant::now();
     protocol::send_command(warden.socket.get_mut(), command)?;
 
     let mut reader = CancellableReader { warden: &mut warden, halt, listener, is_cancelled: false };
     let CommandOutcome { exit, stdout, stderr } = reader.follow()?;
-    if !reader.is_cancelled {
+    if !reader.is_cancelled && command.container.is_none() {
         IDLE.lock().push(warden);
     }
     Ok(ProcessResult { exit: exit.map_err(io::Error::other)?, stdout, stderr, elapsed: began.elapsed() })
@@ -71,14 +74,18 @@ impl Warden {
     /// Starts a warden in a process group of its own, where Ctrl-C does not reach it. Its stdin is the socket.
     fn spawn(arguments: &[&OsStr]) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(ASK_EVERY))?;
         // This link still works after the binary has been replaced on disk.
         let binary = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
         let mut warden = std::process::Command::new(binary);
         warden.arg0("paraph").arg(WARDEN_ARGUMENT).args(arguments).env_clear().current_dir("/").process_group(0);
         descriptors::tell_users_limit(&mut warden);
         let process = warden.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        Ok(Self { socket: BufReader::new(ours), process })
+        Self::new(ours, process)
+    }
+
+    fn new(socket: UnixStream, process: Child) -> io::Result<Self> {
+        socket.set_read_timeout(Some(ASK_EVERY))?;
+        Ok(Self { socket: BufReader::new(socket), process })
     }
 }
 
@@ -147,13 +154,18 @@ impl Read for CancellableReader<'_> {
 
 /// Serves as a warden until paraph closes the socket. The process must have no other thread.
 pub fn serve_as_warden() -> io::Result<()> {
-    if std::env::args_os().nth(2).is_some_and(|second| second == relay::ARGUMENT) {
-        return relay::serve(std::env::args_os().skip(3));
+    let (role, arguments) = (std::env::args_os().nth(2).unwrap_or_default(), std::env::args_os().skip(3));
+    if role == listeners::ARGUMENT {
+        return listeners::open_and_become_child(arguments);
     }
     descriptors::restore_users_limit()?;
-    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    if std::env::args_os().nth(2).is_some_and(|second| second == home_layer::ARGUMENT) {
-        return home_layer::hold(std::env::args_os().skip(3), socket);
+    let mut socket = if role == in_container::ARGUMENT {
+        in_container::connect()?
+    } else {
+        UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?)
+    };
+    if role == home_layer::ARGUMENT {
+        return home_layer::hold(arguments, socket);
     }
     let mut watcher = watch::Watcher::new()?;
     loop {

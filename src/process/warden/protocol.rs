@@ -3,15 +3,18 @@
 //! While a followed command runs, the warden also sends each piece of its stdout, and waits for paraph's answer. Since
 //! only one side speaks at a time, neither can block the other, and no answer is left over for the next command.
 //!
-//! A message is a fixed number of frames. A frame is its length in eight bytes, and then that many bytes.
+//! A message is a fixed number of frames. A frame is its length in eight bytes, and then that many bytes. The open
+//! files of a command follow its frames.
 
 use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::event::Exit;
-use crate::process::Command;
 use crate::process::capture::CapturedOutput;
+use crate::process::{Command, passing};
 
 /// How a command ended, and what it printed.
 pub struct CommandOutcome {
@@ -41,13 +44,20 @@ enum MessageHeader {
     Outcome { exit: Result<Exit, String>, stdout_dropped: u64, stderr_dropped: u64 },
 }
 
-pub fn send_command(socket: &mut impl Write, command: &Command) -> io::Result<()> {
-    send_frames(socket, &[&serde_json::to_vec(command)?, &command.stdin])
+pub fn send_command(socket: &mut UnixStream, command: &Command) -> io::Result<()> {
+    send_frames(socket, &[&serde_json::to_vec(command)?, &command.stdin])?;
+    let streams = command.attached.iter().map(|streams| &streams.files);
+    let mut files = streams.chain(command.listeners.iter().map(|listeners| &listeners.socket));
+    files.try_for_each(|files| passing::send(&*socket, files))
 }
 
-pub fn receive_command(socket: &mut impl Read) -> io::Result<Command> {
+pub fn receive_command(socket: &mut UnixStream) -> io::Result<Command> {
     let mut command: Command = serde_json::from_slice(&receive_frame(socket)?)?;
     command.stdin = receive_frame(socket)?;
+    let streams = command.attached.iter_mut().map(|streams| &mut streams.files);
+    for files in streams.chain(command.listeners.iter_mut().map(|listeners| &mut listeners.socket)) {
+        *files = passing::receive(&*socket)?.into_iter().map(Arc::new).collect();
+    }
     Ok(command)
 }
 

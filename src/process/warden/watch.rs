@@ -18,6 +18,8 @@ use super::{SKIP_GRACE, children};
 use crate::event::Exit;
 use crate::process::Command;
 use crate::process::capture::CapturedOutput;
+use crate::process::limits::Meter;
+use crate::process::network::WantedListeners;
 use crate::process::sandbox::{JailCache, Namespaces};
 
 /// A child has this long between SIGTERM and SIGKILL.
@@ -73,7 +75,8 @@ impl Watcher {
         stdout: &mut CapturedOutput,
         stderr: &mut CapturedOutput,
     ) -> Result<Exit> {
-        let mut child = self.spawn(command)?;
+        let mut meter = command.limits.as_ref().map(Meter::start).transpose()?;
+        let mut child = self.spawn(command, meter.as_ref())?;
         let leader = Pid::from_child(&child);
         let mut stdin = InputPipe::new(child.stdin.take(), &command.stdin, command.keeps_stdin_open)?;
         let mut stdout = OutputPipe::new(child.stdout.take(), stdout, command.keep_ends)?;
@@ -92,14 +95,18 @@ impl Watcher {
         let exit = loop {
             let open_socket = cut_short.is_none().then_some(socket);
             let pipes = [stdin.readiness(), stdout.readiness(), stderr.readiness()].into_iter().flatten().collect();
-            let is_cancelled = self.wait(open_socket, pipes, deadline);
+            let next_look = meter.as_ref().map(|meter| meter.next_look);
+            let is_cancelled = self.wait(open_socket, pipes, deadline.into_iter().chain(next_look).min());
             stdin.write_some();
             if let Some(piece) = stdout.read_some(&mut self.buffer) {
                 pass_on(piece, &mut stdin);
             }
             stderr.read_some(&mut self.buffer);
 
-            if let Some(exit) = children::exit_of(leader) {
+            // A last look finds the limit that made the child fail, and one that only its orphans have passed.
+            let own_exit = children::exit_of(leader);
+            let due = meter.as_mut().filter(|meter| own_exit.is_some() || Instant::now() >= meter.next_look);
+            if let Some(exit) = due.and_then(Meter::look).or(own_exit) {
                 break cut_short.unwrap_or(exit);
             }
             let is_overdue = deadline.is_some_and(|deadline| Instant::now() >= deadline);
@@ -121,16 +128,20 @@ impl Watcher {
     }
 
     /// Starts the command as the leader of a new session, inside its jail if it has one.
-    fn spawn(&mut self, command: &Command) -> Result<Child> {
+    fn spawn(&mut self, command: &Command, meter: Option<&Meter>) -> Result<Child> {
         let (program, arguments) = command.argv.split_first().context("the command is empty")?;
         let mut child = std::process::Command::new(program);
         child.args(arguments).env_clear().envs(&command.env).current_dir(&command.directory);
         child.stdin(if command.stdin.is_empty() { Stdio::null() } else { Stdio::piped() });
         child.stdout(Stdio::piped()).stderr(Stdio::piped());
-        let attached = command.attached;
-        if let Some(streams) = attached {
+        let (attached, listeners) = (command.attached.clone(), command.listeners.clone());
+        if let Some(streams) = &attached {
             streams.give_to(&mut child)?;
         }
+        if let Some(listeners) = &listeners {
+            listeners.give_to(&mut child);
+        }
+        let cgroup = meter.and_then(|meter| Some(meter.cgroup.as_ref()?.entrance()));
         let (jail, home_layer) = match (&command.landlock, command.home_holder) {
             (Some(rules), holder) => (Some(self.jails.get_or_build(rules, holder)?), None),
             (None, holder) => (None, holder.map(Namespaces::of).transpose()?),
@@ -139,7 +150,10 @@ impl Watcher {
         let prepare = move || {
             // Without a controlling terminal, a child can neither prompt nor type into the user's shell.
             rustix::process::setsid()?;
-            if let Some(streams) = attached {
+            if let Some((file, text)) = &cgroup {
+                std::fs::write(file, text)?;
+            }
+            if let Some(streams) = &attached {
                 streams.take_terminal()?;
             }
             #[cfg(target_os = "linux")]
@@ -147,9 +161,10 @@ impl Watcher {
             if let Some(namespaces) = &home_layer {
                 namespaces.enter(&directory)?;
             }
+            let open_listeners = || listeners.as_ref().map_or(Ok(()), WantedListeners::open);
             match &jail {
-                Some(jail) => jail.enter(&directory),
-                None => Ok(()),
+                Some(jail) => jail.enter(&directory, open_listeners),
+                None => open_listeners(),
             }
         };
         // SAFETY: the closure runs between `fork` and `exec`. A warden has one thread, so no lock is held at the fork.

@@ -107,6 +107,7 @@ fn how_to_verify(state: &RunState, signer: &PublicKey) -> Markup {
             dt { "Manifest" } dd { (run.plan.spec_digest) }
             dt { "Policy" } dd { (policy) }
             dt { "Sandbox" } dd { (run.isolation.backend) }
+            @for (label, text) in super::sandbox::settings_and_refusals(state) { dt { (label) } dd { (text) } }
         }
         p {
             "A receipt proves what ran, on which tree, with what result, and who vouches for that. It does not prove "

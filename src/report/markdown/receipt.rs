@@ -7,7 +7,7 @@ use crate::base::shell_word;
 use crate::event::{AgentCall, CommitId, RunState, RunStatus};
 use crate::plan::Digest;
 use crate::plan::PUBLIC_KEY_PATH;
-use crate::report::text;
+use crate::report::{sandbox, text};
 
 /// Who signed a run's receipt, and where it is.
 #[derive(Clone)]
@@ -41,8 +41,9 @@ pub fn render(state: &RunState, provenance: &Provenance) -> String {
         format!("Digest: `sha256:{}`", provenance.receipt),
         format!("Signed by {}, {about_the_key}", code(&provenance.signer)),
         format!("Sandbox: {}", plain(&run.isolation.backend)),
-        format!("Evidence: {evidence}"),
     ];
+    lines.extend(sandbox::settings_and_refusals(state).iter().map(|(label, text)| format!("{label}: {}", code(text))));
+    lines.push(format!("Evidence: {evidence}"));
     let agents: BTreeSet<String> = state.all_calls().map(program_and_model).collect();
     if !agents.is_empty() {
         lines.push(format!("Agents: {}; cost {}", Vec::from_iter(agents).join(", "), text::cost(state.total_usage())));

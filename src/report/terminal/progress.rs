@@ -54,7 +54,12 @@ fn note_lines(note: &Note, state: &RunState, style: Style) -> String {
             let has_candidates = state.planned(node).is_some_and(|planned| planned.best_of > 1);
             let who = if has_candidates { format!("{node}, candidate {candidate}") } else { node.to_string() };
             let word = match failure.reason {
-                Reason::Exit | Reason::Timeout | Reason::Auth | Reason::CouldNotRun => "error",
+                Reason::Exit
+                | Reason::Timeout
+                | Reason::Memory
+                | Reason::Processes
+                | Reason::Auth
+                | Reason::CouldNotRun => "error",
                 _ => "refused",
             };
             failure_lines(word, &who, failure, style)

@@ -6,7 +6,7 @@ use super::progress::finding_lines;
 use super::{Style, Tone};
 use crate::base::{count, help_line};
 use crate::event::{RunState, RunStatus, StepKind};
-use crate::report::text;
+use crate::report::{sandbox, text};
 
 const FAILURES_LISTED: usize = 30;
 const MESSAGE_CHARACTERS: usize = 200;
@@ -67,6 +67,9 @@ pub fn recap(state: &RunState, evidence: &Path, style: Style) -> String {
         }
     } else {
         add("result", text::why_no_result(state));
+    }
+    if let Some(hosts) = sandbox::refused_hosts(state) {
+        add("network", &format!("refused {hosts}"));
     }
     if let Some(total) = text::step_total(state, StepKind::Setup) {
         add("setup", &total);

@@ -24,7 +24,7 @@ use super::Tools;
 use crate::base::with_hint;
 use crate::event::{CacheUse, Note};
 use crate::git::{Checkout, Worktree, remove_tree};
-use crate::plan::Policy;
+use crate::plan::{ChildKind, Policy};
 use crate::process::{ChildSettings, HomeLayer};
 
 /// What a run may do with the caches that last.
@@ -56,7 +56,13 @@ impl Caches {
     pub fn open(checkout: &Checkout, policy: &Policy, access: CacheAccess) -> Self {
         let more = policy.cache.directories();
         // What was downloaded over an open network must not stand in for a network that is cut.
-        let settings = format!("{}\n{}\n{}", checkout.directory, policy.sandbox.cuts_network(), more.join("\n"));
+        let mut settings = format!("{}\n{}\n{}", checkout.directory, policy.sandbox.cuts_network(), more.join("\n"));
+        // Nor may it stand in for a host that is no longer listed, and what one image built may not run in another.
+        if let Some(hosts) = policy.sandbox.allowed_hosts() {
+            let fillers = [ChildKind::Setup, ChildKind::Gate].map(|kind| hosts.for_kind(kind).0);
+            settings.extend(fillers.iter().flatten().map(|host| format!("\n{host}")));
+        }
+        settings.extend(policy.sandbox.image.iter().map(|image| format!("\n{image}")));
         let folder = CacheFolder::of(checkout, &settings).filter(|_| access != CacheAccess::None && policy.cache.is_on);
         let mut directories = [more, tools::USUAL_DIRECTORIES.map(str::to_owned).into()].concat();
         directories.sort_by(|a, b| Path::new(a).cmp(Path::new(b)));
@@ -89,7 +95,7 @@ impl Caches {
     pub(super) fn lend_to(&self, worktree: &mut Worktree, tools: Tools) -> Result<()> {
         let ChildSettings { home, directory, .. } = worktree.child_settings();
         if let Some(version) = self.newest() {
-            if tools.launcher.sandbox.has_namespaces() && !self.overlays_fail.load(Relaxed) {
+            if tools.launcher.sandbox.takes_home_layers() && !self.overlays_fail.load(Relaxed) {
                 let layer = HomeLayer::mount(&version.path, &home, &tools.store.new_directory()?);
                 self.overlays_fail.store(layer.is_err(), Relaxed);
                 worktree.home_layer = layer.ok().map(Arc::new);

@@ -1,0 +1,162 @@
+//! The way out of a sandbox whose network is cut.
+//!
+//! Such a child has a loopback of its own, and nothing else. Before it starts, [listeners] are opened there and handed
+//! to paraph: one for an HTTP proxy, and one for each port of the machine that the child may reach. paraph serves them
+//! from outside, as the child's [`Gateway`], and dials only what the policy lists.
+
+mod dial;
+mod http_proxy;
+pub(super) mod listeners;
+mod refusals;
+mod variables;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use tokio::io::Interest;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Runtime;
+use tokio::task::JoinSet;
+
+pub(super) use self::dial::CompanyProxy;
+use self::dial::Dialler;
+pub(super) use self::listeners::WantedListeners;
+pub(super) use self::refusals::Refusals;
+use super::{ChildSettings, passing};
+use crate::plan::{AllowHosts, HostList};
+
+/// The proxy has the first free port from this one on. Linux gives out none this high by itself.
+const FIRST_PROXY_PORT: u16 = 61_080;
+/// A listener serves this many connections at a time, so that a child cannot use up paraph's open files. More wait.
+const MOST_CONNECTIONS: usize = 256;
+/// A listener rests for this long when it cannot take a connection.
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
+
+/// This is never shut down, since that would wait for a name server that does not answer.
+static RUNTIME: LazyLock<io::Result<Runtime>> =
+    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build());
+
+/// What the children of a run may reach.
+pub(super) struct Firewall {
+    pub hosts: AllowHosts,
+    pub company_proxy: Arc<CompanyProxy>,
+}
+
+/// Serves one child's connections. Dropping it ends them all.
+pub(super) struct Gateway {
+    dialler: Arc<Dialler>,
+    /// The address of the HTTP proxy, as the child sees it.
+    proxy: SocketAddr,
+    runtime: &'static Runtime,
+    tasks: JoinSet<()>,
+}
+
+impl Firewall {
+    /// Opens a gateway for a child that will have its own loopback, and says which listeners it needs there.
+    pub fn gateway_to_own_loopback(&self, child: &ChildSettings) -> Result<(Gateway, WantedListeners)> {
+        let hosts = self.hosts_of(child);
+        let proxy = proxy_address(&hosts);
+        let addresses = hosts.local_ports().chain([proxy]).collect();
+        let mut gateway = self.gateway(child, proxy)?;
+
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let serving = serve_handed_listeners(ours, proxy, Arc::clone(&gateway.dialler));
+        gateway.tasks.spawn_on(serving, gateway.runtime.handle());
+        Ok((gateway, WantedListeners::new(addresses, theirs)))
+    }
+
+    /// Opens a gateway for a child that shares the machine's loopback, and lists the addresses to leave open for it.
+    pub fn gateway_on_shared_loopback(&self, child: &ChildSettings) -> Result<(Gateway, Vec<SocketAddr>)> {
+        let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on loopback")?;
+        let proxy = listener.local_addr()?;
+        let mut gateway = self.gateway(child, proxy)?;
+        gateway.tasks.spawn_on(serve(listener.into(), proxy, Arc::clone(&gateway.dialler)), gateway.runtime.handle());
+        Ok((gateway, self.hosts_of(child).local_ports().chain([proxy]).collect()))
+    }
+
+    /// Sends the programs of a child with its own loopback to the proxy there.
+    pub fn point_at_proxy(&self, env: &mut BTreeMap<String, String>, child: &ChildSettings) {
+        variables::point_at(env, proxy_address(&self.hosts_of(child)));
+    }
+
+    fn gateway(&self, child: &ChildSettings, proxy: SocketAddr) -> Result<Gateway> {
+        let runtime = RUNTIME.as_ref().map_err(|error| anyhow!("cannot start the sandbox's proxy: {error}"))?;
+        let dialler = Dialler::new(self.hosts_of(child), child.kind, Arc::clone(&self.company_proxy));
+        Ok(Gateway { dialler: Arc::new(dialler), proxy, runtime, tasks: JoinSet::new() })
+    }
+
+    fn hosts_of(&self, child: &ChildSettings) -> HostList {
+        let mut hosts = self.hosts.for_kind(child.kind);
+        if let Some(model) = child.model_proxy
+            && !hosts.local_ports().any(|listed| listed == model)
+        {
+            hosts.0.push(model.into());
+        }
+        hosts
+    }
+}
+
+impl Gateway {
+    /// Sends a child's programs to this gateway's proxy.
+    pub fn point_at_proxy(&self, env: &mut BTreeMap<String, String>) {
+        variables::point_at(env, self.proxy);
+    }
+
+    pub fn close(self) -> Refusals {
+        std::mem::take(&mut self.dialler.refusals.lock())
+    }
+}
+
+fn proxy_address(hosts: &HostList) -> SocketAddr {
+    let is_free = |port: &u16| hosts.local_ports().all(|listed| listed.port() != *port);
+    (Ipv4Addr::LOCALHOST, (FIRST_PROXY_PORT..=u16::MAX).find(is_free).unwrap_or(FIRST_PROXY_PORT)).into()
+}
+
+/// Serves each listener that comes over the socket, until the task is dropped.
+async fn serve_handed_listeners(socket: UnixStream, proxy: SocketAddr, dialler: Arc<Dialler>) {
+    let Ok(socket) = tokio::net::UnixStream::from_std(socket) else { return };
+    let mut serving = JoinSet::new();
+    while let Ok(listeners) = socket.async_io(Interest::READABLE, || passing::receive(&socket)).await {
+        for listener in listeners {
+            serving.spawn(serve(listener, proxy, Arc::clone(&dialler)));
+        }
+    }
+    serving.join_all().await;
+}
+
+/// Serves the listener at `proxy` as an HTTP proxy. Any other leads to the same address on the machine.
+async fn serve(listener: OwnedFd, proxy: SocketAddr, dialler: Arc<Dialler>) {
+    let listener = std::net::TcpListener::from(listener);
+    let Ok(listener) = listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener)) else { return };
+    let Ok(address) = listener.local_addr() else { return };
+    let mut connections = JoinSet::new();
+    loop {
+        while connections.try_join_next().is_some() {}
+        if connections.len() >= MOST_CONNECTIONS {
+            connections.join_next().await;
+        }
+        let Ok((inside, _)) = listener.accept().await else {
+            tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+            continue;
+        };
+        let _ = inside.set_nodelay(true);
+        if address == proxy {
+            connections.spawn(http_proxy::serve(inside, Arc::clone(&dialler)));
+        } else {
+            connections.spawn(carry_to_local_port(inside, address, Arc::clone(&dialler)));
+        }
+    }
+}
+
+async fn carry_to_local_port(mut inside: TcpStream, address: SocketAddr, dialler: Arc<Dialler>) {
+    if let Ok(mut outside) = dialler.local_port(address).await {
+        let _ = tokio::io::copy_bidirectional(&mut inside, &mut outside).await;
+    }
+}
