@@ -10,6 +10,7 @@ mod ledger;
 pub mod model;
 mod project;
 mod run;
+mod site;
 #[cfg(target_os = "linux")]
 mod system_calls;
 
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 
 pub use project::{BINARY, Output, Project, TESTS_GATE};
 pub use run::Run;
+pub use site::Site;
 #[cfg(target_os = "linux")]
 pub use system_calls::refuse_system_call;
 

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use rustix::io::{FdFlags, fcntl_setfd};
 use serde::{Deserialize, Serialize};
 
+use super::closed_ports;
 use crate::process::passing::{self, PassedFiles};
 
 /// The second argument that makes the binary open the listeners, and then become the child.
@@ -23,14 +24,14 @@ pub struct WantedListeners {
     addresses: Vec<SocketAddr>,
     /// The loopback does not exist until the command has started, so the command opens the listeners itself.
     is_left_to_command: bool,
-    /// The one socket that leads to the gateway.
+    /// Two sockets lead to the gateway: one for the listeners, and one for the watcher of [closed ports](closed_ports).
     #[serde(skip)]
-    pub(in crate::process) socket: PassedFiles,
+    pub(in crate::process) sockets: PassedFiles,
 }
 
 impl WantedListeners {
-    pub(super) fn new(addresses: Vec<SocketAddr>, socket: UnixStream) -> Self {
-        Self { addresses, is_left_to_command: false, socket: vec![Arc::new(socket.into())] }
+    pub(super) fn new(addresses: Vec<SocketAddr>, sockets: [UnixStream; 2]) -> Self {
+        Self { addresses, is_left_to_command: false, sockets: sockets.map(|socket| Arc::new(socket.into())).into() }
     }
 
     /// Returns the arguments with which paraph's executable, run in front of the child, opens the listeners.
@@ -42,16 +43,19 @@ impl WantedListeners {
 
     /// Prepares a child that a warden is about to start.
     pub fn give_to(&self, child: &mut std::process::Command) {
-        if let (true, [socket]) = (self.is_left_to_command, self.socket.as_slice()) {
+        if let (true, [socket, _]) = (self.is_left_to_command, self.sockets.as_slice()) {
             child.env(SOCKET_VARIABLE, socket.as_raw_fd().to_string());
         }
     }
 
     /// Does what is left to do between `fork` and `exec`.
     pub fn open(&self) -> io::Result<()> {
-        let socket = self.socket.first().ok_or(ErrorKind::InvalidInput)?;
+        let [socket, for_watcher] = self.sockets.as_slice() else { return Err(ErrorKind::InvalidInput.into()) };
         if self.is_left_to_command {
             return Ok(fcntl_setfd(socket, FdFlags::empty())?);
+        }
+        if let Ok(watcher) = closed_ports::watch() {
+            passing::send(for_watcher, &[watcher])?;
         }
         self.addresses.iter().try_for_each(|address| hand_over(*address, socket))
     }

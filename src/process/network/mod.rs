@@ -4,6 +4,7 @@
 //! to paraph: one for an HTTP proxy, and one for each port of the machine that the child may reach. paraph serves them
 //! from outside, as the child's [`Gateway`], and dials only what the policy lists.
 
+mod closed_ports;
 mod dial;
 mod http_proxy;
 pub(super) mod listeners;
@@ -55,6 +56,8 @@ pub(super) struct Gateway {
     proxy: SocketAddr,
     runtime: &'static Runtime,
     tasks: JoinSet<()>,
+    /// The socket over which the watcher of closed ports comes, if the child can have one.
+    from_watcher: Option<UnixStream>,
 }
 
 impl Firewall {
@@ -69,7 +72,10 @@ impl Firewall {
         ours.set_nonblocking(true)?;
         let serving = serve_handed_listeners(ours, proxy, Arc::clone(&gateway.dialler));
         gateway.tasks.spawn_on(serving, gateway.runtime.handle());
-        Ok((gateway, WantedListeners::new(addresses, theirs)))
+        let (from_watcher, for_watcher) = UnixStream::pair()?;
+        from_watcher.set_nonblocking(true)?;
+        gateway.from_watcher = Some(from_watcher);
+        Ok((gateway, WantedListeners::new(addresses, [theirs, for_watcher])))
     }
 
     /// Opens a gateway for a child that shares the machine's loopback, and lists the addresses to leave open for it.
@@ -89,7 +95,7 @@ impl Firewall {
     fn gateway(&self, child: &ChildSettings, proxy: SocketAddr) -> Result<Gateway> {
         let runtime = RUNTIME.as_ref().map_err(|error| anyhow!("cannot start the sandbox's proxy: {error}"))?;
         let dialler = Dialler::new(self.hosts_of(child), child.kind, Arc::clone(&self.company_proxy));
-        Ok(Gateway { dialler: Arc::new(dialler), proxy, runtime, tasks: JoinSet::new() })
+        Ok(Gateway { dialler: Arc::new(dialler), proxy, runtime, tasks: JoinSet::new(), from_watcher: None })
     }
 
     fn hosts_of(&self, child: &ChildSettings) -> HostList {
@@ -109,7 +115,12 @@ impl Gateway {
         variables::point_at(env, self.proxy);
     }
 
+    /// Returns what the child was refused. It must have ended.
     pub fn close(self) -> Refusals {
+        let watchers = self.from_watcher.iter().flat_map(passing::receive).flatten();
+        for address in watchers.flat_map(|watcher| closed_ports::tried(&watcher)) {
+            self.dialler.refuse(&address.ip().to_string(), address.port(), None);
+        }
         std::mem::take(&mut self.dialler.refusals.lock())
     }
 }

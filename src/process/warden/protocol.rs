@@ -47,7 +47,7 @@ enum MessageHeader {
 pub fn send_command(socket: &mut UnixStream, command: &Command) -> io::Result<()> {
     send_frames(socket, &[&serde_json::to_vec(command)?, &command.stdin])?;
     let streams = command.attached.iter().map(|streams| &streams.files);
-    let mut files = streams.chain(command.listeners.iter().map(|listeners| &listeners.socket));
+    let mut files = streams.chain(command.listeners.iter().map(|listeners| &listeners.sockets));
     files.try_for_each(|files| passing::send(&*socket, files))
 }
 
@@ -55,7 +55,7 @@ pub fn receive_command(socket: &mut UnixStream) -> io::Result<Command> {
     let mut command: Command = serde_json::from_slice(&receive_frame(socket)?)?;
     command.stdin = receive_frame(socket)?;
     let streams = command.attached.iter_mut().map(|streams| &mut streams.files);
-    for files in streams.chain(command.listeners.iter_mut().map(|listeners| &mut listeners.socket)) {
+    for files in streams.chain(command.listeners.iter_mut().map(|listeners| &mut listeners.sockets)) {
         *files = passing::receive(&*socket)?.into_iter().map(Arc::new).collect();
     }
     Ok(command)

@@ -3,6 +3,10 @@
 mod acp;
 mod backend_names;
 mod everyday;
+#[cfg(target_os = "linux")]
+mod hosts;
+#[cfg(target_os = "linux")]
+mod limits;
 mod mcp;
 mod metering;
 #[cfg(target_os = "linux")]

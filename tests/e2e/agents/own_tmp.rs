@@ -128,3 +128,32 @@ fn without_namespaces_the_confinement_stays_and_the_remedy_is_said_once() {
         output.says("to mend that");
     }
 }
+
+#[test]
+fn shared_memory_and_terminals_are_private_whatever_else_the_policy_opens() {
+    let hosts = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
+    let _terminal = pty_process::blocking::open().unwrap();
+    let own = format!("{}-own", hosts.path().display());
+    let script = format!("ls /dev/shm /dev/pts && touch {own} && exec 3<>/dev/ptmx && test -c /dev/pts/0");
+    for sandbox in ["{}", "{unix_sockets: true}", "{write: [/dev]}", "{read: [/]}"] {
+        let project = hosted_project();
+        project.policy(&format!("sandbox: {sandbox}"), &[]);
+
+        let run = project.run(&[&node(&script)], &[], 0);
+
+        assert_eq!(run.output("try"), "/dev/pts:\nptmx\n\n/dev/shm:\n", "with {sandbox}");
+        assert!(!Path::new(&own).exists(), "with {sandbox}");
+    }
+}
+
+#[test]
+fn what_one_round_leaves_in_shared_memory_is_gone_in_the_next() {
+    let project = hosted_project();
+    let gate = "gates: {check: {command: test ! -e /dev/shm/left && touch /dev/shm/left}}";
+    project.policy(gate, &[("a", "echo a > a.txt"), ("b", "echo b > b.txt")]);
+
+    // The check on a fresh clone would use the host's own shared memory, so this run goes without it.
+    let output = Output::of(&mut project.run_command(&["@a", "@b"], &[]).0).exits(0);
+
+    assert!(output.json()["gates"].as_array().unwrap().iter().all(|gate| gate["status"] == "passed"));
+}

@@ -4,7 +4,7 @@ use std::os::unix::net::UnixListener;
 
 use serde_json::json;
 
-use crate::support::{Project, assert_contains, is_sleeping, marked_pause};
+use crate::support::{Output, Project, assert_contains, is_sleeping, marked_pause};
 
 /// From this ABI on, Landlock keeps a child from emptying a file outside.
 const ABI_TRUNCATION: i64 = 3;
@@ -170,4 +170,36 @@ fn an_orphan_that_exits_is_collected_while_its_node_still_runs() {
 
     run.assert_fates(&[("try", "exit")]);
     assert_contains(&run.stderr, "exited with 7");
+}
+
+#[test]
+fn a_backend_that_runs_a_child_and_confines_nothing_is_refused() {
+    let mut project = Project::new();
+    let program =
+        project.write("../bin/bwrap", "#!/bin/sh\nwhile [ \"$1\" != -- ]; do shift; done; shift; exec \"$@\"\n");
+    std::fs::set_permissions(&program, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    project.set_env("PATH", format!("{}/bin:{}", project.root.display(), project.env["PATH"]));
+    project.policy("sandbox: {backend: bubblewrap}", &[]);
+
+    project.refuses(&[&node("true")], &[], "a trial could read a file outside");
+}
+
+#[test]
+fn a_container_that_cannot_be_had_is_refused_with_the_remedy() {
+    let mut project = Project::new();
+    let git = Output::of(project.command("sh").args(["-c", "command -v git"])).exits(0).stdout;
+    std::fs::create_dir(project.root.join("bin")).unwrap();
+    std::os::unix::fs::symlink(git.trim(), project.root.join("bin/git")).unwrap();
+    project.set_env("PATH", project.root.join("bin").display());
+
+    for (sandbox, remedy) in [
+        ("backend: container, image: example.org/ci:1", "install podman or docker"),
+        ("backend: container, image: example.org/ci:1, engine: docker", "install docker"),
+        ("backend: container", "a container needs an image"),
+        ("image: example.org/ci:1", "add `backend: container`"),
+        ("backend: container, image: --privileged", "not the name of an image"),
+    ] {
+        project.policy(&format!("sandbox: {{{sandbox}}}"), &[]);
+        project.refuses(&[&node("true")], &[], remedy);
+    }
 }
