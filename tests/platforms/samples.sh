@@ -23,7 +23,7 @@ answers() {
 # agrees CODE WORDS ARGUMENT...: as `answers`, and stdout is byte for byte that of `paraph verify`.
 agrees() {
   answers "$@"
-  "$paraph" verify "${@:3}" >expected 2>/dev/null || true
+  XDG_STATE_HOME=$scratch "$paraph" verify "${@:3}" >expected 2>/dev/null || true
   diff expected stdout || fail "verify ${*:3} prints something else than on this machine"
 }
 
