@@ -5,6 +5,7 @@ mod support;
 
 mod agents;
 mod builds;
+mod confinement;
 mod coverage;
 mod edited_tests;
 mod evidence;

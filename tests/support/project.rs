@@ -168,9 +168,8 @@ impl Project {
     #[track_caller]
     pub fn run(&self, nodes: &[&str], flags: &[&str], code: i32) -> Run {
         let (mut command, evidence) = self.run_command(nodes, flags);
-        let output = Output::of(&mut command).exits(code);
-        self.verify(&evidence, &["--allow-failed"]).exits(0);
-        let run = Run { summary: output.json(), stderr: output.stderr, evidence };
+        let run = Run::of(&mut command, evidence, code);
+        self.verify(&run.evidence, &["--allow-failed"]).exits(0);
         if run.summary["status"] == "passed" {
             self.assert_holds_on_a_fresh_clone(&run);
         }

@@ -15,6 +15,13 @@ pub struct Run {
 }
 
 impl Run {
+    /// Runs a `paraph run --json`, and checks only its exit code.
+    #[track_caller]
+    pub fn of(command: &mut std::process::Command, evidence: PathBuf, code: i32) -> Self {
+        let output = super::Output::of(command).exits(code);
+        Self { summary: output.json(), stderr: output.stderr, evidence }
+    }
+
     pub fn path(&self) -> &str {
         self.evidence.to_str().unwrap()
     }

@@ -1,4 +1,4 @@
-//! A web server that notes who comes. It can also stand for a company's proxy, which answers for every host itself.
+//! A web server that notes who comes.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -52,13 +52,8 @@ fn serve(mut connection: &TcpStream, heads: &Mutex<Vec<String>>) -> std::io::Res
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         let mut body = vec![0; length.unwrap_or(0)];
         reader.read_exact(&mut body)?;
-        let is_tunnel = head.starts_with("connect ");
         heads.lock().unwrap().push(head);
-        if is_tunnel {
-            connection.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-        } else {
-            write!(connection, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\nhello", body.len() + 5)?;
-            connection.write_all(&body)?;
-        }
+        write!(connection, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\nhello", body.len() + 5)?;
+        connection.write_all(&body)?;
     }
 }

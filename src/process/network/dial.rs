@@ -116,6 +116,12 @@ impl Dialler {
         Ok(connect(&[address]).await?)
     }
 
+    /// Notes that a listed host could not be reached, and returns the words for that.
+    pub fn miss(&self, host: &str, cause: &DialError) -> String {
+        let text = format!("{host} is listed, but cannot be reached: {cause}");
+        self.refusals.lock().unreachable.insert(text).clone()
+    }
+
     pub fn refuse(&self, host: &str, port: u16, private_address: Option<SocketAddr>) {
         self.refusals.lock().add(RefusedHost {
             host: format!("{host}:{port}"),

@@ -63,7 +63,7 @@ async fn answer(request: Request<Incoming>, dialler: &Dialler, tunnel: &Mutex<Op
     };
     outcome.unwrap_or_else(|error| match error {
         DialError::Unreachable(_) => {
-            plain_answer(StatusCode::BAD_GATEWAY, &format!("cannot reach {host}:{port}: {error}"))
+            plain_answer(StatusCode::BAD_GATEWAY, &dialler.miss(&format!("{host}:{port}"), &error))
         }
         _ => plain_answer(StatusCode::FORBIDDEN, &format!("the sandbox refuses {host}:{port}: {error}")),
     })

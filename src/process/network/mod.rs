@@ -167,7 +167,8 @@ async fn serve(listener: OwnedFd, proxy: SocketAddr, dialler: Arc<Dialler>) {
 }
 
 async fn carry_to_local_port(mut inside: TcpStream, address: SocketAddr, dialler: Arc<Dialler>) {
-    if let Ok(mut outside) = dialler.local_port(address).await {
-        let _ = tokio::io::copy_bidirectional(&mut inside, &mut outside).await;
+    match dialler.local_port(address).await {
+        Ok(mut outside) => drop(tokio::io::copy_bidirectional(&mut inside, &mut outside).await),
+        Err(error) => drop(dialler.miss(&address.to_string(), &error)),
     }
 }

@@ -17,6 +17,8 @@ const LONGEST_HOST: usize = 260;
 pub struct Refusals {
     hosts: IndexSet<RefusedHost>,
     unnamed: u64,
+    /// The last listed host that could not be reached, with the cause. Few programs print a proxy's answer.
+    pub(super) unreachable: Option<String>,
 }
 
 impl Refusals {
@@ -34,7 +36,8 @@ impl Refusals {
             host: first_bytes(&secrets.mask_text(&refused.host), LONGEST_HOST).to_owned(),
             ..refused
         };
-        Self { hosts: self.hosts.into_iter().map(mask).collect(), unnamed: self.unnamed }
+        let unreachable = self.unreachable.map(|text| secrets.mask_text(&text));
+        Self { hosts: self.hosts.into_iter().map(mask).collect(), unnamed: self.unnamed, unreachable }
     }
 
     pub fn note(&self) -> Option<Note> {
@@ -44,6 +47,9 @@ impl Refusals {
 
     /// Names the first few hosts, and what to add to `setting` for them.
     pub fn hint(&self, setting: &str) -> Option<String> {
+        if self.hosts.is_empty() {
+            return self.unreachable.clone();
+        }
         let (mut refused, mut entries) = (Vec::new(), IndexSet::new());
         for RefusedHost { host, private_address, .. } in self.hosts.iter().take(MOST_IN_HINT) {
             let (name, entry) = match private_address {
@@ -55,9 +61,7 @@ impl Refusals {
         }
         let (refused, entries) = (refused.join(", "), Vec::from_iter(entries).join(", "));
         let more = if self.hosts.len() > MOST_IN_HINT { " and more" } else { "" };
-        (!self.hosts.is_empty()).then(|| {
-            format!("the sandbox refused {refused}{more}; to allow that, add {entries} to `{setting}` in the policy")
-        })
+        Some(format!("the sandbox refused {refused}{more}; to allow that, add {entries} to `{setting}` in the policy"))
     }
 }
 

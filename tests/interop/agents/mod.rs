@@ -1,9 +1,8 @@
-//! Real agent programs, toolchains and bubblewrap.
+//! Real agent programs and toolchains.
 
 mod acp;
-mod backends;
 mod mcp;
-mod programs;
+pub mod programs;
 mod providers;
 mod suites;
 mod team_settings;

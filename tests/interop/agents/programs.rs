@@ -1,6 +1,7 @@
 //! Each of the seven programs, in the sandbox and through the proxy, against the scripted model server.
 //!
-//! The three cases use three sandboxes: Landlock as a hosted runner has it, the default, and bubblewrap with no network.
+//! The three cases use three sandboxes: Landlock as a hosted runner has it, Landlock with a list of hosts, and bubblewrap
+//! with no network.
 
 use serde_json::json;
 
@@ -111,7 +112,7 @@ impl Program {
 
     fn reports_a_refused_key_once(&self) {
         let model = Model::start(Script::fail(401));
-        let run = project(&model, "").run(&[&self.node("")], &[], 1);
+        let run = project(&model, "sandbox: {allow_hosts: [npm]}").run(&[&self.node("")], &[], 1);
 
         run.assert_fates(&[("code", "auth")]);
         assert_contains(&run.stderr, "refused the key (401)");

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use super::backends::{User, run_as};
+use crate::confinement::users::User;
 use crate::support::{Output, Project, assert_contains};
 use crate::{tool, use_tools};
 
@@ -113,7 +113,7 @@ fn a_suite_that_starts_its_own_postgresql() {
     let sandbox = json!({"read": copy.path()});
     project.policy(&format!("sandbox: {sandbox}\ngates: {{suite: {{command: sh suite.sh}}}}"), &[]);
 
-    assert_eq!(run_as(&User::Ordinary, &mut project, &[]).gate("result", "suite")["status"], "passed");
+    assert_eq!(User::Ordinary.run(&mut project, &[]).gate("result", "suite")["status"], "passed");
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn an_ordinary_user_gets_a_tmp_and_a_layer_over_the_caches_from_both_backends() 
         project.policy(&format!("sandbox: {{backend: {backend}}}\nsetup: {}", json!(setup)), &[]);
         let node = "id: look, command: 'ls /tmp/fetched; stat -f -c %T ~ && rm -r ~/.cache && mkdir ~/.cache'";
 
-        let outputs = [(); 3].map(|()| run_as(&User::Ordinary, &mut project, &[node]).output("look"));
+        let outputs = [(); 3].map(|()| User::Ordinary.run(&mut project, &[node]).output("look"));
 
         assert_contains(&outputs[0], "/tmp/fetched");
         assert_eq!(outputs[1..], ["overlayfs\n"; 2], "under {backend}");
