@@ -129,7 +129,8 @@ fn the_command_reference_is_what_help_prints() {
 #[test]
 fn the_schemas_are_current_and_the_manual_describes_every_field() {
     let project = Project::empty();
-    let described_in = [("manifest", &["manifest"][..]), ("policy", &["policy", "agents", "cost", "roles", "tests"])];
+    let described_in =
+        [("manifest", &["manifest"][..]), ("policy", &["policy", "agents", "cost", "roles", "sandbox", "tests"])];
     let example = Regex::new(r"(?s)```.*?```").unwrap();
     for (name, pages) in described_in {
         // Only code within the prose or a table counts, since an example explains nothing.
