@@ -218,3 +218,18 @@ fn what_the_gateway_cannot_serve_is_refused_before_anything_runs() {
     project.policy("sandbox: {allow_hosts: {gates: [a.invalid]}}\nmcp: {docs: {url: 'https://a.invalid/mcp'}}", &[]);
     project.refuses(&[&node("true")], &[], "add `a.invalid:443` to `sandbox.allow_hosts.agents`");
 }
+
+#[test]
+fn each_preset_has_the_hosts_that_the_manual_gives() {
+    let (_, table) =
+        include_str!("../../../docs/sandbox.md").split_once("| Preset | Its hosts |\n|---|---|\n").unwrap();
+    let rows = table.lines().take_while(|line| !line.is_empty());
+    let rows: Vec<Vec<&str>> = rows.map(|row| row.split('`').skip(1).step_by(2).collect()).collect();
+    let presets: Vec<&str> = rows.iter().map(|row| row[0]).collect();
+
+    let run = allowing(&json!(presets).to_string().to_uppercase()).run(&[&node("true")], &[], 0);
+
+    let hosts: Vec<&str> = rows.iter().flat_map(|row| row[1..].to_vec()).collect();
+    assert_eq!(run.statement()["predicate"]["isolation"]["allowed_hosts"]["setup"], json!(hosts));
+    allowing("[zzzzzz]").refuses(&[], &[], &format!("expected one of: {} (", presets.join(", ")));
+}
