@@ -23,7 +23,7 @@ const BAD_INPUT: u8 = 2;
     mut_arg("run", |run| run.required(true).help("An evidence directory, its zip, or receipt.json alone")),
     mut_arg("public_key", |key| key.help("The signer's key, in PEM or OpenSSH form. Can be repeated")),
     mut_arg("commit", |commit| {
-        commit.value_name("ID").help("Demand that the commit or tree with this whole id is the one that passed the gates")
+        commit.value_name("ID").help("Demand that the commit or tree with this whole id passed the gates")
     })
 )]
 struct ProgramArgs {

@@ -35,8 +35,8 @@ cross_build_with_std() {
 
 # offline GROUP [NAME=VALUE...] COMMAND...: runs a command with no network, and with the libraries of a group of tools.
 offline() {
-  "$checkout/tests/interop/offline" LD_LIBRARY_PATH="$tools/$1/usr/lib/x86_64-linux-gnu:$tools/$1/lib/x86_64-linux-gnu" \
-    "${@:2}"
+  local libraries=$tools/$1/usr/lib/x86_64-linux-gnu:$tools/$1/lib/x86_64-linux-gnu
+  "$checkout/tests/interop/offline" LD_LIBRARY_PATH="$libraries" "${@:2}"
 }
 
 # Builds paraph for this machine, and sets `paraph` to its path.

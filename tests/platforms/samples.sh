@@ -4,7 +4,7 @@
 # shellcheck disable=SC2154
 
 key=(--public-key signer.pub.pem)
-# The bundle in sigstore/ is over the passed run's receipt. tests/interop/evidence/attest.cjs made it, with Sigstore's mock.
+# tests/interop/evidence/attest.cjs made the bundle in sigstore/ for the passed run, with Sigstore's mock.
 identity=(--identity https://github.com/acme/shop/.github/workflows/keyless.yml@refs/heads/main
   --issuer https://token.actions.githubusercontent.com)
 mock_root=(--trusted-root sigstore/root.json)

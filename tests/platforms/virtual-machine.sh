@@ -31,8 +31,8 @@ boot() {
   (cd "$root" && find . | "$tools/guest-amd64/bin/busybox" cpio -o -H newc -R 0:0) >"$scratch/initrd"
   # Without no_timer_check, the kernel can panic at boot on a busy machine.
   offline qemu timeout --foreground 1200 "$tools/qemu/usr/bin/${qemu[0]}" "${qemu[@]:1}" -accel tcg -m 2048 \
-    -nodefaults -display none -serial stdio -no-reboot -kernel "$tools/guest-$1"/boot/vmlinuz-* -initrd "$scratch/initrd" \
-    -append 'console=ttyS0 console=ttyAMA0 quiet panic=-1 no_timer_check mitigations=off' </dev/null |
-    tee "$scratch/console"
+    -nodefaults -display none -serial stdio -no-reboot -kernel "$tools/guest-$1"/boot/vmlinuz-* \
+    -initrd "$scratch/initrd" -append 'console=ttyS0 console=ttyAMA0 quiet panic=-1 no_timer_check mitigations=off' \
+    </dev/null | tee "$scratch/console"
   grep -q '^every script passed' "$scratch/console" || fail "a script failed in the virtual machine, or did not end"
 }

@@ -20,5 +20,6 @@ as_user 0 'paraph run ../hosts.yaml --json'
 
 new_project listed 'sandbox: {allow_hosts: ["127.0.0.1:8001"]}'
 as_user 1 'paraph run ../hosts.yaml --json'
-json_has /tmp/stdout '[.nodes[] | {(.id): .status}] | add' '{listed: "succeeded", other: "failed", "other-by-proxy": "failed"}'
+json_has /tmp/stdout '[.nodes[] | {(.id): .status}] | add' \
+  '{listed: "succeeded", other: "failed", "other-by-proxy": "failed"}'
 echo 'ok: only the listed port is reached'
