@@ -1,9 +1,11 @@
 //! A verification in words, as `paraph verify` prints it and the web page shows it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use serde_json::Value;
 
+use crate::json::{list, text};
 use crate::{
     AgentClaim, Check, Claims, EvidenceFormat, FinalStatus, RejectionCause, Verdict, Verification, VerifiedRun,
 };
@@ -118,6 +120,9 @@ fn facts_of_run(run: &VerifiedRun) -> Vec<(&'static str, String)> {
         add("gates", NOTHING_CHECKED);
     }
     add("sandbox", or_none(&claims.sandbox));
+    for (label, text) in tell_confinement(&claims.predicate) {
+        add(label, &text);
+    }
     if claims.one_time_key && run.attested_by.is_none() {
         add("key", "made for this run alone, so it names no signer");
     }
@@ -126,6 +131,29 @@ fn facts_of_run(run: &VerifiedRun) -> Vec<(&'static str, String)> {
 
 fn or_none(claim: &Option<String>) -> &str {
     claim.as_deref().unwrap_or("none")
+}
+
+/// Tells the image, the hosts and the limits that a run's children had, where the policy chose them.
+fn tell_confinement(predicate: &Value) -> Vec<(&'static str, String)> {
+    let (isolation, mut facts) = (&predicate["isolation"], Vec::new());
+    let (image, limits) = (&isolation["image"], &isolation["limits"]);
+    if image.is_object() {
+        facts.push(("image", format!("{}, {}", text(&image["name"]), text(&image["digest"]))));
+    }
+    if let Some(lists) = isolation["allowed_hosts"].as_object() {
+        let allowed: BTreeSet<&str> = lists.values().flat_map(list).map(text).collect();
+        let runs = list(&predicate["resumes"]).iter().chain([predicate]);
+        let refused: BTreeSet<&str> =
+            runs.flat_map(|run| list(&run["refused_hosts"])).map(|it| text(&it["host"])).collect();
+        facts.push(("hosts", format!("{} allowed and {} refused; --json names them", allowed.len(), refused.len())));
+    }
+    let set =
+        [("memory_mb", "MB"), ("processes", "processes")].map(|(name, unit)| Some((limits[name].as_u64()?, unit)));
+    let set: Vec<String> = set.iter().flatten().map(|(most, unit)| format!("{most} {unit}")).collect();
+    if !set.is_empty() {
+        facts.push(("limits", format!("{} for each child, by {}", set.join(" and "), text(&limits["enforced_by"]))));
+    }
+    facts
 }
 
 fn tell_requester(claims: &Claims) -> String {

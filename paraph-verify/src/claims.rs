@@ -53,7 +53,7 @@ pub struct Claims {
     pub sandbox: Option<String>,
     /// True if the signing key was made for this run alone, so that it names no signer.
     pub one_time_key: bool,
-    predicate: Value,
+    pub(crate) predicate: Value,
 }
 
 /// What one gate said of the result of a run.

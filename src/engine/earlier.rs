@@ -10,7 +10,7 @@ use super::{Document, RunRequest, waivers};
 use crate::agent;
 use crate::base::{describe, with_hint};
 use crate::event::{
-    AgentCall, Carried, EarlierRun, Entry, Failure, Material, RunStart, RunState, Shard, TreeId, Waiver,
+    AgentCall, Carried, EarlierRun, Entry, Failure, Isolation, Material, RunStart, RunState, Shard, TreeId, Waiver,
 };
 use crate::evidence::{Blobs, Evidence, intact_run, parse_entries};
 use crate::plan::Plan;
@@ -94,6 +94,16 @@ impl ResumedRuns {
         }
         let message = format!("no evidence came from {}", lost.join(", "));
         Some(describe(&with_hint(message, "re-run the failed jobs").into()))
+    }
+
+    /// Warns of each run whose agents had other hosts or another image than this run's have.
+    pub fn warnings_about_sandbox(&self, now: &Isolation) -> impl Iterator<Item = String> {
+        let digest = |isolation: &Isolation| isolation.image.as_ref().map(|image| image.digest.clone());
+        let differs = move |then: &Isolation| then.allowed_hosts != now.allowed_hosts || digest(then) != digest(now);
+        let runs = self.0.iter().filter(|earlier| !earlier.state.calls.is_empty()).map(|earlier| &earlier.state.run);
+        runs.filter(move |run| differs(&run.isolation)).map(|run| {
+            format!("the agents of run {} had other hosts or another image, and their work is taken over", run.run_id)
+        })
     }
 
     /// Checks that the earlier runs were of this job, and works out what need not be done again and what is waived.
@@ -201,6 +211,8 @@ impl EarlierEvidence {
             stand_in_usd: agent::stand_in_charge(&state.calls),
             shard: state.run.shard,
             agents: state.calls.clone(),
+            isolation: Some(state.run.isolation.clone()),
+            refused_hosts: state.first_refused_hosts().into_iter().flatten().cloned().collect(),
             followed: false,
         };
         state.run.resumes.iter().cloned().chain([own])

@@ -137,6 +137,7 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
     let lost_shards = resumed.lost_shards().filter(|_| joins_shards);
     let no_agents = lost_shards.is_some() || matches!(request.mode, Mode::Recheck | Mode::Delivered);
     request.warnings.extend(lost_shards.clone());
+    request.warnings.extend(resumed.warnings_about_sandbox(&launcher.sandbox.isolation()));
     let spent_today_usd = daily_budget::spent_today(&mut request, &resumed.all_earlier_runs(), halt)?;
     let early_notes = EarlyNotes::new(Arc::clone(&launcher.secrets));
     let caches = Caches::open(&request.checkout, &request.policy.parsed, request.cache_access(follow_up.is_some()));

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentCall, Failure, Review, Shard, TreeId, Usage, Waiver, Work};
+use super::{AgentCall, Failure, Isolation, RefusedHost, Review, Shard, TreeId, Usage, Waiver, Work};
 use crate::plan::{Digest, NodeId};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,11 @@ pub struct EarlierRun {
     /// Its calls. Their prompts and outputs are copied into the evidence of each run that resumes it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub agents: Vec<AgentCall>,
+    /// The sandbox in which its work was done, which may not be this run's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<Isolation>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused_hosts: Vec<RefusedHost>,
     /// Its result is what this run started from. That was other work, so it does not count against this run's budget.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub followed: bool,

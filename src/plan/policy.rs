@@ -184,8 +184,10 @@ pub struct Limits {
     /// The most megabytes that the caches may hold.
     pub cache_mb: u32,
     /// The most megabytes of memory that one child may use, with all that it starts.
+    #[serde(deserialize_with = "values::count")]
     pub memory_mb: Option<u32>,
     /// The most processes and threads that one child may have at a time.
+    #[serde(deserialize_with = "values::count")]
     pub processes: Option<u32>,
 }
 

@@ -12,7 +12,7 @@ pub const MAX_BYTES: usize = 16 << 20;
 const MAX_VALUES: usize = 2_000_000;
 
 /// Each entry is some words from a message of the parser, and the hint that goes with them.
-const SYNTAX_HINTS: [(&str, &str); 9] = [
+const SYNTAX_HINTS: [(&str, &str); 10] = [
     ("a tab", "indent with spaces; the tab is on this line or just below"),
     ("tabs", "indent with spaces"),
     ("character: ``", "remove the Markdown fence, or put the text in quotes"),
@@ -21,6 +21,7 @@ const SYNTAX_HINTS: [(&str, &str); 9] = [
     ("expected mapping", "write `key: value` pairs here"),
     ("expected sequence", "start each item with `- `"),
     ("expected string", "put text that starts with `[` or `{` in quotes"),
+    ("reference to unknown value", "put text that starts with `*` in quotes"),
     ("multiple", "keep one document in a file"),
 ];
 
@@ -97,6 +98,7 @@ impl<'a> YamlFile<'a> {
                 let help = match field.as_str() {
                     "gates" if expected.contains(&"nodes") => "gates belong in .paraph/policy.yaml".to_owned(),
                     "stages" if expected.contains(&"nodes") => "write either `nodes` or `stages`".to_owned(),
+                    "allow_hosts" if expected.contains(&"sandbox") => "put it under `sandbox`".to_owned(),
                     "phases" => "this is Bernstein's older workflow form; write `nodes` or `stages`".to_owned(),
                     _ => suggest(field, expected.iter().copied()),
                 };

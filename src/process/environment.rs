@@ -90,7 +90,11 @@ const PATH_VARIABLES: &[&str] = &[
 ];
 
 /// Many images point these at a directory of their own, which a child cannot write to. Unset, they lead into its home.
-const CACHE_VARIABLES: [&str; 9] = [
+const CACHE_VARIABLES: [&str; 13] = [
+    "XDG_CACHE_HOME",
+    "YARN_CACHE_FOLDER",
+    "POETRY_CACHE_DIR",
+    "NUGET_PACKAGES",
     "CARGO_HOME",
     "GOPATH",
     "GOCACHE",
@@ -160,7 +164,7 @@ impl SharedVariables {
         let mut inherited = BTreeMap::from([("PATH".to_owned(), USUAL_PATH.to_owned())]);
         inherited.extend(matching(GENERAL_VARIABLES));
         inherited.extend(of_image.clone());
-        inherited.retain(|name, _| !CACHE_VARIABLES.contains(&name.as_str()));
+        inherited.retain(|name, _| !CACHE_VARIABLES.contains(&name.to_uppercase().as_str()));
         Self::new(inherited, policy_env, false)
     }
 

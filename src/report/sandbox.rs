@@ -37,10 +37,12 @@ pub fn settings_and_refusals(state: &RunState) -> Vec<(&'static str, String)> {
     lines
 }
 
-/// Names the hosts that children were refused, if there are any.
+/// Names the hosts that children were refused, in this run and in those that it resumes.
 pub fn refused_hosts(state: &RunState) -> Option<String> {
-    let hosts = state.refused_hosts.iter().map(|refused| format!("{} ({})", refused.host, refused.list));
-    (!state.refused_hosts.is_empty()).then(|| some_of(hosts))
+    let earlier = state.run.resumes.iter().filter(|run| !run.followed).flat_map(|run| &run.refused_hosts);
+    let all = earlier.chain(&state.refused_hosts).map(|refused| format!("{} ({})", refused.host, refused.list));
+    let hosts: IndexSet<String> = all.collect();
+    (!hosts.is_empty()).then(|| some_of(hosts.iter()))
 }
 
 fn some_of(hosts: impl ExactSizeIterator<Item = impl ToString>) -> String {

@@ -84,6 +84,10 @@ impl HostList {
         })
     }
 
+    pub fn has_local_ports(&self) -> bool {
+        self.local_ports().next().is_some()
+    }
+
     fn lists_address(&self, asked: SocketAddr) -> bool {
         let address = asked.ip().to_canonical();
         self.patterns_for(asked.port()).any(|pattern| match pattern {

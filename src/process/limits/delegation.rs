@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rustix::process::Pid;
 
 use super::cgroup::MOUNT;
-use crate::process::process_table::{ProcessTable, parse_id};
+use crate::process::process_table::{Descendants, parse_id};
 
 /// The cgroup to which paraph and its wardens move.
 const OWN: &str = "paraph";
@@ -39,7 +39,7 @@ impl DelegatedCgroup {
         let controllers = fs::read_to_string(directory.join("cgroup.controllers")).ok()?;
         let has = |wanted: &str| controllers.split_whitespace().any(|controller| controller == wanted);
         let is_unused = fs::read_to_string(directory.join("cgroup.subtree_control")).ok()?.trim().is_empty();
-        let mut ours: Vec<Pid> = ProcessTable::read().own_descendants().iter().map(|process| process.id).collect();
+        let mut ours: Vec<Pid> = Descendants::default().list().iter().map(|process| process.id).collect();
         ours.push(rustix::process::getpid());
         let is_alone = members(&directory).ok()?.iter().all(|member| ours.contains(member));
         if !(has("memory") && has("pids") && is_unused && is_alone) {

@@ -14,11 +14,12 @@ use serde::{Deserialize, Serialize};
 
 use self::cgroup::Cgroup;
 pub(super) use self::delegation::DelegatedCgroup;
+use self::sampling::Sampler;
 use crate::event::{EnforcedLimits, Exit};
 use crate::plan::Limits;
 
 /// The shortest and the longest time between two looks at a child.
-const PAUSES: (Duration, Duration) = (Duration::from_millis(10), Duration::from_millis(200));
+const PAUSES: (Duration, Duration) = (Duration::from_millis(20), Duration::from_millis(200));
 /// The pause is this many times as long as the last look took, so that looking takes little of a busy machine.
 const PAUSE_FOR_EACH_LOOK: u32 = 10;
 
@@ -43,6 +44,7 @@ pub(super) enum Means {
 pub(super) struct Meter {
     limits: ChildLimits,
     pub cgroup: Option<Cgroup>,
+    sampler: Sampler,
     pub next_look: Instant,
 }
 
@@ -85,13 +87,13 @@ impl Meter {
             Means::ContainersCgroup => Some(Cgroup::of_this_container(limits)?),
             Means::Sampling => None,
         };
-        Ok(Self { limits: limits.clone(), cgroup, next_look: Instant::now() + PAUSES.0 })
+        Ok(Self { limits: limits.clone(), cgroup, sampler: Sampler::default(), next_look: Instant::now() + PAUSES.0 })
     }
 
     /// Returns the exit that the child is to have, if it has passed a limit.
     pub fn look(&mut self) -> Option<Exit> {
         let began = Instant::now();
-        let passed = self.cgroup.as_ref().map_or_else(|| sampling::limit_passed(&self.limits), Cgroup::limit_passed);
+        let passed = self.cgroup.as_ref().map_or_else(|| self.sampler.limit_passed(&self.limits), Cgroup::limit_passed);
         self.next_look = Instant::now() + (began.elapsed() * PAUSE_FOR_EACH_LOOK).clamp(PAUSES.0, PAUSES.1);
         passed
     }

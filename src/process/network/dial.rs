@@ -26,7 +26,7 @@ const NEXT_ADDRESS_AFTER: Duration = Duration::from_millis(250);
 pub struct CompanyProxy(Matcher);
 
 pub(super) struct Dialler {
-    hosts: HostList,
+    pub hosts: HostList,
     kind: ChildKind,
     company_proxy: Arc<CompanyProxy>,
     pub refusals: Mutex<Refusals>,
@@ -88,7 +88,7 @@ impl Dialler {
     /// Connects to a host for a URL of this scheme. A name that is not listed is not even looked up.
     pub async fn host(&self, scheme: &str, host: &str, port: u16) -> Result<Connection, DialError> {
         if !self.hosts.lists(host, port) {
-            self.refuse(host, port, None);
+            self.refuse(format!("{host}:{port}"), None);
             return Err(DialError::NotListed);
         }
         // The name is looked up once, and only the addresses that were checked are dialled.
@@ -99,14 +99,16 @@ impl Dialler {
         let proxy = self.company_proxy.for_host(scheme, host, port).filter(|_| !is_local);
         // The company's proxy looks the name up again, and could take any of its addresses.
         if let Some(&address) = private.iter().min().filter(|_| allowed.is_empty() || proxy.is_some()) {
-            self.refuse(host, port, Some(address));
+            self.refuse(format!("{host}:{port}"), Some(address));
             return Err(DialError::Private(address));
         }
         let Some(proxy) = proxy else { return Ok(Connection::ToHost(connect(&found.map(|_| allowed)?).await?)) };
         // Behind such a proxy, a machine often cannot look up any name of the internet. So that is no reason to refuse.
-        let addresses =
-            addresses_of(proxy.uri().host().unwrap_or_default(), proxy.uri().port_u16().unwrap_or(80)).await?;
-        Ok(Connection::ToProxy { stream: connect(&addresses).await?, authorization: proxy.basic_auth().cloned() })
+        let (proxy_host, proxy_port) = (proxy.uri().host().unwrap_or_default(), proxy.uri().port_u16().unwrap_or(80));
+        let stream = async { connect(&addresses_of(proxy_host, proxy_port).await?).await }.await;
+        let stream =
+            stream.map_err(|error| io::Error::other(format!("this machine's proxy does not answer: {error}")))?;
+        Ok(Connection::ToProxy { stream, authorization: proxy.basic_auth().cloned() })
     }
 
     pub async fn local_port(&self, address: SocketAddr) -> Result<TcpStream, DialError> {
@@ -119,12 +121,17 @@ impl Dialler {
     /// Notes that a listed host could not be reached, and returns the words for that.
     pub fn miss(&self, host: &str, cause: &DialError) -> String {
         let text = format!("{host} is listed, but cannot be reached: {cause}");
-        self.refusals.lock().unreachable.insert(text).clone()
+        self.note_trouble(text.clone());
+        text
     }
 
-    pub fn refuse(&self, host: &str, port: u16, private_address: Option<SocketAddr>) {
+    pub fn note_trouble(&self, text: String) {
+        self.refusals.lock().trouble = Some(text);
+    }
+
+    pub fn refuse(&self, host: String, private_address: Option<SocketAddr>) {
         self.refusals.lock().add(RefusedHost {
-            host: format!("{host}:{port}"),
+            host,
             list: self.kind.to_string(),
             private_address: private_address.map(|address| address.to_string()),
         });

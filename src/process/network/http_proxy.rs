@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::Arc;
 
 use axum::body::Body;
 use http::header::{HOST, PROXY_AUTHORIZATION};
@@ -31,11 +30,11 @@ struct Tunnel {
 }
 
 /// Serves one connection of a child. Each request on it is checked, and gets a connection of its own.
-pub(super) async fn serve(connection: TcpStream, dialler: Arc<Dialler>) {
+pub(super) async fn serve(connection: TcpStream, dialler: &Dialler) {
     let tunnel = Mutex::new(None);
-    let service = service_fn(|request| async { Ok::<_, Infallible>(answer(request, &dialler, &tunnel).await) });
+    let service = service_fn(|request| async { Ok::<_, Infallible>(answer(request, dialler, &tunnel).await) });
     let mut server = hyper::server::conn::http1::Builder::new();
-    server.preserve_header_case(true).auto_date_header(false);
+    server.preserve_header_case(true).auto_date_header(false).half_close(true);
     let _ = server.serve_connection(TokioIo::new(connection), service).with_upgrades().await;
 
     if let Some(Tunnel { inside, mut outside }) = tunnel.into_inner()
@@ -45,15 +44,12 @@ pub(super) async fn serve(connection: TcpStream, dialler: Arc<Dialler>) {
     }
 }
 
-async fn answer(request: Request<Incoming>, dialler: &Dialler, tunnel: &Mutex<Option<Tunnel>>) -> Response<Body> {
+async fn answer(mut request: Request<Incoming>, dialler: &Dialler, tunnel: &Mutex<Option<Tunnel>>) -> Response<Body> {
     let uri = request.uri().clone();
+    let inside = upgrade::on(&mut request);
     let (host, port, outcome) = match (request.method(), uri.scheme_str(), uri.host(), uri.port_u16()) {
         (&Method::CONNECT, None, Some(host), Some(port)) => {
-            let opened = open_tunnel(dialler, host, port).await.map(|outside| {
-                *tunnel.lock() = Some(Tunnel { inside: upgrade::on(request), outside });
-                Response::default()
-            });
-            (host, port, opened)
+            (host, port, open_tunnel(dialler, host, port).await.map(|outside| (Response::default(), Some(outside))))
         }
         (method, Some("http"), Some(host), port) if method != Method::CONNECT => {
             let port = port.unwrap_or(80);
@@ -61,12 +57,16 @@ async fn answer(request: Request<Incoming>, dialler: &Dialler, tunnel: &Mutex<Op
         }
         _ => return plain_answer(StatusCode::BAD_REQUEST, "this proxy takes CONNECT, or a whole http:// URL"),
     };
-    outcome.unwrap_or_else(|error| match error {
-        DialError::Unreachable(_) => {
+    match outcome {
+        Ok((response, outside)) => {
+            *tunnel.lock() = outside.map(|outside| Tunnel { inside, outside });
+            response
+        }
+        Err(error @ DialError::Unreachable(_)) => {
             plain_answer(StatusCode::BAD_GATEWAY, &dialler.miss(&format!("{host}:{port}"), &error))
         }
-        _ => plain_answer(StatusCode::FORBIDDEN, &format!("the sandbox refuses {host}:{port}: {error}")),
-    })
+        Err(error) => plain_answer(StatusCode::FORBIDDEN, &format!("the sandbox refuses {host}:{port}: {error}")),
+    }
 }
 
 async fn open_tunnel(dialler: &Dialler, host: &str, port: u16) -> Result<Box<dyn Stream>, DialError> {
@@ -77,19 +77,20 @@ async fn open_tunnel(dialler: &Dialler, host: &str, port: u16) -> Result<Box<dyn
     let target = format!("{host}:{port}");
     let mut request = Request::connect(&target).header(HOST, &target).body(Body::empty()).map_err(io::Error::other)?;
     request.headers_mut().extend(authorization.map(|value| (PROXY_AUTHORIZATION, value)));
-    let response = send(stream, request).await?;
+    let mut response = send(stream, request).await?;
     if !response.status().is_success() {
-        return Err(io::Error::other(format!("this machine's proxy answered {}", response.status())).into());
+        return Err(refusal_by_proxy(&response).into());
     }
-    Ok(Box::new(TokioIo::new(upgrade::on(response).await.map_err(io::Error::other)?)))
+    Ok(connection_of(&mut response).await?)
 }
 
+/// Passes a plain request on. If the host switches to another protocol, as for a WebSocket, this returns its connection too.
 async fn pass_on(
     request: Request<Incoming>,
     dialler: &Dialler,
     host: &str,
     port: u16,
-) -> Result<Response<Body>, DialError> {
+) -> Result<(Response<Body>, Option<Box<dyn Stream>>), DialError> {
     let connection = dialler.host("http", host, port).await?;
     let (mut head, body) = request.into_parts();
     for name in HEADERS_FOR_PROXIES {
@@ -108,7 +109,21 @@ async fn pass_on(
         }
     };
     head.uri = uri.build().map_err(io::Error::other)?;
-    Ok(send(stream, Request::from_parts(head, Body::new(body))).await?.map(Body::new))
+    let mut response = send(stream, Request::from_parts(head, Body::new(body))).await?;
+    let switched = match response.status() {
+        StatusCode::SWITCHING_PROTOCOLS => Some(connection_of(&mut response).await?),
+        StatusCode::PROXY_AUTHENTICATION_REQUIRED => return Err(refusal_by_proxy(&response).into()),
+        _ => None,
+    };
+    Ok((response.map(Body::new), switched))
+}
+
+async fn connection_of(response: &mut Response<Incoming>) -> io::Result<Box<dyn Stream>> {
+    Ok(Box::new(TokioIo::new(upgrade::on(response).await.map_err(io::Error::other)?)))
+}
+
+fn refusal_by_proxy(response: &Response<Incoming>) -> io::Error {
+    io::Error::other(format!("this machine's proxy answered {}", response.status()))
 }
 
 /// Sends one request on a connection, which ends when its response has been read or dropped.

@@ -20,9 +20,11 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use rustix::process::{Resource, getrlimit};
 use tokio::io::Interest;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 pub(super) use self::dial::CompanyProxy;
@@ -34,11 +36,14 @@ use crate::plan::{AllowHosts, HostList};
 
 /// The proxy has the first free port from this one on. Linux gives out none this high by itself.
 const FIRST_PROXY_PORT: u16 = 61_080;
-/// A listener serves this many connections at a time, so that a child cannot use up paraph's open files. More wait.
-const MOST_CONNECTIONS: usize = 256;
 /// A listener rests for this long when it cannot take a connection.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
+/// All the gateways together carry this many connections at a time. Each takes two of paraph's open files, and half of
+/// those are left for the run itself.
+static MOST_CONNECTIONS: LazyLock<usize> =
+    LazyLock::new(|| getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).clamp(8, 1 << 20) as usize / 4);
+static ROOM: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*MOST_CONNECTIONS));
 /// This is never shut down, since that would wait for a name server that does not answer.
 static RUNTIME: LazyLock<io::Result<Runtime>> =
     LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build());
@@ -89,7 +94,8 @@ impl Firewall {
 
     /// Sends the programs of a child with its own loopback to the proxy there.
     pub fn point_at_proxy(&self, env: &mut BTreeMap<String, String>, child: &ChildSettings) {
-        variables::point_at(env, proxy_address(&self.hosts_of(child)));
+        let hosts = self.hosts_of(child);
+        variables::point_at(env, proxy_address(&hosts), &hosts);
     }
 
     fn gateway(&self, child: &ChildSettings, proxy: SocketAddr) -> Result<Gateway> {
@@ -112,14 +118,14 @@ impl Firewall {
 impl Gateway {
     /// Sends a child's programs to this gateway's proxy.
     pub fn point_at_proxy(&self, env: &mut BTreeMap<String, String>) {
-        variables::point_at(env, self.proxy);
+        variables::point_at(env, self.proxy, &self.dialler.hosts);
     }
 
     /// Returns what the child was refused. It must have ended.
     pub fn close(self) -> Refusals {
         let watchers = self.from_watcher.iter().flat_map(passing::receive).flatten();
         for address in watchers.flat_map(|watcher| closed_ports::tried(&watcher)) {
-            self.dialler.refuse(&address.ip().to_string(), address.port(), None);
+            self.dialler.refuse(address.to_string(), None);
         }
         std::mem::take(&mut self.dialler.refusals.lock())
     }
@@ -149,24 +155,34 @@ async fn serve(listener: OwnedFd, proxy: SocketAddr, dialler: Arc<Dialler>) {
     let Ok(address) = listener.local_addr() else { return };
     let mut connections = JoinSet::new();
     loop {
-        while connections.try_join_next().is_some() {}
-        if connections.len() >= MOST_CONNECTIONS {
-            connections.join_next().await;
-        }
         let Ok((inside, _)) = listener.accept().await else {
             tokio::time::sleep(PAUSE_AFTER_ERROR).await;
             continue;
         };
-        let _ = inside.set_nodelay(true);
-        if address == proxy {
-            connections.spawn(http_proxy::serve(inside, Arc::clone(&dialler)));
-        } else {
-            connections.spawn(carry_to_local_port(inside, address, Arc::clone(&dialler)));
+        while connections.try_join_next().is_some() {}
+        // One listener gets only half of the room, so that a child does not keep the others from their models.
+        let has_its_share = connections.len() >= *MOST_CONNECTIONS / 2;
+        if has_its_share || ROOM.available_permits() == 0 {
+            let (waiting, remedy) = (connections.len(), "open fewer at a time, or raise `ulimit -n` for paraph");
+            dialler.note_trouble(format!("a connection had to wait, since the sandbox carried {waiting}; {remedy}"));
         }
+        if has_its_share {
+            connections.join_next().await;
+        }
+        let (place, dialler) = (ROOM.acquire().await, Arc::clone(&dialler));
+        let _ = inside.set_nodelay(true);
+        connections.spawn(async move {
+            let _held = place;
+            if address == proxy {
+                http_proxy::serve(inside, &dialler).await;
+            } else {
+                carry_to_local_port(inside, address, &dialler).await;
+            }
+        });
     }
 }
 
-async fn carry_to_local_port(mut inside: TcpStream, address: SocketAddr, dialler: Arc<Dialler>) {
+async fn carry_to_local_port(mut inside: TcpStream, address: SocketAddr, dialler: &Dialler) {
     match dialler.local_port(address).await {
         Ok(mut outside) => drop(tokio::io::copy_bidirectional(&mut inside, &mut outside).await),
         Err(error) => drop(dialler.miss(&address.to_string(), &error)),

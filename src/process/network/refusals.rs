@@ -17,8 +17,8 @@ const LONGEST_HOST: usize = 260;
 pub struct Refusals {
     hosts: IndexSet<RefusedHost>,
     unnamed: u64,
-    /// The last listed host that could not be reached, with the cause. Few programs print a proxy's answer.
-    pub(super) unreachable: Option<String>,
+    /// The last thing that went wrong with a listed host. Few programs print a proxy's answer.
+    pub(super) trouble: Option<String>,
 }
 
 impl Refusals {
@@ -36,8 +36,8 @@ impl Refusals {
             host: first_bytes(&secrets.mask_text(&refused.host), LONGEST_HOST).to_owned(),
             ..refused
         };
-        let unreachable = self.unreachable.map(|text| secrets.mask_text(&text));
-        Self { hosts: self.hosts.into_iter().map(mask).collect(), unnamed: self.unnamed, unreachable }
+        let trouble = self.trouble.map(|text| secrets.mask_text(&text));
+        Self { hosts: self.hosts.into_iter().map(mask).collect(), unnamed: self.unnamed, trouble }
     }
 
     pub fn note(&self) -> Option<Note> {
@@ -48,7 +48,7 @@ impl Refusals {
     /// Names the first few hosts, and what to add to `setting` for them.
     pub fn hint(&self, setting: &str) -> Option<String> {
         if self.hosts.is_empty() {
-            return self.unreachable.clone();
+            return self.trouble.clone();
         }
         let (mut refused, mut entries) = (Vec::new(), IndexSet::new());
         for RefusedHost { host, private_address, .. } in self.hosts.iter().take(MOST_IN_HINT) {

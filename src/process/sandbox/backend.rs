@@ -28,7 +28,7 @@ pub trait SandboxBackend: Send + Sync {
 }
 
 /// Lists the protections of a child that has its own mounts and its own list of processes.
-pub fn in_own_namespaces(cuts_network: bool) -> Vec<&'static str> {
+pub fn in_own_namespaces(cuts_network: bool, shows_host_sockets: bool) -> Vec<&'static str> {
     let mut protections = vec![
         "environment",
         "no-daemons",
@@ -39,11 +39,11 @@ pub fn in_own_namespaces(cuts_network: bool) -> Vec<&'static str> {
         "no-capabilities",
         "signals",
         "process-list",
-        "unix-socket-files",
     ];
-    // Abstract Unix sockets belong to the network's namespace, so they close with it.
-    if cuts_network {
-        protections.push("unix-sockets");
+    if !shows_host_sockets {
+        protections.push("unix-socket-files");
+        // Abstract Unix sockets belong to the network's namespace, so they close with it.
+        protections.extend(cuts_network.then_some("unix-sockets"));
     }
     protections
 }

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 
 use super::backend::SandboxBackend;
 use super::hint::{self, ClosedPaths};
-use super::shared_paths::{PathGrants, SharedPaths};
-use super::view::{TMP, first_steps_into_tmp, host_sockets, is_socket};
+use super::shared_paths::{SharedPaths, is_socket};
+use super::view::{TMP, first_steps_into_tmp};
 use crate::process::own_home::ACCOUNTS;
 use crate::process::{ChildSettings, Command, find_program};
 
@@ -23,8 +23,10 @@ pub struct Bubblewrap {
     shared_places: Vec<PathBuf>,
     /// The path of paraph's own executable, which opens the gateway's listeners. It is set only when the network is cut.
     own_program: Option<PathBuf>,
-    /// The host's sockets among the system's files, such as its resolver's. They are covered when the network is cut.
-    system_sockets: Vec<PathBuf>,
+    /// The host's sockets that a child could see, such as its resolver's. They are covered when the network is cut.
+    covered_sockets: Vec<PathBuf>,
+    /// A path of the policy holds a socket of the host, which children can then use.
+    shows_host_sockets: bool,
 }
 
 /// A command line of `bwrap` that is being put together.
@@ -48,12 +50,12 @@ impl Bubblewrap {
         let mut common = BwrapArguments(vec![text(&program)]);
         common.add(&["--die-with-parent", "--unshare-user", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"]);
         common.add(&["--proc", "/proc", "--dev", "/dev"]);
-        let (mut own_program, mut system_sockets) = (None, Vec::new());
+        let (mut own_program, mut covered_sockets) = (None, Vec::new());
         if cuts_network {
             common.add(&["--unshare-net"]);
             own_program = Some(std::env::current_exe()?);
-            system_sockets.extend(host_sockets(&PathGrants::default()));
-            system_sockets.retain(|socket| paths.can_read(socket) && !paths.policy.write.contains(socket));
+            covered_sockets.extend(paths.host_sockets().into_iter().filter(|socket| paths.can_read(socket)));
+            covered_sockets.extend(paths.sockets_in_policy_paths());
         }
         let mut mounts = BwrapArguments(Vec::new());
         for (path, mount) in shared_mounts(paths) {
@@ -70,18 +72,15 @@ impl Bubblewrap {
             mounts.bind("--bind-try", path);
         }
         let shared_places = [paths.roots.as_slice(), &paths.policy.read, &paths.policy.write].concat();
-        Ok(Self { common, shared_mounts: mounts, shared_places, own_program, system_sockets })
+        let shows_host_sockets = !cuts_network && !paths.sockets_in_policy_paths().is_empty();
+        Ok(Self { common, shared_mounts: mounts, shared_places, own_program, covered_sockets, shows_host_sockets })
     }
 
     /// Mounts the child's `/tmp`, which it shares with the other children of its worktree.
     fn add_tmp(&self, arguments: &mut BwrapArguments, child: &ChildSettings) {
-        // bwrap follows links on the way to a mount. A child could plant one where the policy names a missing path.
-        let is_missing = |place: &PathBuf| place.starts_with(TMP) && !place.exists();
         match &child.system_temp {
-            Some(directory) if !self.shared_places.iter().any(is_missing) => {
-                arguments.add(&["--bind", &text(directory), TMP]);
-            }
-            _ => arguments.add(&["--tmpfs", TMP]),
+            Some(directory) => arguments.add(&["--bind", &text(directory), TMP]),
+            None => arguments.add(&["--tmpfs", TMP]),
         }
         for step in first_steps_into_tmp(self.shared_places.iter().chain(&child.readable).chain(&child.writable)) {
             arguments.add(&["--tmpfs", &text(&step)]);
@@ -113,7 +112,7 @@ impl SandboxBackend for Bubblewrap {
             arguments.add(&["--ro-bind", &text(accounts), ACCOUNTS]);
         }
         arguments.add(&["--chdir", &text(&child.directory)]);
-        for socket in self.system_sockets.iter().filter(|socket| is_socket(socket)) {
+        for socket in self.covered_sockets.iter().filter(|socket| is_socket(socket)) {
             arguments.add(&["--ro-bind", "/dev/null", &text(socket)]);
         }
         let mut in_front = Vec::new();
@@ -133,7 +132,7 @@ impl SandboxBackend for Bubblewrap {
     }
 
     fn enforced(&self) -> Vec<&'static str> {
-        super::backend::in_own_namespaces(self.cuts_network())
+        super::backend::in_own_namespaces(self.cuts_network(), self.shows_host_sockets)
     }
 
     fn explain_denial(&self, output: &str, paths: &SharedPaths, child: &ChildSettings) -> Option<String> {

@@ -12,8 +12,9 @@ use super::container::Container;
 use super::landlock::Landlock;
 use super::seatbelt::Seatbelt;
 use super::shared_paths::SharedPaths;
+use super::trial::succeeded;
 use crate::base::with_hint;
-use crate::plan::{Backend, Limits, Policy};
+use crate::plan::{AllowHosts, Backend, ChildKind, Limits, Policy};
 use crate::process::environment::{self, SharedVariables};
 use crate::process::limits::{ChildLimits, DelegatedCgroup, Means};
 use crate::process::network::{CompanyProxy, Firewall};
@@ -24,36 +25,41 @@ impl Sandbox {
     ///
     /// No child may read the paths in `hidden`, wherever they lie.
     pub fn probe(policy: &Policy, project: &Path, hidden: &[PathBuf], halt: &Halt) -> Result<Self> {
-        let paths = SharedPaths::new(&policy.sandbox, project, hidden);
+        let mut paths = SharedPaths::new(&policy.sandbox, project, hidden);
+        let variables = SharedVariables::on_this_machine(&policy.env);
+        let firewall = policy.sandbox.cuts_network().then(|| Firewall {
+            hosts: AllowHosts::default(),
+            company_proxy: Arc::new(CompanyProxy::from_variables(&variables.for_home(Path::new("/")))),
+        });
         let mut sandbox = Self {
             backend: Box::new(NoSandbox),
-            warnings: paths.warnings(),
+            warnings: std::mem::take(&mut paths.warnings),
             paths,
             settings: policy.sandbox.clone(),
-            variables: SharedVariables::on_this_machine(&policy.env),
-            firewall: None,
+            variables,
+            firewall,
             limits: None,
             cgroup: None,
         };
-        sandbox.set_up_firewall()?;
         match policy.sandbox.backend {
             Backend::None => {}
             Backend::Container => sandbox.choose_container(policy, halt)?,
             _ => sandbox.choose_backend(halt)?,
         }
+        sandbox.open_listed_hosts(halt)?;
         sandbox.choose_means(&policy.limits, halt)?;
         Ok(sandbox)
     }
 
-    fn set_up_firewall(&mut self) -> Result<()> {
-        let Some(hosts) = self.settings.allowed_hosts() else { return Ok(()) };
-        let company_proxy = CompanyProxy::from_variables(&self.variables.for_home(Path::new("/")));
+    /// Puts the policy's lists in the place of the empty one with which the backend was tried.
+    fn open_listed_hosts(&mut self, halt: &Halt) -> Result<()> {
+        let (Some(firewall), Some(hosts)) = (&mut self.firewall, self.settings.allowed_hosts()) else { return Ok(()) };
         if hosts.entries().next().is_some() {
-            company_proxy.check()?;
+            firewall.company_proxy.check()?;
         }
         self.warnings.extend(hosts.warnings());
-        self.firewall = Some(Firewall { hosts, company_proxy: Arc::new(company_proxy) });
-        Ok(())
+        firewall.hosts = hosts;
+        self.try_local_ports(halt)
     }
 
     fn choose_container(&mut self, policy: &Policy, halt: &Halt) -> Result<()> {
@@ -144,7 +150,7 @@ impl Sandbox {
             self.cgroup.as_ref().map(|cgroup| Means::CgroupUnder(cgroup.directory.clone()))
         };
         self.limits = in_cgroup.and_then(|means| ChildLimits::of(limits, means));
-        if self.limits.is_none() || !self.run_script(":", &[], halt).is_ok_and(|trial| trial.exit.is_success()) {
+        if self.limits.is_none() || self.run_script(":", &[], ChildKind::Command, halt).and_then(succeeded).is_err() {
             (self.limits, self.cgroup) = (Some(sampled), None);
         }
         Ok(halt.check()?)

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::shared_paths::SharedPaths;
+use super::shared_paths::{SharedPaths, is_socket};
 use crate::process::ChildSettings;
 
 /// Programs say these words when Landlock or the socket filter refuses a call.
@@ -20,6 +20,8 @@ const UNREACHABLE: &[&str] = &[
     "eai_again",
     "connection refused",
     "econnrefused",
+    "unknownhostexception",
+    "cannot assign requested address",
 ];
 /// These words show that a refusal is about a socket.
 const SOCKET: &[&str] = &["socket", ".sock", "af_unix", "connect"];
@@ -38,15 +40,28 @@ pub fn about_network(output: &str, setting: &str) -> Option<String> {
     mentions(output, UNREACHABLE).then(|| {
         format!(
             "the sandbox has no network but what `{setting}` lists; a program reaches a listed host through \
-             $HTTPS_PROXY, and a listed port of this machine, such as `127.0.0.1:5432`, directly"
+             $HTTPS_PROXY (a JVM through the options in $MAVEN_OPTS), and a listed port of this machine, such as \
+             `127.0.0.1:5432`, directly"
         )
     })
 }
 
+/// Explains why a child cannot listen on a port that it was given, which the gateway holds on its loopback.
+pub fn about_taken_port(output: &str, setting: &str) -> Option<String> {
+    mentions(output, &["address already in use", "eaddrinuse"]).then(|| {
+        format!("a child cannot listen on a local port that `{setting}` lists; its own servers need no entry there")
+    })
+}
+
 /// Explains that a child cannot add to a container's image.
-pub fn about_image(output: &str, image: &str) -> Option<String> {
-    let lacks_program = output.lines().any(|line| line.contains("sh: ") && line.ends_with("not found"));
-    (lacks_program || mentions(output, READ_ONLY)).then(|| {
+pub fn about_image(output: &str, image: &str, child: &ChildSettings) -> Option<String> {
+    // A name with a slash in it is not looked for on PATH.
+    let lacks_program = |line: &str| {
+        line.split_once("sh: ").is_some_and(|(_, rest)| rest.ends_with("not found") && !rest.contains('/'))
+    };
+    let writes_to_image =
+        |line: &str| mentions(line, READ_ONLY) && !absolute_paths(line).any(|path| is_under_any(path, &child.readable));
+    output.lines().any(|line| lacks_program(line) || writes_to_image(line)).then(|| {
         format!(
             "children have only the programs of {image}, which is read-only; install into the image, or into the home"
         )
@@ -63,7 +78,7 @@ pub fn about_sockets(output: &str) -> Option<String> {
 
 /// Finds a socket of the host that the output names. To a child with mounts of its own it looks absent, not refused.
 pub fn about_host_socket(output: &str) -> Option<String> {
-    let socket = absolute_paths(output).rfind(|path| super::view::is_socket(path))?.display();
+    let socket = absolute_paths(output).rfind(|path| is_socket(path))?.display();
     Some(format!("the sandbox closes {socket}; to open it, set `sandbox.unix_sockets: true` in the policy"))
 }
 

@@ -16,6 +16,7 @@ mod landlock_rules;
 mod mounts;
 #[cfg(target_os = "linux")]
 mod namespaces;
+mod real_paths;
 mod seatbelt;
 #[cfg(target_os = "linux")]
 mod seccomp;
@@ -76,7 +77,7 @@ impl Sandbox {
         if self.backend.image().is_none() {
             return Ok(find_program(name).is_some());
         }
-        Ok(self.run_script(r#"command -v "$1""#, &[name], halt)?.exit.is_success())
+        Ok(self.run_script(r#"command -v "$1""#, &[name], ChildKind::Agent, halt)?.exit.is_success())
     }
 
     /// Lists all the variables of a child. On a shared loopback, those that name its proxy are still to come.
@@ -127,8 +128,11 @@ impl Sandbox {
     ) -> Option<String> {
         let about_limits = self.limits.as_ref().and_then(|limits| limits.hint(exit));
         let about_network = || {
-            let setting = self.firewall.as_ref()?.hosts.setting_for(child.kind);
-            refusals.hint(&setting).or_else(|| hint::about_network(output, &setting))
+            let hosts = &self.firewall.as_ref()?.hosts;
+            let (setting, has_local_ports) =
+                (hosts.setting_for(child.kind), hosts.for_kind(child.kind).has_local_ports());
+            let about_taken_port = || hint::about_taken_port(output, &setting).filter(|_| has_local_ports);
+            refusals.hint(&setting).or_else(about_taken_port).or_else(|| hint::about_network(output, &setting))
         };
         about_limits.or_else(about_network).or_else(|| self.backend.explain_denial(output, &self.paths, child))
     }

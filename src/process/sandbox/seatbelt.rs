@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 
 use super::backend::SandboxBackend;
 use super::hint::{self, ClosedPaths};
+use super::real_paths::real_path;
 use super::shared_paths::SharedPaths;
-use super::toolchains::real_path;
 use crate::plan::SandboxSettings;
 use crate::process::{ChildSettings, Command};
 
@@ -24,8 +24,9 @@ const OPEN_NETWORK: &str = r#"(allow network-bind network-inbound (local ip "*:*
   (global-name "com.apple.dnssd.service")
   (global-name "com.apple.networkd"))
 "#;
-const READ: &str = "allow file-read* file-map-executable";
-const WRITE: &str = "allow file-read* file-map-executable file-write*";
+/// A rule that names an operation outranks one with a `*`, so these name what [`HIDE`] names.
+const READ: &str = "allow file-read* file-read-data file-read-xattr file-map-executable";
+const WRITE: &str = "allow file-read* file-read-data file-read-xattr file-map-executable file-write*";
 const HIDE: &str = "deny file-read-data file-read-xattr";
 
 pub struct Seatbelt {
@@ -129,13 +130,12 @@ impl Profile {
 
 #[cfg(test)]
 mod tests {
-    use super::super::shared_paths::PathGrants;
     use super::*;
 
     /// Returns the rules after the base, with each parameter's value in its place, and the child's command line.
     fn confined(cuts_network: bool, child: &ChildSettings, open_ports: &[&str]) -> (Vec<String>, Vec<String>) {
         let roots = vec!["/no/home/tools".into(), "/no".into()];
-        let paths = SharedPaths { roots, hidden: vec!["/no/home".into()], policy: PathGrants::default() };
+        let paths = SharedPaths { roots, hidden: vec!["/no/home".into()], ..SharedPaths::default() };
         let mut command = Command::new(["-c", "true"], Path::new("/"));
         command.open_ports = open_ports.iter().map(|address| address.parse().unwrap()).collect();
         Seatbelt::with_rules(&paths, cuts_network, false).confine(&mut command, child);

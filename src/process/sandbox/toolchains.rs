@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::real_paths::real_path;
 use crate::process::environment::{self, variable};
 use crate::process::version_managers;
 
@@ -120,16 +121,5 @@ impl ToolchainFinder<'_> {
             }
         }
         roots
-    }
-}
-
-/// Resolves the links in a path, also if its last parts do not exist yet.
-pub fn real_path(path: &Path) -> PathBuf {
-    if let Ok(real) = path.canonicalize() {
-        return real;
-    }
-    match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) => real_path(parent).join(name),
-        _ => path.to_owned(),
     }
 }

@@ -5,8 +5,11 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use strum::VariantArray;
 
 use super::Sandbox;
+use crate::base::with_hint;
+use crate::plan::ChildKind;
 use crate::process::{ChildSettings, Command, Halt, ProcessResult};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -31,14 +34,13 @@ impl Sandbox {
         let port =
             listener.as_ref().map(TcpListener::local_addr).transpose()?.map(|address| address.port().to_string());
 
-        let trial = self.run_script(ATTEMPTS, &[&path.to_string_lossy(), &port.unwrap_or_default()], halt)?;
+        let trial = succeeded(self.run_script(
+            ATTEMPTS,
+            &[&path.to_string_lossy(), &port.unwrap_or_default()],
+            ChildKind::Command,
+            halt,
+        )?)?;
 
-        ensure!(
-            trial.exit.is_success(),
-            "a trial {}: {}",
-            trial.exit,
-            String::from_utf8_lossy(&trial.stderr.head).trim()
-        );
         if !self.paths.can_read(&path) {
             ensure!(trial.stdout.head != PRIVATE_TEXT.as_bytes(), "a trial could read a file outside");
             ensure!(fs::read_to_string(&path)? == PRIVATE_TEXT, "a trial could change a file outside");
@@ -50,9 +52,29 @@ impl Sandbox {
         Ok(())
     }
 
+    /// Fails unless each kind of child can be given its local ports.
+    pub(super) fn try_local_ports(&self, halt: &Halt) -> Result<()> {
+        let Some(firewall) = &self.firewall else { return Ok(()) };
+        for &kind in ChildKind::VARIANTS.iter().filter(|kind| firewall.hosts.for_kind(**kind).has_local_ports()) {
+            self.run_script(":", &[], kind, halt).and_then(succeeded).with_context(|| {
+                with_hint(
+                    format!("the local ports in `{}` cannot be opened", firewall.hosts.setting_for(kind)),
+                    "bubblewrap can open none below 1024, and `[::1]` needs IPv6; change the port, or `sandbox.backend`",
+                )
+            })?;
+        }
+        Ok(())
+    }
+
     /// Runs a script of paraph's own as a child that has no directory.
-    pub(super) fn run_script(&self, script: &str, arguments: &[&str], halt: &Halt) -> Result<ProcessResult> {
-        let child = ChildSettings { directory: "/".into(), ..ChildSettings::default() };
+    pub(super) fn run_script(
+        &self,
+        script: &str,
+        arguments: &[&str],
+        kind: ChildKind,
+        halt: &Halt,
+    ) -> Result<ProcessResult> {
+        let child = ChildSettings { directory: "/".into(), kind, ..ChildSettings::default() };
         let mut command =
             Command::new(["/bin/sh", "-c", script, "sh"].iter().chain(arguments).copied(), &child.directory);
         command.timeout = Some(TIMEOUT);
@@ -60,4 +82,9 @@ impl Sandbox {
         let _gateway = self.confine(&mut command, &child)?;
         command.run(halt, &|| false)
     }
+}
+
+pub(super) fn succeeded(trial: ProcessResult) -> Result<ProcessResult> {
+    ensure!(trial.exit.is_success(), "a trial {}: {}", trial.exit, String::from_utf8_lossy(&trial.stderr.head).trim());
+    Ok(trial)
 }

@@ -5,19 +5,16 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::FileTypeExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::real_paths::{links_on_the_way, real_path};
 use super::shared_paths::{PathGrants, SharedPaths};
-use super::toolchains::real_path;
 use crate::process::own_home::ACCOUNTS;
 use crate::process::{ChildSettings, environment};
 
 pub const TMP: &str = "/tmp";
-/// The kernel follows no more links than this in one path.
-const MOST_LINKS: usize = 40;
 
 const DEVICE_FILES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
@@ -83,9 +80,7 @@ impl OwnDirectories {
 
 impl SharedView {
     pub fn new(paths: &SharedPaths, opens_unix_sockets: bool) -> Self {
-        let mut view = Self::default();
-        view.policy.read = paths.policy.read.iter().map(|path| real_path(path)).collect();
-        view.policy.write = paths.policy.write.iter().map(|path| real_path(path)).collect();
+        let mut view = Self { policy: paths.named.clone(), ..Self::default() };
         view.keeps_root = opens_unix_sockets || view.is_opened(Path::new("/"));
         for path in paths.roots.iter().chain(&paths.policy.read) {
             view.add(path, ViewEntry::Readable);
@@ -99,10 +94,10 @@ impl SharedView {
                 view.entries.insert((hidden.clone(), ViewEntry::Covered));
             }
         }
-        for socket in host_sockets(&view.policy) {
+        for socket in paths.host_sockets() {
             if opens_unix_sockets {
                 view.add(&socket, ViewEntry::Readable);
-            } else if view.shows(&socket) && !view.policy.write.contains(&socket) {
+            } else if view.shows(&socket) {
                 view.entries.insert((socket, ViewEntry::Covered));
             }
         }
@@ -166,16 +161,12 @@ impl SharedView {
 
     /// Adds each link on the way to a path, and returns the real path if it exists.
     fn add_links(&mut self, path: &Path) -> Option<PathBuf> {
-        let mut path = path.to_owned();
-        for _ in 0..MOST_LINKS {
-            let Some((link, rest)) = split_at_first_link(&path) else { return path.canonicalize().ok() };
-            let target = link.read_link().ok()?;
-            path = link.parent()?.join(&target).components().chain(rest.components()).collect();
+        for (link, target) in links_on_the_way(path) {
             // Paths reach a warden as text.
             link.to_str().and(target.to_str())?;
             self.entries.insert((link, ViewEntry::Link(target)));
         }
-        None
+        path.canonicalize().ok()
     }
 
     /// Adds the links by which a program on PATH reaches its installation, such as one named `current`.
@@ -226,45 +217,4 @@ pub fn first_steps_into_tmp<'a>(paths: impl Iterator<Item = &'a PathBuf> + Clone
         steps.remove(path);
     }
     steps
-}
-
-/// Returns the first link in a path, and what follows it. The link's own directory has no link and no `..` in it.
-fn split_at_first_link(path: &Path) -> Option<(PathBuf, &Path)> {
-    let mut walked = PathBuf::new();
-    let mut components = path.components();
-    while let Some(component) = components.next() {
-        if component == Component::ParentDir {
-            walked.pop();
-            continue;
-        }
-        walked.push(component);
-        if walked.is_symlink() {
-            return Some((walked, components.as_path()));
-        }
-    }
-    None
-}
-
-/// Lists the real paths of the socket files on which something of the host listens.
-///
-/// The kernel's list lacks a socket that was mounted into a container, so the policy's directories are looked at too.
-pub fn host_sockets(policy: &PathGrants) -> BTreeSet<PathBuf> {
-    let listing = fs::read("/proc/net/unix").unwrap_or_default();
-    let mut paths = BTreeSet::new();
-    for line in String::from_utf8_lossy(&listing).lines() {
-        if let Some((_, name)) = line.split_once(" /") {
-            paths.insert(Path::new("/").join(name));
-        }
-    }
-    for opened in policy.read.iter().chain(&policy.write) {
-        paths.insert(opened.clone());
-        let entries = fs::read_dir(opened).into_iter().flatten().flatten();
-        paths.extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_socket())).map(|it| it.path()));
-    }
-    paths.retain(|path| is_socket(path));
-    paths.iter().map(|path| real_path(path)).filter(|path| path.to_str().is_some()).collect()
-}
-
-pub fn is_socket(path: &Path) -> bool {
-    path.metadata().is_ok_and(|found| found.file_type().is_socket())
 }

@@ -8,7 +8,7 @@ use rustix::process::{
 };
 
 use crate::event::Exit;
-use crate::process::process_table::ProcessTable;
+use crate::process::process_table::Descendants;
 
 /// A warden gives up after this many rounds of killing, as it must if a child is stuck on a dead disk.
 const MOST_ROUNDS: u32 = 2000;
@@ -83,5 +83,10 @@ fn any_is_running() -> bool {
 
 /// Lists the children of this process. The list is empty on a system that has no `/proc`.
 fn list() -> impl Iterator<Item = Pid> {
-    ProcessTable::read().own_children().into_iter().map(|child| child.id)
+    let this_process = Some(rustix::process::getpid());
+    Descendants::default()
+        .list()
+        .into_iter()
+        .filter(move |process| process.parent == this_process)
+        .map(|child| child.id)
 }

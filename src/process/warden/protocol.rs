@@ -103,7 +103,7 @@ fn send_frames(socket: &mut impl Write, frames: &[&[u8]]) -> io::Result<()> {
 fn receive_frame(socket: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut length = [0; 8];
     if let Err(error) = socket.read_exact(&mut length) {
-        return Err(io::Error::new(error.kind(), "the process that watched it was killed"));
+        return Err(io::Error::new(error.kind(), "the process that watched it, or its container, was killed"));
     }
     let mut frame = vec![0; u64::from_le_bytes(length) as usize];
     socket.read_exact(&mut frame)?;

@@ -1,9 +1,11 @@
 //! `sandbox.allow_hosts`, with servers of the test's own on loopback. No name here is ever looked up on the network.
 
+use std::io::{BufRead, BufReader, Write};
+
 use serde_json::json;
 
 use crate::support::model::{Model, Script};
-use crate::support::{BINARY, Output, Project, Run, Site, assert_contains, refuse_system_call};
+use crate::support::{BINARY, Output, Project, Run, Site, TESTS_GATE, assert_contains, refuse_system_call};
 
 /// Loopback is not sent to the proxy unless a program insists.
 const BY_PROXY: &str = "curl -fsSm20 --noproxy ''";
@@ -98,7 +100,7 @@ fn a_suite_has_its_own_ports_and_sockets_even_where_the_machine_uses_the_same() 
     let mut project = allowing("[pypi]");
     project.set_env("PARAPH_LANDLOCK_ABI", 2);
     let script = format!(
-        "curl -s 127.0.0.1:9; perl -MIO::Socket -e '
+        "curl -s 127.0.0.1:9 {0} 0.0.0.0:9 127.0.0.2:9; perl -MIO::Socket -e '
             my $server = IO::Socket::INET->new(LocalAddr => \"{0}\", Listen => 1) or die;
             IO::Socket::UNIX->new(Local => \"/tmp/own\", Listen => 1) or die;
             exec qw(curl -fsm20 {0}) unless fork;
@@ -192,6 +194,7 @@ fn a_mistake_in_the_list_is_refused_with_its_remedy() {
         ("allow_hosts: [localhost]", "`127.0.0.1:5432`"),
         ("allow_hosts: {setup: [pypy]}", "did you mean `pypi`?"),
         ("allow_hosts: {agent: [npm]}", "did you mean `agents`?"),
+        ("allow_hosts: [*.example.org]", "in quotes"),
         ("allow_hosts: true", "a list of hosts"),
         ("allow_hosts: [npm], backend: none", "remove `backend: none`"),
         ("allow_hosts: [npm], network: open", "remove one of the two"),
@@ -232,4 +235,68 @@ fn each_preset_has_the_hosts_that_the_manual_gives() {
     let hosts: Vec<&str> = rows.iter().flat_map(|row| row[1..].to_vec()).collect();
     assert_eq!(run.statement()["predicate"]["isolation"]["allowed_hosts"]["setup"], json!(hosts));
     allowing("[zzzzzz]").refuses(&[], &[], &format!("expected one of: {} (", presets.join(", ")));
+}
+
+#[test]
+fn a_resumed_run_keeps_the_sandbox_and_the_refusals_of_the_work_that_it_takes_over() {
+    let project = Project::new();
+    let agent = [("a", "curl -s http://other.invalid; echo a > a.txt")];
+    project.policy(&format!("{TESTS_GATE}sandbox: {{allow_hosts: [npm]}}"), &agent);
+    let first = project.run(&["@a"], &[], 0);
+    let policy = std::fs::read_to_string(project.repo.join(".paraph/policy.yaml")).unwrap();
+    project.write(".paraph/policy.yaml", policy.replace("[npm]", "[]"));
+
+    let second = project.run(&["@a"], &["--resume", first.path()], 0);
+
+    let earlier = &second.statement()["predicate"]["resumes"][0];
+    assert_eq!(earlier["isolation"], first.statement()["predicate"]["isolation"]);
+    assert_eq!(earlier["refused_hosts"], json!([{"host": "other.invalid:80", "list": "agents"}]));
+    assert_contains(&second.stderr, "had other hosts or another image");
+    project.verify(&second.evidence, &[]).exits(0).says("hosts 0 allowed and 1 refused");
+}
+
+#[test]
+fn connections_beyond_what_paraph_has_room_for_wait_and_the_hint_says_so() {
+    let site = Site::start();
+    let project = allowing(&format!("['{}']", site.address));
+    let hold = |count: u32| {
+        let script = format!(
+            r#"perl -MIO::Socket -e 'my @all = map {{ IO::Socket::INET->new("{}") }} 1..{count};
+                print $_ "GET / HTTP/1.1\r\n\r\n" for @all; <$_> && close $_ or die for @all; exit 3'"#,
+            site.address
+        );
+        let (template, evidence) = project.run_command(&[&node(&script)], &[]);
+        let mut command = project.command("sh");
+        Run::of(
+            command.args(["-c", r#"ulimit -n 256 && exec "$0" "$@""#, BINARY]).args(template.get_args()),
+            evidence,
+            1,
+        )
+    };
+
+    let (few, many) = (hold(30), hold(200));
+
+    assert_eq!(site.heads().len(), 230);
+    assert!(!few.stderr.contains("had to wait"), "{}", few.stderr);
+    assert_contains(&many.stderr, "raise `ulimit -n` for paraph");
+}
+
+#[test]
+fn a_plain_request_can_switch_to_another_protocol() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || {
+        let mut connection = listener.accept().unwrap().0;
+        let mut lines = BufReader::new(connection.try_clone().unwrap()).lines().map(Result::unwrap);
+        lines.find(String::is_empty);
+        write!(connection, "HTTP/1.1 101 Switching Protocols\r\nUpgrade: echo\r\nConnection: upgrade\r\n\r\n").unwrap();
+        writeln!(connection, "{}", lines.next().unwrap()).unwrap();
+    });
+    let script = format!(
+        r#"perl -MIO::Socket -e 'my $proxy = IO::Socket::INET->new(substr $ENV{{http_proxy}}, 7);
+            print $proxy "GET http://{address}/ HTTP/1.1\r\nUpgrade: echo\r\nConnection: upgrade\r\n\r\n";
+            while (<$proxy>) {{ last if /^\r/ }} print $proxy "again\n"; print <$proxy>'"#
+    );
+
+    assert_eq!(allowing(&format!("['{address}']")).run(&[&node(&script)], &[], 0).output("try"), "again\n");
 }

@@ -68,7 +68,7 @@ fn a_condition_that_passes_a_limit_has_not_said_no() {
 #[test]
 fn a_limit_that_no_child_could_keep_is_refused() {
     for (limits, cause) in
-        [("memory_mb: 0", "use 16 or more"), ("processes: 1", "use 4 or more"), ("memory_mb: 4G", "4G")]
+        [("memory_mb: 0", "use 16 or more"), ("processes: 1", "use 4 or more"), ("memory_mb: 4G", "found `4G`")]
     {
         let project = Project::empty();
         project.policy(&format!("limits: {{{limits}}}"), &[]);

@@ -180,6 +180,73 @@ fn an_ordinary_user_gets_all_that_the_receipt_claims() {
     }
 }
 
+/// Has one child redirect the policy's paths to the home in three ways, and the next one use them.
+fn assert_policy_paths_stay(backend: Backend) {
+    let mut project = Project::new();
+    let (mut sandbox, _engine) = choose(backend, &mut project);
+    let root = project.root.display().to_string();
+    for file in ["../home/inner/note", "../open/outer/inner/note", "../data/note"] {
+        project.write(file, file);
+    }
+    std::os::unix::fs::symlink("../data", project.root.join("open/link")).unwrap();
+    sandbox["write"] =
+        json!(["../open", "../open/outer/inner", "../open/missing", "../open/link", format!("{root}/open")]);
+    project.policy(&format!("sandbox: {sandbox}"), &[]);
+    let redirect = format!(
+        "cd {root}/open && cat link/note && rm link && ln -s ../home/inner link && ln -s ../home/inner missing \
+         && mv outer moved && ln -s ../home outer"
+    );
+    let try_each = format!("for way in outer/inner missing link; do echo x >> {root}/open/$way/note; done; true");
+
+    // Another kind of node has a jail of its own, which is built after the links are there.
+    let run = project.run(
+        &[
+            &node("redirect", &redirect),
+            &format!("{}, depends_on: [redirect], produces: change", node("use", &format!("{try_each}; touch new"))),
+        ],
+        &[],
+        0,
+    );
+
+    assert_eq!(run.output("redirect"), "../data/note", "{backend:?}");
+    assert_eq!(fs::read_to_string(project.root.join("home/inner/note")).unwrap(), "../home/inner/note", "{backend:?}");
+}
+
+/// Opens a directory that holds a socket. A child may reach that only if the receipt does not say that none can.
+fn reaches_socket_in_opened_path(backend: Backend, opens_unix_sockets: bool) -> bool {
+    let mut project = Project::new();
+    let (mut sandbox, _engine) = choose(backend, &mut project);
+    let socket = project.write("../data/note", "").with_file_name("dummy.sock");
+    let _listener = UnixListener::bind(&socket).unwrap();
+    (sandbox["read"], sandbox["unix_sockets"]) = (json!(["../data"]), json!(opens_unix_sockets));
+    project.policy(&format!("sandbox: {sandbox}"), &[]);
+    let connect = r#"perl -e 'socket(S, 1, 1, 0); print connect(S, pack("S", 1) . shift) ? "yes" : "no"'"#;
+
+    let run = project.run(&[&node("try", &format!("{connect} {}", socket.display()))], &[], 0);
+
+    let enforced = run.statement()["predicate"]["isolation"]["enforced"].to_string();
+    let reaches = run.output("try") == "yes";
+    assert_eq!(reaches, !enforced.contains("unix-socket"), "{backend:?} claims {enforced}");
+    reaches
+}
+
+#[test]
+fn the_policys_paths_open_no_more_than_the_receipt_says() {
+    for (backend, _) in ON_THE_MACHINE {
+        assert_policy_paths_stay(backend);
+        assert_eq!(reaches_socket_in_opened_path(backend, false), backend == Backend::Bubblewrap);
+    }
+}
+
+#[test]
+#[ignore = "the engines need root and cgroup v1"]
+fn the_policys_paths_open_no_more_in_a_container() {
+    for backend in ["podman", "docker"].map(Backend::Container) {
+        assert_policy_paths_stay(backend);
+        assert_eq!([false, true].map(|opens| reaches_socket_in_opened_path(backend, opens)), [false, true]);
+    }
+}
+
 #[test]
 #[ignore = "the engines need root and cgroup v1"]
 fn the_threat_model_has_the_results_of_every_backend() {

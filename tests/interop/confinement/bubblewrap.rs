@@ -49,3 +49,16 @@ fn under_bubblewrap_a_denial_names_the_setting_that_lifts_it() {
     assert_eq!(run.output("read"), "1,2\n");
     assert!(!run.statement()["predicate"]["isolation"]["enforced"].to_string().contains("network"));
 }
+
+#[test]
+fn a_low_local_port_is_refused_under_bubblewrap_alone() {
+    let mut project = Project::new();
+    use_tools(&mut project, &["conda/bin"]);
+    let policy = |backend| format!("sandbox: {{backend: {backend}, allow_hosts: {{gates: ['127.0.0.1:80']}}}}");
+
+    project.policy(&policy("bubblewrap"), &[]);
+    project.refuses(&[], &[], "bubblewrap can open none below 1024");
+
+    project.policy(&policy("landlock"), &[]);
+    project.run(&[], &[], 0);
+}

@@ -4,6 +4,7 @@ mod attempts;
 mod bubblewrap;
 mod containers;
 mod engine;
+mod memory;
 mod names;
 pub mod users;
 

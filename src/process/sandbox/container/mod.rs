@@ -6,7 +6,7 @@
 mod engine;
 mod own_program;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -17,7 +17,7 @@ use self::engine::Engine;
 use self::own_program::OwnProgram;
 use super::backend::SandboxBackend;
 use super::hint::{self, ClosedPaths};
-use super::shared_paths::{PathGrants, SharedPaths};
+use super::shared_paths::{PathGrants, SharedPaths, is_socket};
 use super::view::{TMP, first_steps_into_tmp};
 use crate::base::with_hint;
 use crate::event::ContainerImage;
@@ -27,7 +27,7 @@ use crate::process::own_home::ACCOUNTS;
 use crate::process::warden::ContainerStart;
 use crate::process::{ChildSettings, Command, Halt, descriptors};
 
-const OPTIONS: [&str; 11] = [
+const OPTIONS: [&str; 12] = [
     "run",
     "--rm",
     "--pull=never",
@@ -39,8 +39,17 @@ const OPTIONS: [&str; 11] = [
     "--no-healthcheck",
     "--workdir=/",
     "--label=paraph",
+    // podman has a limit of its own, which no message would name. A later option overrules this one.
+    "--pids-limit=0",
     // The default is too small for a browser.
     "--shm-size=2g",
+];
+const OWN_NETWORK: [&str; 3] = [
+    "--network=none",
+    // Servers look up their machine's name, and Docker would give one that leads nowhere.
+    "--hostname=localhost",
+    // A listed local port may be a low one, and the warden that opens it has no capabilities.
+    "--sysctl=net.ipv4.ip_unprivileged_port_start=0",
 ];
 
 pub struct Container {
@@ -51,6 +60,9 @@ pub struct Container {
     user_options: Vec<String>,
     policy: PathGrants,
     cuts_network: bool,
+    /// The host's sockets within the policy's paths. They are covered, unless `opens_unix_sockets` is set.
+    host_sockets: BTreeSet<PathBuf>,
+    opens_unix_sockets: bool,
 }
 
 impl Container {
@@ -68,6 +80,8 @@ impl Container {
             user_options: engine.user_options(halt)?,
             policy: paths.policy.clone(),
             cuts_network: settings.cuts_network(),
+            host_sockets: paths.sockets_in_policy_paths(),
+            opens_unix_sockets: settings.unix_sockets,
             engine,
         })
     }
@@ -86,9 +100,15 @@ impl Container {
         is_writable.extend(self.policy.write.iter().cloned().chain(own(&child.writable)).map(|path| (path, true)));
         is_writable.retain(|path, _| path.exists());
 
-        let mut options = Vec::from_iter(is_writable.iter().map(|(path, writable)| mount(path, path, *writable)));
-        options.extend(self.program.files.iter().map(|(file, place)| mount(file, place, false)));
-        options.extend(child.accounts.iter().map(|accounts| mount(accounts, Path::new(ACCOUNTS), false)));
+        let mut sources: BTreeMap<&Path, (&Path, bool)> =
+            is_writable.iter().map(|(path, writable)| (path.as_path(), (path.as_path(), *writable))).collect();
+        let covered = self.host_sockets.iter().filter(|socket| !self.opens_unix_sockets && is_socket(socket));
+        sources.extend(covered.map(|socket| (socket.as_path(), (Path::new("/dev/null"), false))));
+        sources.extend(self.program.files.iter().map(|(file, place)| (place.as_path(), (file.as_path(), false))));
+        sources.extend(child.accounts.iter().map(|accounts| (Path::new(ACCOUNTS), (accounts.as_path(), false))));
+
+        let mut options =
+            Vec::from_iter(sources.iter().map(|(place, (source, writable))| mount(source, place, *writable)));
         if is_writable.contains_key(Path::new(TMP)) {
             return options;
         }
@@ -113,7 +133,8 @@ impl SandboxBackend for Container {
 
     fn confine(&self, command: &mut Command, child: &ChildSettings) {
         let mut run = self.engine.command(&OPTIONS);
-        run.argv.push(format!("--network={}", if self.cuts_network { "none" } else { "host" }));
+        let network: &[&str] = if self.cuts_network { &OWN_NETWORK } else { &["--network=host"] };
+        run.argv.extend(network.iter().map(ToString::to_string));
         run.argv.extend_from_slice(&self.user_options);
         run.argv.extend([ulimit("nofile", descriptors::users_limit()), ulimit("nproc", getrlimit(Resource::Nproc))]);
         run.argv.extend(command.limits.iter().flat_map(limit_options));
@@ -131,11 +152,14 @@ impl SandboxBackend for Container {
     }
 
     fn enforced(&self) -> Vec<&'static str> {
-        super::backend::in_own_namespaces(self.cuts_network)
+        super::backend::in_own_namespaces(self.cuts_network, self.opens_unix_sockets && !self.host_sockets.is_empty())
     }
 
     fn explain_denial(&self, output: &str, paths: &SharedPaths, child: &ChildSettings) -> Option<String> {
-        hint::about_image(output, &self.image.name)
+        hint::about_image(output, &self.image.name, child)
+            .or_else(|| {
+                hint::about_host_socket(output).filter(|_| !self.opens_unix_sockets && !self.host_sockets.is_empty())
+            })
             .or_else(|| hint::about_paths(output, paths, child, ClosedPaths::LookAbsent))
     }
 }
