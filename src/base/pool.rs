@@ -82,6 +82,11 @@ impl<T: Send> Pool<T> {
         Ok(scopeguard::guard(item, Box::new(give_back)))
     }
 
+    /// Takes the spare items out of the pool.
+    pub fn take_spares(&self) -> Vec<T> {
+        std::mem::take(&mut self.shelf.stock.lock().spare)
+    }
+
     /// Waits until the limits allow one more loan, counts it, and returns a spare if there is one.
     fn reserve(&self) -> Option<T> {
         let mut stock = self.shelf.stock.lock();

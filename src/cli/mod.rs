@@ -31,7 +31,7 @@ use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
 use crate::evidence::Runs;
-use crate::git::Checkout;
+use crate::git::{self, Checkout};
 use crate::process::printer::{self, Printed};
 use crate::process::{self, Halted};
 
@@ -77,8 +77,13 @@ enum CliCommand {
 }
 
 pub fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|first| first == process::WARDEN_ARGUMENT) {
+    let argument = |position| std::env::args_os().nth(position).unwrap_or_default();
+    if argument(1) == process::WARDEN_ARGUMENT {
         return process::serve_as_warden().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    if argument(1) == git::REMOVER_ARGUMENT {
+        git::serve_as_remover(Path::new(&argument(2)));
+        return ExitCode::SUCCESS;
     }
     let command = CommandLine::parse().command;
     process::raise_descriptor_limit();

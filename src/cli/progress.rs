@@ -83,7 +83,7 @@ pub fn show_activity(activity: &Activity) {
 pub fn show_run(checked: CheckedRequest) -> Option<Sealed> {
     let style = console::err_style();
     let has_live_line = io::stderr().is_terminal() && !in_ci() && !console::is_dumb_terminal();
-    let node_count = checked.plan().nodes.len();
+    let (node_count, began) = (checked.plan().nodes.len(), checked.request().began);
     let in_github_actions = variable("GITHUB_ACTIONS").is_some();
     let blobs = Blobs::at(checked.evidence());
     let observer = |event: &Event, state: &RunState| {
@@ -109,7 +109,7 @@ pub fn show_run(checked: CheckedRequest) -> Option<Sealed> {
         checked.run(&observer)
     });
     let sealed = outcome.inspect_err(console::error).ok()?;
-    console::err(&format!("\n{}", terminal::recap(&sealed.state, &sealed.evidence, style)));
+    console::err(&format!("\n{}", terminal::recap(&sealed.state, &sealed.evidence, Some(began.elapsed()), style)));
     for warning in &sealed.warnings {
         console::err_line(Tone::Careful, "warning", warning);
     }

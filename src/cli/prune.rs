@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::console;
 use crate::base::count;
 use crate::evidence::{self, LOG, Runs};
-use crate::git::{Checkout, Git, Store, remove_tree};
+use crate::git::{Checkout, Git, KeptFolder, Store, remove_tree};
 use crate::process::Halt;
 use crate::report::terminal::Tone;
 use crate::workspace::CacheFolder;
@@ -26,7 +26,7 @@ pub struct PruneArgs {
     /// Also remove branches that HEAD does not contain
     #[arg(long)]
     unmerged: bool,
-    /// Also remove this repository's caches, as `--keep 0` does
+    /// Also remove this repository's caches, kept worktrees and remembered baseline, as `--keep 0` does
     #[arg(long)]
     caches: bool,
     /// Only say what would be removed
@@ -105,6 +105,13 @@ fn list_branches(git: &Git, filters: &[&str]) -> Result<String> {
 
 /// Removes the caches that any repository has abandoned, and this repository's too if `with_own` is set.
 fn prune_caches(checkout: &Checkout, with_own: bool, args: &PruneArgs) {
+    let kept = KeptFolder::path_in(checkout);
+    if with_own && kept.exists() {
+        if !args.dry_run {
+            remove_tree(&kept);
+        }
+        say_removed(&format!("kept worktrees and baseline {}", kept.display()), args);
+    }
     for folder in CacheFolder::all() {
         if !(folder.is_abandoned() || (with_own && folder.belongs_to(checkout))) {
             continue;

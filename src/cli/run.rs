@@ -73,7 +73,7 @@ pub struct RunArgs {
     /// Call no agent: judge resumed work afresh, and run every plain command again
     #[arg(long)]
     no_agents: bool,
-    /// Start with empty caches, and save none
+    /// Take no caches, worktrees or baseline from earlier runs, and keep none
     #[arg(long)]
     no_cache: bool,
     /// Print one JSON document on stdout

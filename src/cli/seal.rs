@@ -33,7 +33,7 @@ pub fn execute(args: SealArgs) -> Result<u8> {
         }
     };
     let style = console::err_style();
-    console::err(&terminal::recap(&sealed.state, &sealed.evidence, style));
+    console::err(&terminal::recap(&sealed.state, &sealed.evidence, None, style));
     console::err(&style.line(Tone::Plain, "next", &format!("paraph run --resume {}", sealed.state.run.run_id)));
     if args.json {
         console::json(&crate::report::json::document(&sealed.state, &sealed.evidence))?;

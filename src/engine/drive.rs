@@ -10,8 +10,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::Engine;
 use crate::base::describe;
-use crate::event::{Fact, Order, RoundKind, RunStart, TreeId};
-use crate::gate::{Basis, Subject};
+use crate::event::{Fact, Order, RunStart, TreeId};
 use crate::plan::NodeId;
 use crate::process::{Halt, Halted};
 use crate::schedule::Scheduler;
@@ -96,6 +95,8 @@ impl Engine<'_> {
             Some(format!("received {signal}"))
         } else if let Some(error) = error.filter(|error| !error.is::<Halted>()) {
             Some(describe(&error))
+        } else if self.journal.is_full() {
+            Some("its log is as long as a receipt can hold; split the manifest".to_owned())
         } else if began.elapsed() >= Duration::from_secs(limit.into()) {
             Some(format!("it reached the policy's `run_seconds` of {limit}"))
         } else {
@@ -118,12 +119,6 @@ impl Engine<'_> {
             Order::SentBack { .. } | Order::RunFinished { .. } => {}
         }
         Ok(())
-    }
-
-    fn take_baseline(&self) -> Result<Fact> {
-        let tree = &self.run.start.tree;
-        let verdict = self.gates.round(Subject { kind: RoundKind::Baseline, node: None, tree }, &Basis::after(tree))?;
-        Ok(Fact::BaselineTaken { error: verdict.error() })
     }
 
     /// Asks the user at the terminal, if there is one, and returns their name if they approve.

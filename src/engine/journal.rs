@@ -34,6 +34,9 @@ const FREE_TEXT: [&str; 17] = [
 /// Once the log is this long, new events lose their findings, which stay in the gates' stored reports. The receipt
 /// holds the whole log, and must stay small enough to verify.
 const ABRIDGE_AFTER_BYTES: usize = 32 << 20;
+/// Once the log is this long, the run stops. Base64 adds a third to it, and the rest of what a receipt may hold is for
+/// the events that end the run and for the list of its nodes.
+const FULL_AT_BYTES: usize = paraph_verify::layout::MAX_RECEIPT_BYTES as usize / 2;
 
 /// Sees each event once it is in the log, with the state that includes it. It must not block.
 pub type Observer<'a> = &'a (dyn Fn(&Event, &RunState) + Sync);
@@ -61,6 +64,11 @@ impl<'a> Journal<'a> {
     /// Gives the run's state. Nothing can be recorded while it is held.
     pub fn state(&self) -> MappedMutexGuard<'_, RunState> {
         MutexGuard::map(self.log.lock(), |log| &mut log.state)
+    }
+
+    /// Tells whether the run has to stop, so that its receipt can still be verified.
+    pub fn is_full(&self) -> bool {
+        self.log.lock().bytes() >= FULL_AT_BYTES
     }
 
     /// Logs an order before it is carried out.

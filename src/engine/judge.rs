@@ -81,6 +81,9 @@ impl Engine<'_> {
             self.check_done_when_in_fresh_worktree(assignment, &assignment.attempt.input)?;
             return Ok(None);
         };
+        if assignment.node.done_when.is_some() {
+            self.gates.worktrees().expect_again(&tree);
+        }
         self.check_gates(assignment, &tree, change.is_waived)?;
         self.check_done_when_in_fresh_worktree(assignment, &tree)?;
         self.check_review(assignment, &tree)?;
@@ -145,7 +148,7 @@ impl Engine<'_> {
         if assignment.node.done_when.is_none() {
             return Ok(());
         }
-        let worktree = self.gates.worktrees().set_up(tree, &assignment.step_owner())?;
+        let worktree = self.gates.worktrees().set_up_again(tree, &assignment.step_owner())?;
         self.check_done_when(assignment, &worktree)
     }
 

@@ -4,6 +4,7 @@ mod advice;
 mod ancestry;
 mod assignment;
 mod attempt;
+mod baseline;
 mod combining;
 mod condition;
 mod daily_budget;

@@ -65,4 +65,11 @@ impl<'a> NodeWorktrees<'a> {
     pub fn release(&self, node: &str) {
         self.kept.lock().remove(node);
     }
+
+    /// Leaves all the worktrees for later runs, once every node has ended.
+    pub fn keep_for_later_runs(&self) {
+        self.kept.lock().clear();
+        self.shared.retain(|_| false);
+        self.pool.keep_spares();
+    }
 }

@@ -119,7 +119,8 @@ fn prepare(mut request: RunRequest, halt: &Halt) -> Result<Preparation> {
     let evidence = Runs::of(&request.checkout).place_for(&run_id, request.out.as_deref())?;
     let resumed = ResumedRuns::open(&request)?;
     let follow_up = FollowUp::start(&mut request, &resumed)?;
-    let store = Store::create(&request.checkout, &request.start, &run_id, halt)?;
+    let mut store = Store::create(&request.checkout, &request.start, &run_id, halt)?;
+    store.kept = request.kept_folder();
     let launcher = launcher(&mut request, [evidence.clone(), Store::scratch_root(&run_id)], halt)?;
     request.check_uncommitted(&store, &launcher.secrets)?;
 

@@ -46,7 +46,7 @@ pub fn publish(request: &RunRequest, halt: &Halt) -> Result<Sealed> {
         timestamp_authority: request.policy.parsed.timestamp_authority.as_deref(),
     };
     let publication = Publication { receipt: &verified.receipt_digest, identity: &request.identity };
-    sealer.seal_published(&verified.log, entries, state, publication)
+    sealer.seal_published(verified.log, entries, state, publication)
 }
 
 fn accept(path: &Path, request: &RunRequest, halt: &Halt) -> Result<EarlierEvidence> {

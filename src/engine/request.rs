@@ -1,11 +1,12 @@
 //! What a caller asks of a run.
 
 use std::path::PathBuf;
+use std::time::Instant;
 
 use super::{Document, LoadedPolicy, WaiverRequest};
 use crate::event::{ActivityWatcher, AdvanceApproval, Identity, Material, Revision, Shard, TreeId};
 use crate::evidence::Signer;
-use crate::git::Checkout;
+use crate::git::{Checkout, KeptFolder};
 use crate::ledger::Ledger;
 use crate::plan::{Digest, Manifest, Plan};
 use crate::process::in_ci;
@@ -29,6 +30,8 @@ pub enum Mode {
 }
 
 pub struct RunRequest {
+    /// When the user began to wait for the run.
+    pub began: Instant,
     pub checkout: Checkout,
     pub start: Revision,
     /// The start is a commit of the uncommitted files, whose parent is HEAD.
@@ -47,7 +50,7 @@ pub struct RunRequest {
     /// Where the evidence goes, if not under the git directory.
     pub out: Option<PathBuf>,
     pub jobs: Option<u32>,
-    /// If this is set, the run neither reads nor writes the caches that last.
+    /// If this is set, the run takes no caches, worktrees or baseline from earlier runs, and leaves none.
     pub no_cache: bool,
     /// The evidence of the runs to resume.
     pub resume: Vec<PathBuf>,
@@ -83,6 +86,7 @@ impl RunRequest {
     pub fn new(checkout: Checkout, start: Revision, policy: LoadedPolicy, signer: Signer) -> Self {
         Self {
             settings_tree: policy.tree.clone().unwrap_or_else(|| start.tree.clone()),
+            began: Instant::now(),
             checkout,
             start,
             dirty: false,
@@ -130,6 +134,12 @@ impl RunRequest {
         // Uncommitted files may be the work of any agent, and a run's result is.
         let may_be_an_agents = self.dirty || follows_a_run;
         if (is_local || is_policys_own) && !may_be_an_agents { CacheAccess::ReadAndWrite } else { CacheAccess::Read }
+    }
+
+    /// Gives the folder in which runs keep worktrees and the baseline for each other, unless this one is to do without.
+    pub(super) fn kept_folder(&self) -> Option<KeptFolder> {
+        let is_wanted = self.cache_access(false) != CacheAccess::None && self.policy.parsed.cache.is_on;
+        KeptFolder::of(&self.checkout, &self.signer.key_for_kept_records().filter(|_| is_wanted)?)
     }
 
     /// Makes the plan that this request runs for a manifest.

@@ -166,7 +166,13 @@ impl Preparation {
             worktrees: NodeWorktrees::new(tools),
         };
         // After an error, the threads that still run must stop before the scope can end.
-        std::thread::scope(|threads| engine.drive(Arc::clone(&run), threads).inspect_err(|_| tools.launcher.halt.set()))
+        std::thread::scope(|threads| {
+            engine.drive(Arc::clone(&run), threads).inspect_err(|_| tools.launcher.halt.set())
+        })?;
+        engine.remember_baseline();
+        engine.gates.worktrees().keep_spares();
+        engine.worktrees.keep_for_later_runs();
+        Ok(())
     }
 
     pub fn seal(&self, journal: Journal) -> Result<Sealed> {

@@ -16,8 +16,11 @@ pub struct Round {
     pub round: RoundKind,
     pub node: Option<NodeId>,
     pub tree: TreeId,
-    /// The gates ran on this tree earlier in the run.
+    /// The gates ran on this tree earlier in the run, or in the run that `remembered_from` names.
     pub reused: bool,
+    /// The id of the earlier run whose baseline this is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remembered_from: Option<String>,
     /// The gates ran in a worktree that equalled a fresh clone, after a fresh `setup`.
     #[serde(default)]
     pub clean: bool,

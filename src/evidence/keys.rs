@@ -121,12 +121,17 @@ impl Signer {
     pub fn audit_key(&self) -> Vec<u8> {
         match &self.audit_secret {
             Some(secret) => secret.trim().as_bytes().to_vec(),
-            None => Sha256::new()
-                .chain_update("paraph-audit-key-v1\n")
-                .chain_update(self.key.as_bytes())
-                .finalize()
-                .to_vec(),
+            None => self.derived_key("paraph-audit-key-v1\n"),
         }
+    }
+
+    /// Gives the key with which a run signs what it keeps for the next. No later run would have a one-time key.
+    pub fn key_for_kept_records(&self) -> Option<Vec<u8>> {
+        (self.origin != KeyOrigin::OneTime).then(|| self.derived_key("paraph-kept-records-v1\n"))
+    }
+
+    fn derived_key(&self, purpose: &str) -> Vec<u8> {
+        Sha256::new().chain_update(purpose).chain_update(self.key.as_bytes()).finalize().to_vec()
     }
 
     pub fn public_key(&self) -> PublicKey {

@@ -25,7 +25,7 @@ pub struct Log {
     chain: Chain,
     /// Every line so far. The seal is made from these, not from a file that others could have touched.
     lines: Vec<String>,
-    /// The length of those lines together.
+    /// The length of those lines together, as strings in a receipt.
     bytes: usize,
     /// The cause of a failed write. The file may then end in half a line, so nothing more can be added.
     write_error: Option<String>,
@@ -126,9 +126,8 @@ impl Log {
             }
             bail!(message);
         }
-        let bytes = lines.iter().map(String::len).sum();
-        let newlines = lines.len();
-        file.set_len((bytes + newlines) as u64)?;
+        file.set_len(lines.iter().map(|line| line.len() as u64 + 1).sum())?;
+        let bytes = lines.iter().map(|line| length_as_string(line)).sum();
         Ok(Self { file, path, chain, lines, bytes, write_error: None })
     }
 
@@ -151,7 +150,7 @@ impl Log {
         record.insert("time".to_owned(), format!("{time:.3}").into());
         let line = self.chain.link(record)?;
         self.file.write_all(format!("{line}\n").as_bytes())?;
-        self.bytes += line.len();
+        self.bytes += length_as_string(&line);
         self.lines.push(line);
         Ok(())
     }
@@ -163,6 +162,16 @@ impl Log {
     pub fn lines(&self) -> &[String] {
         &self.lines
     }
+
+    /// Gives up the lines for sealing. The file stays locked.
+    pub fn take_lines(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.lines)
+    }
+}
+
+/// Gives the length of a line once it is a JSON string, in which each quotation mark and backslash is escaped.
+fn length_as_string(line: &str) -> usize {
+    line.len() + memchr::memchr2_iter(b'"', b'\\', line.as_bytes()).count()
 }
 
 /// Tells whether a running paraph holds the lock on this evidence's log.

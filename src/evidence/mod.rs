@@ -3,6 +3,7 @@
 //! The format itself, and every check of it, is in the crate `paraph-verify`.
 
 mod blobs;
+mod durable;
 mod keys;
 mod log;
 mod open_log;
@@ -16,6 +17,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 pub use blobs::Blobs;
+pub use durable::{sync_to_disk, write_durably};
 pub use keys::{KeyOrigin, Signer, own_public_key};
 pub use log::{Log, is_live, parse_entries};
 pub use open_log::OpenLog;
@@ -32,11 +34,17 @@ use crate::event::RecordError;
 /// The extension of a file that is still being written.
 const PARTIAL: &str = "partial";
 
-/// Writes a file so that it appears whole or not at all.
+/// Writes a file so that it appears whole or not at all, as long as the machine stays up.
 pub fn write_file(path: &Path, bytes: &[u8]) -> Result<(), RecordError> {
+    write_under_other_name(path, bytes, |_| Ok(()))
+}
+
+/// Writes a file, calls `finish` with the name that it has meanwhile, and then gives it its own.
+fn write_under_other_name(path: &Path, bytes: &[u8], finish: fn(&Path) -> io::Result<()>) -> Result<(), RecordError> {
     let partial = path.with_added_extension(PARTIAL);
     let write = || -> io::Result<()> {
         File::create(&partial)?.write_all(bytes)?;
+        finish(&partial)?;
         fs::rename(&partial, path)
     };
     write().map_err(|error| {
@@ -49,7 +57,7 @@ pub fn write_file(path: &Path, bytes: &[u8]) -> Result<(), RecordError> {
 pub fn add_attestation(evidence: &Path, name: &str, bytes: &[u8]) -> Result<PathBuf, RecordError> {
     let path = evidence.join(name);
     fs::create_dir_all(evidence.join(ATTESTATIONS)).map_err(|error| cannot_write(&path, &error))?;
-    write_file(&path, bytes)?;
+    write_durably(&path, bytes)?;
     Ok(path)
 }
 

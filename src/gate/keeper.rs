@@ -1,6 +1,8 @@
 //! Holds rounds of gates: it has a tree observed and compared, rules on what was found, and records the round.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
@@ -8,12 +10,14 @@ use parking_lot::Mutex;
 use super::assess::{self, ChangeEffects};
 use super::comparison::{Basis, Comparison};
 use super::edits::{Remark, RemarkKey, RemarkKind, Ruling, TestFiles};
+use super::locate::Locator;
+use super::remembered::{self, RememberedBaseline};
 use super::rules::ChangeRules;
 use super::runner::{GateRunner, Observations, ObservedTrees, References, Subject};
 use super::verdict::RoundVerdict;
 use super::warnings::RoundWarnings;
 use crate::base::with_hint;
-use crate::event::{Excused, Failure, GateStatus, Note, RoundKind, TreeId};
+use crate::event::{Excused, Failure, GateStatus, Note, Round, RoundKind, TreeId};
 use crate::plan::{NodeId, OnOthers, OnRewritten};
 use crate::workspace::{Stop, Tools, Worktrees};
 
@@ -22,6 +26,8 @@ pub struct Gatekeeper<'a> {
     /// The tree before the commits that no node made, such as those of a pull request.
     merge_base: Option<TreeId>,
     runner: GateRunner<'a>,
+    /// The baseline of an earlier run, if this one has taken it over.
+    remembered: OnceLock<Observations>,
     test_files: TestFiles<'a>,
     /// What each gate remarked on each candidate's tree. A round on several changes repeats it, and so covers them all.
     of_candidates: Mutex<HashMap<TreeId, Vec<Vec<Remark>>>>,
@@ -53,6 +59,7 @@ impl<'a> Gatekeeper<'a> {
             merge_base: merge_base.filter(|tree| *tree != tools.store.start.tree),
             runner: GateRunner::new(tools, observed),
             test_files: TestFiles::new(tools.store, &tools.policy.tests)?,
+            remembered: OnceLock::new(),
             of_candidates: Mutex::default(),
             excused: Mutex::default(),
             warnings: RoundWarnings::new(tools),
@@ -67,11 +74,30 @@ impl<'a> Gatekeeper<'a> {
 
     /// Judges a tree by every gate, and records the round.
     pub fn round(&self, subject: Subject, basis: &Basis) -> Result<RoundVerdict> {
-        let references = self.references(subject.tree)?;
+        let mut references = match self.remembered_for(subject.tree)? {
+            Some(baseline) => References { baseline: Some(baseline), merge_base: None },
+            None => self.references(subject.tree)?,
+        };
         let (seen, reused) = self.runner.observe(subject, &references)?;
-        let effects = self.effects(subject, basis, &seen, &references)?;
+        if self.remembered.get().is_some_and(|baseline| !remembered::agrees(self.tools.policy, &seen, baseline)) {
+            references = self.references(subject.tree)?;
+        }
+        self.conclude(subject.empty_round(reused), basis, &seen, &references)
+    }
 
-        let mut verdict = RoundVerdict::new(subject.empty_round(reused), self.tools.policy.allows_waivers());
+    /// Rules on what the gates found, and records the round, which has no gates yet.
+    fn conclude(
+        &self,
+        round: Round,
+        basis: &Basis,
+        seen: &Observations,
+        references: &References,
+    ) -> Result<RoundVerdict> {
+        let (subject, reused) =
+            (Subject { kind: round.round, node: round.node.as_ref(), tree: &round.tree }, round.reused);
+        let effects = self.effects(subject, basis, seen, references)?;
+
+        let mut verdict = RoundVerdict::new(round.clone(), self.tools.policy.allows_waivers());
         for (index, ((name, gate), effects)) in self.tools.policy.gates.iter().zip(&effects).enumerate() {
             let seen = &seen[index];
             verdict.add(
@@ -86,13 +112,49 @@ impl<'a> Gatekeeper<'a> {
         }
         self.warnings.of_round(&verdict.round, &effects)?;
         if *subject.tree == self.tools.store.start.tree {
-            self.warnings.of_idle_patterns(&seen, &effects)?;
+            self.warnings.of_idle_patterns(seen, &effects)?;
         }
         if subject.kind == RoundKind::Candidate {
             let remarks = effects.into_iter().map(|effects| effects.remarks).collect();
             self.of_candidates.lock().insert(subject.tree.clone(), remarks);
         }
         Ok(verdict)
+    }
+
+    /// Tells whether an earlier run's baseline would do. It would not if the start tree is itself a change to judge.
+    pub fn can_take_remembered(&self) -> bool {
+        self.merge_base.is_none() && !self.has_run_on_start()
+    }
+
+    /// Records the baseline of an earlier run as this one's, without running a gate.
+    pub fn take_remembered(&self, baseline: RememberedBaseline, run_id: String) -> Result<()> {
+        let store = self.tools.store;
+        let tree = &store.start.tree;
+        let locator = Locator::new(store.files(tree)?, Path::new(""), &store.checkout.directory);
+        let seen = self.remembered.get_or_init(|| Arc::new(baseline.into_observations(&locator)));
+        let round = Subject { kind: RoundKind::Baseline, node: None, tree }.empty_round(true);
+        let round = Round { remembered_from: Some(run_id), ..round };
+        self.conclude(round, &Basis::after(tree), seen, &References::default()).map(drop)
+    }
+
+    /// Gives the remembered baseline if it may serve a round on this tree: there is no newer one, and no test file changed.
+    fn remembered_for(&self, tree: &TreeId) -> Result<Option<Observations>> {
+        let start = &self.tools.store.start.tree;
+        let Some(baseline) = self.remembered.get().filter(|_| tree != start && !self.has_run_on_start()) else {
+            return Ok(None);
+        };
+        let files = self.tools.store.changed_files(start, tree)?;
+        Ok((!files.iter().any(|file| self.test_files.contains(&file.path))).then(|| Arc::clone(baseline)))
+    }
+
+    pub fn has_run_on_start(&self) -> bool {
+        self.runner.known(&self.tools.store.start.tree).is_some()
+    }
+
+    /// Gives what this run's gates found on the start tree, if a later run could use that.
+    pub fn baseline_to_remember(&self) -> Option<RememberedBaseline> {
+        let seen = self.runner.known(&self.tools.store.start.tree).filter(|seen| !seen.is_empty())?;
+        RememberedBaseline::of(self.tools.policy, &seen)
     }
 
     /// Says how each gate that is red on the start tree fails there. The gates run only if they have not yet.

@@ -65,14 +65,22 @@ impl<'a> GateRunner<'a> {
 
     /// Observes a tree that another is compared with. If the gates had to run for that, their round is recorded.
     pub fn observe_for_comparison(&self, subject: Subject, references: &References) -> Result<Observations> {
-        self.observe_and_record(self.tools.policy.gates.len(), subject, references)
+        match &references.baseline {
+            Some(baseline) if *subject.tree == self.tools.store.start.tree => Ok(Arc::clone(baseline)),
+            _ => self.observe_and_record(self.tools.policy.gates.len(), subject, references),
+        }
+    }
+
+    /// Gives what all the gates found on a tree, if they have run on it.
+    pub fn known(&self, tree: &TreeId) -> Option<Observations> {
+        self.observed.0.get(&(tree.clone(), self.tools.policy.gates.len()))
     }
 
     /// Does the same, but stops after the last gate that lists tests. The gates before it run, as it may need what they
     /// build.
     pub fn observe_tests(&self, subject: Subject, references: &References) -> Result<Observations> {
         let gates = &self.tools.policy.gates;
-        if let Some(known) = self.observed.0.get(&(subject.tree.clone(), gates.len())) {
+        if let Some(known) = self.known(subject.tree) {
             return Ok(known);
         }
         let count = gates.values().rposition(|gate| !gate.junit.is_empty()).map_or(0, |last| last + 1);
@@ -172,6 +180,7 @@ impl Subject<'_> {
             node: self.node.cloned(),
             tree: self.tree.clone(),
             reused,
+            remembered_from: None,
             clean: true,
             gates: Vec::new(),
         }

@@ -10,23 +10,24 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
 use super::removal::{OWNER_READ_EXECUTE, add_permissions};
 
 /// The coarsest file systems count time in steps of two seconds.
 const LONGEST_TICK_IN_MILLISECONDS: u32 = 2100;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct FileTime {
-    seconds: i64,
-    nanoseconds: i64,
-}
+/// The bits of a mode that say what kind of thing a path is, and their value for a directory.
+const KIND_BITS: u32 = 0o170_000;
+const DIRECTORY: u32 = 0o040_000;
+
+/// A time in seconds, and the nanoseconds after that.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct FileTime(i64, i64);
 
 /// What `lstat` says of one path.
-
-#[derive(PartialEq)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct Stamp {
-    pub kind: fs::FileType,
     pub size: u64,
     pub access: PathAccess,
     inode: u64,
@@ -36,7 +37,7 @@ pub(super) struct Stamp {
 }
 
 /// Who may do what with a path.
-#[derive(PartialEq)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct PathAccess {
     pub mode: u32,
     user: u32,
@@ -60,14 +61,21 @@ impl Stamp {
     fn new(metadata: &Metadata, path: impl FnOnce() -> PathBuf) -> Self {
         let attributes = if metadata.is_dir() { attribute_names(&path()) } else { Vec::new() };
         Self {
-            kind: metadata.file_type(),
             size: metadata.len(),
             access: PathAccess { mode: metadata.mode(), user: metadata.uid(), group: metadata.gid(), attributes },
             inode: metadata.ino(),
             links: metadata.nlink(),
-            modified: FileTime { seconds: metadata.mtime(), nanoseconds: metadata.mtime_nsec() },
-            changed: FileTime { seconds: metadata.ctime(), nanoseconds: metadata.ctime_nsec() },
+            modified: FileTime(metadata.mtime(), metadata.mtime_nsec()),
+            changed: FileTime(metadata.ctime(), metadata.ctime_nsec()),
         }
+    }
+
+    fn kind(&self) -> u32 {
+        self.access.mode & KIND_BITS
+    }
+
+    fn is_directory(&self) -> bool {
+        self.kind() == DIRECTORY
     }
 }
 
@@ -82,13 +90,13 @@ fn attribute_names(path: &Path) -> Vec<u8> {
 }
 
 /// The stamps of one checkout, by path from its root. The root itself is the empty path.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Stamps {
     paths: HashMap<PathBuf, Stamp>,
     /// The directories that stand for a commit of another repository.
     gitlinks: HashSet<PathBuf>,
-    /// The gitlinks that have a checkout of their own, which these stamps do not cover.
-    submodules: HashSet<PathBuf>,
+    /// The directories whose content these stamps do not cover, such as submodules.
+    left_out: HashSet<PathBuf>,
 }
 
 /// How a directory differs from its stamps. Each list is sorted, so a directory comes before what it holds.
@@ -113,9 +121,9 @@ pub(super) struct TouchedDirectory {
 }
 
 impl Stamps {
-    /// Stamps a directory that holds a checkout and nothing else.
-    pub fn take(root: &Path, submodules: HashSet<PathBuf>) -> Result<Self> {
-        let mut stamps = Self { submodules, ..Self::default() };
+    /// Stamps a directory and all that it holds.
+    pub fn take(root: &Path, left_out: HashSet<PathBuf>) -> Result<Self> {
+        let mut stamps = Self { left_out, ..Self::default() };
         stamps.paths.insert(PathBuf::new(), Stamp::of(root)?);
         let mut pending = vec![PathBuf::new()];
         while let Some(directory) = pending.pop() {
@@ -125,7 +133,7 @@ impl Stamps {
                 stamps.gitlinks.insert(directory);
             }
             for (path, stamp) in entries {
-                if stamp.kind.is_dir() {
+                if stamp.is_directory() {
                     pending.push(path.clone());
                 }
                 stamps.paths.insert(path, stamp);
@@ -141,13 +149,13 @@ impl Stamps {
         let mut present = HashSet::with_capacity(self.paths.len());
         let mut pending = vec![(PathBuf::new(), Stamp::of(root)?)];
         while let Some((path, stamp)) = pending.pop() {
-            let Some((known, recorded)) = self.paths.get_key_value(&path).filter(|(_, old)| old.kind == stamp.kind)
+            let Some((known, recorded)) = self.paths.get_key_value(&path).filter(|(_, old)| old.kind() == stamp.kind())
             else {
                 differences.untracked.push(path);
                 continue;
             };
             present.insert(known.as_os_str());
-            if stamp.kind.is_dir() {
+            if stamp.is_directory() {
                 if stamp != *recorded {
                     add_permissions(&root.join(&path), OWNER_READ_EXECUTE);
                     let has_other_access = stamp.access != recorded.access;
@@ -168,7 +176,7 @@ impl Stamps {
 
     fn entries(&self, root: &Path, directory: &Path) -> Result<Vec<(PathBuf, Stamp)>> {
         let mut entries = Vec::new();
-        if self.submodules.contains(directory) {
+        if self.left_out.contains(directory) {
             return Ok(entries);
         }
         let full = root.join(directory);
@@ -177,6 +185,10 @@ impl Stamps {
             entries.push((directory.join(entry.file_name()), Stamp::of_entry(&entry)?));
         }
         Ok(entries)
+    }
+
+    pub fn count(&self) -> usize {
+        self.paths.len()
     }
 
     pub fn get(&self, path: &Path) -> Option<&Stamp> {
@@ -188,12 +200,12 @@ impl Stamps {
     }
 
     pub fn is_directory(&self, path: &Path) -> bool {
-        self.get(path).is_some_and(|stamp| stamp.kind.is_dir())
+        self.get(path).is_some_and(|stamp| stamp.is_directory())
     }
 
     /// Tells whether the path is a file, a link or a gitlink of the checkout. Git does not track directories.
     pub fn is_tracked(&self, path: &Path) -> bool {
-        self.get(path).is_some_and(|stamp| !stamp.kind.is_dir()) || self.is_gitlink(path)
+        self.get(path).is_some_and(|stamp| !stamp.is_directory()) || self.is_gitlink(path)
     }
 
     /// Waits until the file system's clock has passed every stamp, by writing to `probe`.

@@ -18,7 +18,7 @@ use super::merge::KnownMerges;
 use super::refs::VisibleRefs;
 use super::scratch::Scratch;
 use super::submodules::Submodule;
-use super::{Checkout, Git, id, oid};
+use super::{Checkout, Git, KeptFolder, id, oid};
 use crate::base::with_hint;
 use crate::event::{CommitId, Revision, TreeId};
 use crate::process::Halt;
@@ -44,6 +44,8 @@ pub struct Store {
     pub(super) refs: VisibleRefs,
     /// This is set if the start tree asks for Git LFS.
     pub(super) lfs: Option<LfsStores>,
+    /// This is set if the run may use what earlier runs kept, and keep things for later ones.
+    pub kept: Option<KeptFolder>,
     pub checkout: Checkout,
     pub start: Revision,
 }
@@ -71,6 +73,7 @@ impl Store {
             submodules: Vec::new(),
             refs: VisibleRefs::read(&checkout.git(halt)?)?,
             lfs: None,
+            kept: None,
             checkout: checkout.clone(),
             start: start.clone(),
             scratch,

@@ -66,8 +66,9 @@ impl<'a> WorkingCopy<'a> {
         self.store.git_in(&self.private_file("files"), index)
     }
 
-    /// Removes every path that is not exactly as the last checkout left it.
-    pub fn remove_differences(&mut self) -> Result<()> {
+    /// Removes every path that is not exactly as the last checkout left it. `get_rid_of` takes those that are new or
+    /// touched.
+    pub fn remove_differences(&mut self, get_rid_of: &dyn Fn(&Path) -> Result<()>) -> Result<()> {
         self.left_by_setup.clear();
         if !self.root.exists() {
             return Ok(());
@@ -82,7 +83,7 @@ impl<'a> WorkingCopy<'a> {
             }
         }
         for path in differences.touched.iter().chain(&differences.untracked) {
-            remove(&self.root.join(path))?;
+            get_rid_of(&self.root.join(path))?;
         }
         let altered = differences.directories.iter().map(|directory| &directory.path);
         for path in altered.chain(&differences.touched) {
@@ -105,9 +106,7 @@ impl<'a> WorkingCopy<'a> {
     /// `submodules` are all those of the worktree, whose directories are left to their own copies.
     pub fn check_out(&mut self, tree: &TreeId, submodules: &[Submodule]) -> Result<()> {
         self.store.require_lfs_files(tree)?;
-        if *tree != self.tree {
-            self.remove_files_whose_attributes_change(tree)?;
-        }
+        self.remove_files_whose_attributes_change(tree)?;
         fs::create_dir_all(&self.root)?;
         self.git(&self.index())?.run(&["read-tree", "--reset", "-u", tree.as_str()])?;
         self.tree = tree.clone();
@@ -119,7 +118,10 @@ impl<'a> WorkingCopy<'a> {
 
     /// Removes each directory whose `.gitattributes` differs in `tree`. Git would keep a file whose blob is the same,
     /// even if `tree` asks for other line endings or another encoding.
-    fn remove_files_whose_attributes_change(&self, tree: &TreeId) -> Result<()> {
+    pub fn remove_files_whose_attributes_change(&self, tree: &TreeId) -> Result<()> {
+        if *tree == self.tree {
+            return Ok(());
+        }
         let mut compare = vec!["diff-tree", "-r", "-z", "--name-only", self.tree.as_str(), tree.as_str()];
         compare.extend(["--", ":(glob)**/.gitattributes"]);
         for attributes in self.store.git()?.exact_paths(&compare)? {

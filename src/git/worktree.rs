@@ -12,6 +12,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 
 use super::git_dir::write_git_dir;
+use super::mark::Mark;
 use super::removal::{remove, remove_tree};
 use super::stamps::Stamp;
 use super::untracked::Untracked;
@@ -28,16 +29,18 @@ const MOST_FILES_IGNORED_BY_NAME: usize = 500;
 const MOST_RULES_FOR_CHILDREN: usize = 2000;
 
 pub struct Worktree<'a> {
-    store: &'a Store,
+    pub(super) store: &'a Store,
     /// The directory that holds `home`, `tmp`, `system-tmp`, and `work` with the root in it.
-    base: PathBuf,
+    pub(super) base: PathBuf,
     /// A reset may move the worktree, so this and [`Self::child_settings`] hold only until the next one.
     pub root: PathBuf,
     /// The tree that was last checked out.
     pub tree: TreeId,
     /// The caches that lie under the home directory, until the next reset.
     pub home_layer: Option<Arc<HomeLayer>>,
-    own: WorkingCopy<'a>,
+    /// How everything was after `setup`, if that has been noted since the last reset.
+    pub(super) mark: Option<Mark>,
+    pub(super) own: WorkingCopy<'a>,
     /// The submodules' files, with outer submodules first.
     submodules: Vec<WorkingCopy<'a>>,
     /// Our own ignore rules, as in `.gitignore`.
@@ -48,17 +51,24 @@ pub struct Worktree<'a> {
 
 impl<'a> Worktree<'a> {
     pub fn create(store: &'a Store, tree: &TreeId) -> Result<Self> {
+        let mut worktree = Self::without_files(store, tree)?;
+        worktree.check_out(tree)?;
+        Ok(worktree)
+    }
+
+    pub(super) fn without_files(store: &'a Store, tree: &TreeId) -> Result<Self> {
         let base = store.new_directory()?;
         // Some tools name a project after its directory.
         let root = base.join("work").join(store.checkout.root.file_name().unwrap_or("project".as_ref()));
         let needed = store.submodules_of(tree)?;
         let submodules =
             needed.iter().map(|submodule| WorkingCopy::new(store, &root, &submodule.path, &submodule.tree));
-        let mut worktree = Self {
+        let worktree = Self {
             own: WorkingCopy::new(store, &root, Path::new(""), tree)?,
             submodules: submodules.collect::<Result<_>>()?,
             tree: tree.clone(),
             home_layer: None,
+            mark: None,
             excludes: String::new(),
             rules_for_children: Vec::new(),
             store,
@@ -68,7 +78,6 @@ impl<'a> Worktree<'a> {
         if let Some(accounts) = accounts_with_home(&worktree.base.join("home")) {
             fs::write(worktree.own.private_file("accounts"), accounts)?;
         }
-        worktree.check_out(tree)?;
         Ok(worktree)
     }
 
@@ -76,7 +85,7 @@ impl<'a> Worktree<'a> {
     ///
     /// If something cannot be removed, the worktree moves to a new directory.
     pub fn reset(&mut self, tree: &TreeId) -> Result<()> {
-        self.home_layer = None;
+        (self.home_layer, self.mark) = (None, None);
         match self.remove_differences().and_then(|()| self.check_out(tree)) {
             Err(error) if !error.is::<Halted>() => {
                 remove_tree(&self.base);
@@ -101,11 +110,7 @@ impl<'a> Worktree<'a> {
             }
         }
         ensure!(!self.root.is_symlink(), "{} was replaced", self.root.display());
-        self.own.remove_differences()?;
-        for submodule in &mut self.submodules {
-            submodule.remove_differences()?;
-        }
-        Ok(())
+        self.copies_mut().try_for_each(|copy| copy.remove_differences(&remove))
     }
 
     /// Fills in all that a new worktree has, around the tracked files that are already there.
@@ -149,7 +154,11 @@ impl<'a> Worktree<'a> {
         Ok(fs::create_dir(git_dir.join("info"))?)
     }
 
-    fn copies(&self) -> impl Iterator<Item = &WorkingCopy<'a>> {
+    pub(super) fn copies_mut(&mut self) -> impl Iterator<Item = &mut WorkingCopy<'a>> {
+        std::iter::once(&mut self.own).chain(&mut self.submodules)
+    }
+
+    pub(super) fn copies(&self) -> impl Iterator<Item = &WorkingCopy<'a>> {
         std::iter::once(&self.own).chain(&self.submodules)
     }
 

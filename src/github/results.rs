@@ -114,7 +114,7 @@ impl Job<'_> {
     /// Uploads the evidence of a sealed run, and sets the step's outputs.
     fn hand_over<'a>(&self, sealed: &'a Sealed, signer: &Signer) -> ShownRun<'a> {
         self.job_record.remove_one_time_key();
-        runner::log(&format!("\n{}", terminal::recap(&sealed.state, &sealed.evidence, runner::STYLE)));
+        runner::log(&format!("\n{}", terminal::recap(&sealed.state, &sealed.evidence, None, runner::STYLE)));
         for warning in &sealed.warnings {
             runner::warn(warning);
         }

@@ -49,6 +49,8 @@ impl Ledger {
 
     fn with(git: Git, git_dir: &Path, is_sparse: bool) -> Self {
         let git = git.env("GIT_NO_REPLACE_OBJECTS", "1").config("maintenance.auto", "false");
+        // By default, git leaves loose objects and refs in memory for the kernel to write some time later.
+        let git = git.config("core.fsync", "committed,reference").config("core.fsyncMethod", "fsync");
         Self { git, git_dir: git_dir.to_owned(), is_sparse }
     }
 

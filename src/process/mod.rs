@@ -1,4 +1,4 @@
-//! Sandboxed child processes. [`Command::run`] is the one way to start any process.
+//! Sandboxed child processes. [`Command::run`] is the one way to start any program but paraph itself.
 
 mod attached;
 mod capture;
@@ -10,6 +10,7 @@ mod halt;
 mod launcher;
 mod limits;
 mod network;
+mod own_copy;
 mod own_home;
 mod passing;
 pub mod printer;
@@ -33,6 +34,7 @@ pub use dialogue::Listener;
 pub use environment::{find_program, in_ci, variable};
 pub use halt::{Halt, Halted};
 pub use launcher::{ChildRun, Launcher};
+pub use own_copy::start_in_background;
 pub use own_home::accounts_with_home;
 pub use sandbox::Sandbox;
 pub use secrets::{Secrets, is_placeholder_key};

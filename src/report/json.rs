@@ -16,6 +16,8 @@ struct ListedGate<'a> {
     node: &'a Option<NodeId>,
     tree: &'a TreeId,
     reused: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remembered_from: Option<&'a str>,
     clean: bool,
     #[serde(flatten)]
     result: &'a GateResult,
@@ -59,6 +61,7 @@ pub fn document(state: &RunState, evidence: &Path) -> Value {
             node: &round.node,
             tree: &round.tree,
             reused: round.reused,
+            remembered_from: round.remembered_from.as_deref(),
             clean: round.clean,
             result,
         }));

@@ -28,7 +28,7 @@ pub fn seal_late(directory: &Path, signer: &Signer) -> Result<Sealed> {
     evidence::remove_partial_files(directory);
 
     let sealer = Sealer { directory, blobs: &blobs, signer, timestamp_authority: None };
-    let sealed = sealer.write_and_sign(open.log.lines(), open.entries, open.state, None)?;
+    let sealed = sealer.write_and_sign(open.log.take_lines(), open.entries, open.state, None)?;
     if let Err(fault) = evidence::intact_run(evidence::verify(directory, &Demands::default())) {
         fs::remove_file(directory.join(RECEIPT)).context("cannot withdraw the receipt")?;
         bail!("the evidence is not whole: {fault}");

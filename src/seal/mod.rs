@@ -3,6 +3,7 @@
 mod anchors;
 mod http;
 mod late;
+mod self_check;
 mod statement;
 mod traces;
 
@@ -19,7 +20,10 @@ use statement::{SealedFiles, Statement};
 use traces::TraceExport;
 
 use crate::event::{Entry, RunState};
-use crate::evidence::{ATTESTATIONS, Blobs, CHECKPOINT, LOG, OpenLog, PATCH, RECEIPT, Signer, write_file};
+use crate::evidence::{
+    ATTESTATIONS, BLOBS, Blobs, CHECKPOINT, LOG, OpenLog, PATCH, RECEIPT, Signer, sync_to_disk, write_durably,
+    write_file,
+};
 use crate::git::remove_tree;
 use crate::plan::Digest;
 use crate::report::{html, junit};
@@ -45,9 +49,9 @@ pub struct Sealer<'a> {
 
 impl Sealer<'_> {
     /// Seals a run that has just ended, and exports its traces if the environment asks for them.
-    pub fn seal_finished(&self, open: OpenLog) -> Result<Sealed> {
+    pub fn seal_finished(&self, mut open: OpenLog) -> Result<Sealed> {
         let traces = TraceExport::if_wanted(&open.state, &open.entries);
-        let mut sealed = self.write_and_sign(open.log.lines(), open.entries, open.state, None)?;
+        let mut sealed = self.write_and_sign(open.log.take_lines(), open.entries, open.state, None)?;
         sealed.warnings = anchors::anchor(&sealed, self.timestamp_authority, traces);
         Ok(sealed)
     }
@@ -55,12 +59,12 @@ impl Sealer<'_> {
     /// Writes the log of another job's run into the directory, and seals it again. `entries` are its `lines`, parsed.
     pub fn seal_published(
         &self,
-        lines: &[String],
+        lines: Vec<String>,
         entries: Vec<Entry>,
         state: RunState,
         publication: Publication,
     ) -> Result<Sealed> {
-        write_file(&self.directory.join(LOG), log_text(lines).as_bytes())?;
+        write_file(&self.directory.join(LOG), log_text(&lines).as_bytes())?;
         let mut sealed = self.write_and_sign(lines, entries, state, Some(publication))?;
         sealed.warnings = anchors::anchor(&sealed, self.timestamp_authority, None);
         Ok(sealed)
@@ -69,14 +73,14 @@ impl Sealer<'_> {
     /// Writes the views, the checkpoint and the receipt for the log that the directory holds.
     fn write_and_sign(
         &self,
-        lines: &[String],
+        lines: Vec<String>,
         entries: Vec<Entry>,
         state: RunState,
         publication: Option<Publication>,
     ) -> Result<Sealed> {
-        let checkpoint = checkpoint::sign(&state.run.run_id, lines, self.signer);
+        let checkpoint = checkpoint::sign(&state.run.run_id, &lines, self.signer);
         let mut files = self.write_views(&state, entries, &checkpoint)?;
-        files.insert(LOG.to_owned(), Digest::of(log_text(lines).as_bytes()));
+        files.insert(LOG.to_owned(), Digest::of(log_text(&lines).as_bytes()));
         for digest in self.blobs.list() {
             files.insert(layout::blob(&digest), digest);
         }
@@ -84,10 +88,17 @@ impl Sealer<'_> {
         // Whatever attested to an earlier receipt says nothing of this one.
         remove_tree(&self.directory.join(ATTESTATIONS));
 
-        let contents = SealedFiles { checkpoint: &checkpoint, files: &files, bytes, log: lines };
+        let contents = SealedFiles { checkpoint: &checkpoint, files: &files, bytes, log: &lines };
         let statement = serde_json::to_vec(&Statement::new(&state, self.signer, publication, contents))?;
+        // A large run needs less memory if each of these goes as soon as it can.
+        drop(lines);
         let receipt = envelope::sign(&statement, self.signer);
-        write_file(&self.directory.join(RECEIPT), &receipt)?;
+        drop(statement);
+        self_check::check(&receipt)?;
+        // A receipt must not reach the disk before what it vouches for.
+        let names = files.keys().map(String::as_str).chain([BLOBS, "."]);
+        sync_to_disk(&names.map(|name| self.directory.join(name)).collect::<Vec<_>>())?;
+        write_durably(&self.directory.join(RECEIPT), &receipt)?;
         Ok(Sealed { state, evidence: self.directory.to_owned(), receipt: Digest::of(&receipt), warnings: Vec::new() })
     }
 

@@ -124,7 +124,7 @@ fn overview(run: &Recorded, state: &RunState, path: &Path, style: Style) -> Stri
     {
         out += &style.line(Tone::Careful, "running", &what);
     }
-    out += &format!("\n{}", terminal::recap(&state, path, style));
+    out += &format!("\n{}", terminal::recap(&state, path, None, style));
     if run.seal_status == SealStatus::Killed {
         out += &style.line(Tone::Plain, "next", &format!("paraph seal {}", shell_word(&path.display().to_string())));
     }

@@ -18,8 +18,7 @@ use std::io::{self, BufReader, ErrorKind, Read};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Stdio};
+use std::process::Child;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -30,7 +29,7 @@ pub(super) use self::in_container::ContainerStart;
 use self::protocol::{CommandOutcome, InputAnswer, WardenMessage};
 use super::dialogue::LineSplitter;
 use super::network::listeners;
-use super::{Command, Halt, Listener, ProcessResult, descriptors};
+use super::{Command, Halt, Listener, ProcessResult, descriptors, own_copy};
 
 /// The first argument that makes the binary a warden.
 pub const WARDEN_ARGUMENT: &str = "__warden";
@@ -71,15 +70,12 @@ pub(super) fn run(command: &Command, halt: &Halt, listener: &mut dyn Listener) -
 }
 
 impl Warden {
-    /// Starts a warden in a process group of its own, where Ctrl-C does not reach it. Its stdin is the socket.
+    /// Starts a warden, whose stdin is the socket.
     fn spawn(arguments: &[&OsStr]) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        // This link still works after the binary has been replaced on disk.
-        let binary = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
-        let mut warden = std::process::Command::new(binary);
-        warden.arg0("paraph").arg(WARDEN_ARGUMENT).args(arguments).env_clear().current_dir("/").process_group(0);
+        let mut warden = own_copy::command(WARDEN_ARGUMENT)?;
         descriptors::tell_users_limit(&mut warden);
-        let process = warden.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        let process = warden.args(arguments).stdin(OwnedFd::from(theirs)).spawn()?;
         Self::new(ours, process)
     }
 

@@ -69,6 +69,9 @@ fn note_lines(note: &Note, state: &RunState, style: Style) -> String {
             style.line(Tone::Plain, "started", &text::step_title(step))
         }
         Note::StepFinished(result) => step_line(result, style),
+        Note::RoundFinished(Round { remembered_from: Some(run), .. }) => {
+            style.line(Tone::Plain, "baseline", &format!("remembered from run {run}, in which every gate passed"))
+        }
         // The baseline of a goal was shown when it ran, before planning.
         Note::RoundFinished(round) if round.round == RoundKind::Baseline && round.reused => String::new(),
         // The other rounds need no lines, because the line about their node says how they went.

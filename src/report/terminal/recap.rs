@@ -1,6 +1,7 @@
 //! The lines that sum up a run.
 
 use std::path::Path;
+use std::time::Duration;
 
 use super::progress::finding_lines;
 use super::{Style, Tone};
@@ -12,9 +13,11 @@ const FAILURES_LISTED: usize = 30;
 const MESSAGE_CHARACTERS: usize = 200;
 
 /// Writes a run's verdict, what went wrong, and where its result and its evidence are.
-pub fn recap(state: &RunState, evidence: &Path, style: Style) -> String {
+///
+/// `waited` is how long the user has waited for the run, if it has just ended. That is longer than its log shows.
+pub fn recap(state: &RunState, evidence: &Path, waited: Option<Duration>, style: Style) -> String {
     let run = &state.run;
-    let time = text::duration(state.seconds());
+    let time = text::duration(waited.map_or_else(|| state.seconds(), |waited| waited.as_secs_f64()));
     let mut title = format!("{} ({}) in {time}: {}", run.plan.name, run.run_id, text::tally(state));
     if run.gates.is_empty() && state.status == RunStatus::Passed {
         title += ", with no gate";

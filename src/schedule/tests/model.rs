@@ -240,7 +240,15 @@ impl ModelEngine<'_> {
             "flaky_tests": none, "findings": [], "more_findings": 0, "logs": [], "reports": {},
         });
         let gates = vec![serde_json::from_value(gate).unwrap()];
-        let round = Round { round: kind, node: None, tree: tree.clone(), reused: false, clean: true, gates };
+        let round = Round {
+            round: kind,
+            node: None,
+            tree: tree.clone(),
+            reused: false,
+            remembered_from: None,
+            clean: true,
+            gates,
+        };
         self.log(Event::Note(Note::RoundFinished(round)));
         passes
     }

@@ -87,6 +87,11 @@ impl Caches {
         Some(CacheUse { directories: self.directories.clone(), warm, writable: self.may_write })
     }
 
+    /// Lists the directories of a home that are caches.
+    pub(super) fn directories(&self) -> &[String] {
+        &self.directories
+    }
+
     fn newest(&self) -> Option<Arc<CacheVersion>> {
         self.versions.lock().last().cloned()
     }
