@@ -7,7 +7,6 @@ Start it with benches/run, which builds paraph, installs Bernstein and cuts off 
 import argparse
 import json
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -19,6 +18,7 @@ from pathlib import Path
 
 Node = dict[str, object]
 Argv = Sequence[str | Path]
+IDLE_GATE = {"any": {"command": "true"}}
 
 
 @dataclass
@@ -42,6 +42,7 @@ class Bench:
         """Memory is the peak of the largest single process, as GNU time reports it."""
         usage = self.root / "usage"
         environment = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(self.root / "home"), **env}
+        environment["TMPDIR"] = str(self.root / "tmp")
         began = time.perf_counter()
         done = subprocess.run(
             ["/usr/bin/time", "-f", "%M", "-o", usage, *argv], cwd=directory, env=environment, capture_output=True
@@ -49,6 +50,9 @@ class Bench:
         seconds = time.perf_counter() - began
         if done.returncode != 0:
             sys.exit(f"{argv} failed:\n{(done.stdout + done.stderr).decode(errors='replace')[-2000:]}")
+        # paraph removes large worktrees after it has exited, which must not slow the next program.
+        while any((self.root / "tmp").glob("paraph-*")):
+            time.sleep(0.1)
         return Timing(seconds, int(usage.read_text()) / 1024)
 
     def race(self, *runners: Callable[[], Timing]) -> list[Timing]:
@@ -81,7 +85,8 @@ class Bench:
 
     def run_paraph(self, directory: Path) -> Callable[[], Timing]:
         # In CI paraph refuses to run without a sandbox.
-        return lambda: self.call([self.paraph, "run", "job.yaml", "--trust", "--jobs", "8"], directory, CI="true")
+        argv: Argv = [self.paraph, "run", "job.yaml", "--trust", "--jobs", "8", "--signing-key", self.root / "key.pem"]
+        return lambda: self.call(argv, directory, CI="true")
 
     def run_bernstein(self, directory: Path) -> Callable[[], Timing]:
         return lambda: self.call([self.bernstein / "bernstein", "workflow", "run", "job.yaml"], directory)
@@ -132,7 +137,7 @@ def against_make(bench: Bench, work: str, nodes: list[Node], most: float) -> Non
 
 
 def thousand_nodes(bench: Bench) -> None:
-    against_make(bench, "1,000 `true` nodes in 50 chains", chains(50, 20, lambda *_: "true"), 3)
+    against_make(bench, "1,000 `true` nodes in 50 chains", chains(50, 20, lambda *_: "true"), 2)
 
 
 def uneven_sleeps(bench: Bench) -> None:
@@ -166,29 +171,77 @@ def bernsteins_log(bench: Bench) -> None:
         "30 times", ratio >= 30)
 
 
-def large_repository(bench: Bench) -> None:
-    policy = {"gates": {"any": {"command": "true"}}, "clis": {"instant": {"command": "echo hi > $PARAPH_NODE.txt"}}}
-    agents: list[Node] = [{"id": f"a{n}", "agent": "backend", "prompt": "Go.", "cli": "instant"} for n in range(8)]
+def ladder(bench: Bench) -> None:
+    def job(changes: int) -> Path:
+        """Changes in pairs, of which each builds on both of the pair before."""
+        nodes: list[Node] = [
+            {"id": f"n{n}", "command": f"echo > {n}.txt", "produces": "change",
+             "depends_on": [f"n{n // 2 * 2 - back}" for back in (2, 1) if n >= 2]}
+            for n in range(changes)
+        ]
+        return bench.repository({"job.yaml": manifest(nodes), ".paraph/policy.yaml": json.dumps({"gates": IDLE_GATE})})
+
+    short, long = bench.race(bench.run_paraph(job(100)), bench.run_paraph(job(300)))
+    ratio = long.seconds / short.seconds
+    row("A ladder of 300 changes", str(long), f"100 changes {short}", f"{ratio:.1f} times", "4 at most", ratio <= 4)
+
+
+def instant_agents(count: int) -> dict[str, str]:
+    """The manifest and the policy of a job in which each agent only writes one small file."""
+    policy = {"gates": IDLE_GATE, "clis": {"instant": {"command": "echo hi > $PARAPH_NODE.txt"}}}
+    agents: list[Node] = [{"id": f"a{n}", "agent": "backend", "prompt": "Go.", "cli": "instant"} for n in range(count)]
+    return {"job.yaml": manifest(agents), ".paraph/policy.yaml": json.dumps(policy)}
+
+
+def on_30_000_files(bench: Bench, agents: int, more_files: dict[str, str]) -> tuple[Timing, Timing, Timing]:
+    """Times paraph's first run, its later ones, and as many `git worktree add` as there are agents."""
     files = {f"src/{n // 100}/{n}.txt": f"line {n}\n" * 40 for n in range(30_000)}
-    repository = bench.repository({**files, "job.yaml": manifest(agents), ".paraph/policy.yaml": json.dumps(policy)})
+    repository = bench.repository(files | more_files | instant_agents(agents))
 
     def worktrees() -> Timing:
         into = Path(tempfile.mkdtemp(dir=bench.root))
-        script = f"for n in 1 2 3 4 5 6 7 8; do git worktree add -q --detach {into}/$n; done"
-        timing = bench.call(["sh", "-ec", script], repository)
-        shutil.rmtree(into)
-        bench.call(["git", "worktree", "prune"], repository)
-        return timing
+        script = f"for n in $(seq {agents}); do git worktree add -q --detach {into}/$n; done"
+        return bench.call(["sh", "-ec", script], repository)
 
-    ours, git = bench.race(bench.run_paraph(repository), worktrees)
-    ratio = ours.seconds / git.seconds
-    row("Eight instant agents and a trivial gate, on 30,000 files", str(ours), f"eight `git worktree add` {git}",
-        f"{ratio:.2f} times git", "1.5 at most", ratio <= 1.5)
+    first = bench.run_paraph(repository)()
+    later, git = bench.race(bench.run_paraph(repository), worktrees)
+    return first, later, git
+
+
+def one_change(bench: Bench) -> None:
+    first, later, git = on_30_000_files(bench, 1, {".gitattributes": "* text=auto\n"})
+    ratio = later.seconds / git.seconds
+    row("One change in 30,000 files with a `.gitattributes`, second run", f"{later}; the first {first}",
+        f"one `git worktree add` {git}", f"{ratio:.2f} times git", "2 at most", ratio <= 2)
+
+
+def eight_agents(bench: Bench) -> None:
+    first, later, git = on_30_000_files(bench, 8, {})
+    ratio = max(first.seconds, later.seconds) / git.seconds
+    row("Eight instant agents on 30,000 files", f"{first}; later runs {later}", f"eight `git worktree add` {git}",
+        f"{first.seconds / git.seconds:.2f} and {later.seconds / git.seconds:.2f} times git", "1 at most", ratio <= 1)
+
+
+def repeated_work(bench: Bench) -> None:
+    policy = {"setup": "touch installed", "gates": IDLE_GATE}
+    nodes: list[Node] = [{"id": "edit", "command": "touch new", "produces": "change", "done_when": "test -f new"}]
+    repository = bench.repository({"job.yaml": manifest(nodes), ".paraph/policy.yaml": json.dumps(policy)})
+
+    def setups_and_suites() -> tuple[int, int]:
+        evidence = Path(tempfile.mkdtemp(dir=bench.root))
+        bench.call([bench.paraph, "run", "job.yaml", "--trust", "--out", evidence], repository)
+        events = [json.loads(line) for line in (evidence / "audit.jsonl").read_text().splitlines()]
+        started = [event.get("step", event["event"]) for event in events if event["event"].endswith("_started")]
+        return started.count("setup"), started.count("gate_started")
+
+    first, again = setups_and_suites(), setups_and_suites()
+    row("One change with a `done_when`: setups and suite runs", "{} and {}; again {} and {}".format(*first, *again),
+        "", "", "3 and 2; again 2 and 1", all(a <= b for a, b in zip(first + again, (3, 2, 2, 1), strict=True)))
 
 
 def grown_ledger(bench: Bench, entries: int) -> tuple[Path, Path]:
     """A repository with this many commits, each with a receipt in its ledger, and the evidence of one more run."""
-    policy = {"gates": {"any": {"command": "true"}}, "clis": {"instant": {"command": "echo 0 > src/0/0.txt"}}}
+    policy = {"gates": IDLE_GATE, "clis": {"instant": {"command": "echo 0 > src/0/0.txt"}}}
     nodes: list[Node] = [{"id": "code", "agent": "backend", "prompt": "Go.", "cli": "instant"}]
     nodes += [{"id": f"check-{n}", "command": "true", "depends_on": ["code"]} for n in range(2)]
     files = {f"src/{n % 40}/{n // 40}.txt": "start\n" for n in range(1000)}
@@ -233,8 +286,8 @@ def installed_size(bench: Bench) -> None:
 
 
 def main() -> None:
-    cases = [three_nodes, thousand_nodes, uneven_sleeps, ten_thousand_nodes, bernsteins_log, large_repository,
-             ledger, installed_size]
+    cases = [three_nodes, thousand_nodes, uneven_sleeps, ten_thousand_nodes, ladder, one_change, eight_agents,
+             repeated_work, bernsteins_log, ledger, installed_size]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paraph", type=Path)
     parser.add_argument("bernstein", type=Path, help="the bin directory of its virtual environment")
@@ -244,7 +297,9 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as root:
         os.mkdir(f"{root}/home")
+        os.mkdir(f"{root}/tmp")
         bench = Bench(arguments.paraph.resolve(), arguments.bernstein, Path(root), arguments.repeats, arguments.entries)
+        bench.call([bench.paraph, "keygen", "key.pem"], bench.root)
         print("| Work | paraph | Peers | Result | Target | Met |\n|---|---|---|---|---|---|")
         for case in cases:
             if not arguments.only or case.__name__ in arguments.only:

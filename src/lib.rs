@@ -10,6 +10,9 @@ mod cli;
 mod engine;
 mod event;
 mod evidence;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod gate;
 mod git;
 mod github;

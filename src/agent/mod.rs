@@ -10,6 +10,8 @@ mod budget;
 mod calls;
 mod cloud;
 mod files;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod guidance;
 mod json_rpc;
 mod login;

@@ -19,6 +19,8 @@ pub use keeper::{Gatekeeper, Objections};
 pub use locate::Locator;
 pub use remembered::RememberedBaseline;
 pub use reports::Name;
+#[cfg(feature = "fuzzing")]
+pub use reports::fuzzing;
 pub use rules::ChangeRules;
 pub use runner::{ObservedTrees, Subject};
 pub use verdict::Approved;

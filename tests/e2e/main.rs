@@ -26,6 +26,7 @@ mod open_files;
 mod paid_work;
 mod protected_keys;
 mod refs;
+mod repeated_work;
 mod report_page;
 mod reports;
 mod repositories;

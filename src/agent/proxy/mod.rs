@@ -25,6 +25,8 @@ use tokio::task::JoinSet;
 pub use self::provider::{ApiKey, Provider};
 pub use self::state::CallTotals;
 use self::state::SessionState;
+#[cfg(feature = "fuzzing")]
+pub use self::{api::Endpoint, reading::Reading};
 use super::budget::Spending;
 use crate::base::random_hex;
 use crate::event::Usage;

@@ -5,6 +5,8 @@
 
 mod coverage;
 mod files;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod junit;
 mod list;
 mod name;

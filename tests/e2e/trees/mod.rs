@@ -1,5 +1,6 @@
 //! How trees are checked out, read back and merged. The scripts use GNU tools, and names that only Linux allows.
 
+mod kept;
 mod merges;
 mod resets;
 mod restoring;

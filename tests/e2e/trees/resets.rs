@@ -5,17 +5,18 @@ use std::collections::HashSet;
 use super::{Choices, EDITS, IDLE_GATE, LIST, add_submodule, shell};
 use crate::support::Project;
 
-const PATHS: [&str; 9] =
+pub const PATHS: [&str; 9] =
     ["a", "b.bat", "link", "src", "src/f", "src/deep", "src/deep/er/f", "only/one/f", r"$(printf 'caf\351')/f"];
 
 /// Paths that no change may touch, or that git does not show.
-const OTHER_PATHS: [&str; 8] = [".", "lib", "lib/app.txt", "lib/tests", "stray", "build", "src/build", "only/one"];
+pub const OTHER_PATHS: [&str; 8] = [".", "lib", "lib/app.txt", "lib/tests", "stray", "build", "src/build", "only/one"];
 
 /// Steps that alter how git writes out files whose blobs stay the same.
-const ATTRIBUTE_EDITS: [&str; 2] = ["test -d $p && echo '* text eol=crlf' > $p/.gitattributes", "rm $p/.gitattributes"];
+pub const ATTRIBUTE_EDITS: [&str; 2] =
+    ["test -d $p && echo '* text eol=crlf' > $p/.gitattributes", "rm $p/.gitattributes"];
 
 /// Steps that leave more than a tree can hold.
-const DAMAGE: [&str; 14] = [
+pub const DAMAGE: [&str; 14] = [
     "chmod 555 $p",
     "chmod 000 $p",
     "chmod g+ws $p",
@@ -35,17 +36,22 @@ const DAMAGE: [&str; 14] = [
 /// Prints what earlier users left outside the files of the worktree.
 const LIST_LEFTOVERS: &str = "ls $HOME $TMPDIR | grep stale; git config stale.setting; git tag; git status --short";
 
-#[test]
-fn a_worktree_equals_a_fresh_clone_after_random_damage() {
-    let project = Project::empty();
-    let _library = add_submodule(&project);
+/// Writes the files that the paths above name.
+pub fn fill(project: &Project) {
     shell(
-        &project,
+        project,
         r"set -e; mkdir -p src/deep/er only/one stray $(printf 'caf\351')
         for file in a b.bat src/f src/deep/er/f only/one/f caf*; do test -d $file && file=$file/f; echo text > $file; done
         ln -s a link; echo build > .gitignore; echo '*.bat text eol=crlf' > .gitattributes
         git update-index --add --cacheinfo 160000,1111111111111111111111111111111111111111,stray",
     );
+}
+
+#[test]
+fn a_worktree_equals_a_fresh_clone_after_random_damage() {
+    let project = Project::empty();
+    let _library = add_submodule(&project);
+    fill(&project);
     let mut choices = Choices::seeded();
     let look = format!("pwd; git rev-parse 'HEAD^{{tree}}'; {LIST}; {LIST_LEFTOVERS}; touch $HOME/stale $TMPDIR/stale");
     let (mut scripts, mut nodes) = (Vec::new(), Vec::new());
@@ -78,7 +84,7 @@ fn a_worktree_equals_a_fresh_clone_after_random_damage() {
 }
 
 /// The listing of a new clone with this tree checked out.
-fn fresh_clone(project: &Project, tree: &str) -> String {
+pub fn fresh_clone(project: &Project, tree: &str) -> String {
     let script = format!(
         "set -e; clone=../clone-{tree}
         if ! test -d $clone; then
