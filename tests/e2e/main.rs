@@ -21,6 +21,7 @@ mod init;
 mod ledger;
 mod lost_tests;
 mod manifests;
+mod manual;
 mod masking;
 mod open_files;
 mod paid_work;
