@@ -160,7 +160,8 @@ impl<'a> Gatekeeper<'a> {
     /// Says how each gate that is red on the start tree fails there. The gates run only if they have not yet.
     pub fn failures_at_start(&self) -> Result<Vec<Failure>> {
         let (tree, gates) = (&self.tools.store.start.tree, &self.tools.policy.gates);
-        if gates.is_empty() {
+        // Nothing failed on a remembered baseline.
+        if gates.is_empty() || (self.remembered.get().is_some() && !self.has_run_on_start()) {
             return Ok(Vec::new());
         }
         let subject = Subject { kind: RoundKind::Baseline, node: None, tree };

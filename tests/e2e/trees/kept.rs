@@ -102,7 +102,7 @@ fn a_kept_worktree_equals_a_fresh_clone_after_random_damage() {
         let output = run.output("edit");
         let (tree, seen) = output.split_once('\n').unwrap();
         assert_eq!(seen.trim(), fresh_clone(&project, tree).trim());
-        shell(&project, &choices.script(2, &[&EDITS[..], &ATTRIBUTE_EDITS].concat(), &PATHS));
+        shell(&project, &(choices.script(2, &[&EDITS[..], &ATTRIBUTE_EDITS].concat(), &PATHS) + "true"));
     }
     assert!(runs_with_kept_files >= 3, "only {runs_with_kept_files} runs found a kept worktree");
 }
