@@ -41,7 +41,7 @@ pub(super) enum Means {
 }
 
 /// Watches what one child uses, for its warden.
-pub(super) struct Meter {
+pub(super) struct ChildMeter {
     limits: ChildLimits,
     pub cgroup: Option<Cgroup>,
     sampler: Sampler,
@@ -80,7 +80,7 @@ impl ChildLimits {
     }
 }
 
-impl Meter {
+impl ChildMeter {
     pub fn start(limits: &ChildLimits) -> Result<Self> {
         let cgroup = match &limits.means {
             Means::CgroupUnder(parent) => Some(Cgroup::make(parent, limits)?),

@@ -32,7 +32,7 @@ pub(super) struct Dialler {
     pub refusals: Mutex<Refusals>,
 }
 
-pub(super) enum Connection {
+pub(super) enum OpenedStream {
     ToHost(TcpStream),
     /// This one leads to the company's proxy, which is still to be asked for the host.
     ToProxy {
@@ -86,7 +86,7 @@ impl Dialler {
     }
 
     /// Connects to a host for a URL of this scheme. A name that is not listed is not even looked up.
-    pub async fn host(&self, scheme: &str, host: &str, port: u16) -> Result<Connection, DialError> {
+    pub async fn host(&self, scheme: &str, host: &str, port: u16) -> Result<OpenedStream, DialError> {
         if !self.hosts.lists(host, port) {
             self.refuse(format!("{host}:{port}"), None);
             return Err(DialError::NotListed);
@@ -102,13 +102,13 @@ impl Dialler {
             self.refuse(format!("{host}:{port}"), Some(address));
             return Err(DialError::Private(address));
         }
-        let Some(proxy) = proxy else { return Ok(Connection::ToHost(connect(&found.map(|_| allowed)?).await?)) };
+        let Some(proxy) = proxy else { return Ok(OpenedStream::ToHost(connect(&found.map(|_| allowed)?).await?)) };
         // Behind such a proxy, a machine often cannot look up any name of the internet. So that is no reason to refuse.
         let (proxy_host, proxy_port) = (proxy.uri().host().unwrap_or_default(), proxy.uri().port_u16().unwrap_or(80));
         let stream = async { connect(&addresses_of(proxy_host, proxy_port).await?).await }.await;
         let stream =
             stream.map_err(|error| io::Error::other(format!("this machine's proxy does not answer: {error}")))?;
-        Ok(Connection::ToProxy { stream, authorization: proxy.basic_auth().cloned() })
+        Ok(OpenedStream::ToProxy { stream, authorization: proxy.basic_auth().cloned() })
     }
 
     pub async fn local_port(&self, address: SocketAddr) -> Result<TcpStream, DialError> {

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
-use super::dial::{Connection, DialError, Dialler};
+use super::dial::{DialError, Dialler, OpenedStream};
 
 /// What a child sends to a company's proxy for itself, and a host is not to see.
 const HEADERS_FOR_PROXIES: [&str; 2] = ["proxy-authorization", "proxy-connection"];
@@ -71,8 +71,8 @@ async fn answer(mut request: Request<Incoming>, dialler: &Dialler, tunnel: &Mute
 
 async fn open_tunnel(dialler: &Dialler, host: &str, port: u16) -> Result<Box<dyn Stream>, DialError> {
     let (stream, authorization) = match dialler.host("https", host, port).await? {
-        Connection::ToHost(stream) => return Ok(Box::new(stream)),
-        Connection::ToProxy { stream, authorization } => (stream, authorization),
+        OpenedStream::ToHost(stream) => return Ok(Box::new(stream)),
+        OpenedStream::ToProxy { stream, authorization } => (stream, authorization),
     };
     let target = format!("{host}:{port}");
     let mut request = Request::connect(&target).header(HOST, &target).body(Body::empty()).map_err(io::Error::other)?;
@@ -101,8 +101,8 @@ async fn pass_on(
     head.headers.insert(HOST, HeaderValue::from_str(&authority).map_err(io::Error::other)?);
     let mut uri = Uri::builder().path_and_query(head.uri.path_and_query().map_or("/".to_owned(), ToString::to_string));
     let stream = match connection {
-        Connection::ToHost(stream) => stream,
-        Connection::ToProxy { stream, authorization } => {
+        OpenedStream::ToHost(stream) => stream,
+        OpenedStream::ToProxy { stream, authorization } => {
             uri = uri.scheme("http").authority(authority);
             head.headers.extend(authorization.map(|value| (PROXY_AUTHORIZATION, value)));
             stream

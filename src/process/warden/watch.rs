@@ -18,7 +18,7 @@ use super::{SKIP_GRACE, children};
 use crate::event::Exit;
 use crate::process::Command;
 use crate::process::capture::CapturedOutput;
-use crate::process::limits::Meter;
+use crate::process::limits::ChildMeter;
 use crate::process::network::WantedListeners;
 use crate::process::sandbox::{JailCache, Namespaces};
 
@@ -75,7 +75,7 @@ impl Watcher {
         stdout: &mut CapturedOutput,
         stderr: &mut CapturedOutput,
     ) -> Result<Exit> {
-        let mut meter = command.limits.as_ref().map(Meter::start).transpose()?;
+        let mut meter = command.limits.as_ref().map(ChildMeter::start).transpose()?;
         let mut child = self.spawn(command, meter.as_ref())?;
         let leader = Pid::from_child(&child);
         let mut stdin = InputPipe::new(child.stdin.take(), &command.stdin, command.keeps_stdin_open)?;
@@ -106,7 +106,7 @@ impl Watcher {
             // A last look finds the limit that made the child fail, and one that only its orphans have passed.
             let own_exit = children::exit_of(leader);
             let due = meter.as_mut().filter(|meter| own_exit.is_some() || Instant::now() >= meter.next_look);
-            if let Some(exit) = due.and_then(Meter::look).or(own_exit) {
+            if let Some(exit) = due.and_then(ChildMeter::look).or(own_exit) {
                 break cut_short.unwrap_or(exit);
             }
             let is_overdue = deadline.is_some_and(|deadline| Instant::now() >= deadline);
@@ -128,7 +128,7 @@ impl Watcher {
     }
 
     /// Starts the command as the leader of a new session, inside its jail if it has one.
-    fn spawn(&mut self, command: &Command, meter: Option<&Meter>) -> Result<Child> {
+    fn spawn(&mut self, command: &Command, meter: Option<&ChildMeter>) -> Result<Child> {
         let (program, arguments) = command.argv.split_first().context("the command is empty")?;
         let mut child = std::process::Command::new(program);
         child.args(arguments).env_clear().envs(&command.env).current_dir(&command.directory);

@@ -19,7 +19,7 @@ const ENGINE_VARIABLES: [&str; 9] =
 /// The engines say these words of an image that they do not have.
 const IMAGE_IS_MISSING: [&str; 3] = ["image not known", "no such image", "no such object"];
 
-pub struct Engine {
+pub struct InstalledEngine {
     kind: ContainerEngine,
     program: String,
 }
@@ -39,7 +39,7 @@ struct ImageConfig {
     env: Option<Vec<String>>,
 }
 
-impl Engine {
+impl InstalledEngine {
     /// Finds the first engine that has the image. Nothing is pulled: which image runs is the machine's owner's choice.
     pub fn with_image(name: &str, wanted: Option<ContainerEngine>, halt: &Halt) -> Result<(Self, Image)> {
         let kinds = wanted.map_or(vec![ContainerEngine::Podman, ContainerEngine::Docker], |kind| vec![kind]);

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit};
 
-use self::engine::Engine;
+use self::engine::InstalledEngine;
 use self::own_program::OwnProgram;
 use super::backend::SandboxBackend;
 use super::hint::{self, ClosedPaths};
@@ -53,7 +53,7 @@ const OWN_NETWORK: [&str; 3] = [
 ];
 
 pub struct Container {
-    engine: Engine,
+    engine: InstalledEngine,
     image: ContainerImage,
     variables: BTreeMap<String, String>,
     program: OwnProgram,
@@ -72,7 +72,7 @@ impl Container {
             with_hint("the backend `container` works only on Linux", "remove `sandbox.backend`, or run in a Linux VM")
         );
         let name = settings.image.as_deref().unwrap_or_default();
-        let (engine, image) = Engine::with_image(name, settings.engine, halt)?;
+        let (engine, image) = InstalledEngine::with_image(name, settings.engine, halt)?;
         Ok(Self {
             image: engine.describe(name, &image),
             variables: image.variables(),
