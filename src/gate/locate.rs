@@ -59,6 +59,12 @@ static DIAGNOSTIC: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&parts.concat()).expect("the pattern is valid")
 });
 
+/// A line that is one frame of a stack. Python lists the innermost frame last, and the others list it first.
+static STACK_LINE: LazyLock<Regex> = LazyLock::new(|| {
+    let python = r#"(?:E)?\s*File "[^"]+", line [0-9]+|\S+\.py:[0-9]+: "#;
+    Regex::new(&format!(r"^(?:(?<python>{python})|\s*(?:at|❯) |\s+\S+\.go:[0-9]+ \+0x)")).expect("the pattern is valid")
+});
+
 /// The paths of one tree, arranged for finding the file that a tool means.
 #[derive(Debug, Clone)]
 pub struct Locator {
@@ -225,6 +231,21 @@ impl Locator {
         frames.iter().find(|(path, _)| is_own(path)).or(frames.first()).cloned()
     }
 
+    /// Finds the innermost frame of a failure's stack that is in the project, which is where its error was raised.
+    pub fn origin(&self, text: &str, class: &str) -> Option<(String, u32)> {
+        let lines = first_bytes(text, MOST_FAILURE_BYTES).lines();
+        let stack = lines.filter_map(|line| Some((line, STACK_LINE.captures(line)?))).take(MOST_FRAMES);
+        let mut innermost = None;
+        for (line, form) in stack {
+            let Some(place) = FRAME.captures(line).and_then(|frame| self.frame(&frame, None, class)) else { continue };
+            if form.name("python").is_none() {
+                return Some(place);
+            }
+            innermost = Some(place);
+        }
+        innermost
+    }
+
     /// Gives the file and the line of a frame, if it is in the tree.
     fn frame(&self, frame: &Captures, own_file: Option<&str>, class: &str) -> Option<(String, u32)> {
         let mut groups = frame.iter().skip(1).flatten().map(|group| group.as_str());
@@ -275,6 +296,10 @@ impl Locator {
         let parts = DIAGNOSTIC.captures(line)?;
         let message = if parts.name("arrow").is_some() { previous } else { parts.name("message")?.as_str() };
         let message = self.without_root(message.trim());
+        // pytest writes each frame of a traceback as `path:line: in function`, which names no fault.
+        if message.strip_prefix("in ").is_some_and(|function| !function.contains(' ')) {
+            return None;
+        }
         let level = match message.to_lowercase() {
             words if words.starts_with("warning") => Level::Warning,
             words if ["note", "info", "help"].iter().any(|word| words.starts_with(word)) => return None,

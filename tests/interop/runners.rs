@@ -85,3 +85,28 @@ fn pytest_parameters_may_differ_from_run_to_run_and_may_drop_can_name_one() {
     let run = try_agents(&project, &format!("{}    may_drop: ['test_add[1-2]']", recipe("pytest")), &scripts);
     assert_eq!(run.gate("result", "tests")["proof"], "5 tests run, 1 dropped by permission");
 }
+
+#[test]
+fn the_first_line_of_a_pytest_finding_is_the_error_with_the_place_that_raised_it() {
+    let mut project = Project::empty();
+    use_tools(&mut project, &["python/bin"]);
+    project.commit(&[
+        ("src/typo.py", "\ndef f(:\n"),
+        ("src/half.py", "def half(n):\n    return n / 0\n"),
+        ("tests/test_a.py", "import typo\n"),
+        ("tests/test_b.py", "from half import whole\n"),
+        ("tests/test_c.py", "import half\ndef test_fixture(shop): pass\ndef test_half(): half.half(1)\n"),
+    ]);
+    project.policy(&recipe("pytest"), &[]);
+
+    let run = project.run(&[], &[], 1);
+
+    for error in [
+        "test_a: SyntaxError: invalid syntax (raised at src/typo.py:2)\n",
+        "test_b: ImportError: cannot import name 'whole' from 'half' (src/half.py)\n",
+        "test_fixture: fixture 'shop' not found\n",
+        "test_half: ZeroDivisionError: division by zero (raised at src/half.py:2)\n",
+    ] {
+        assert_contains(&run.stderr, error);
+    }
+}

@@ -5,7 +5,7 @@ use roxmltree::{Document, Node, ParsingOptions};
 use super::list::{Test, TestOutcome};
 use super::name::Name;
 use super::stand_in::{self, StandIn};
-use super::{ReportContents, ReportContext, ReportedFinding, retries, text};
+use super::{ReportContents, ReportContext, ReportedFinding, cause, retries, text};
 use crate::event::{Finding, Level};
 
 const MAX_NODES: u32 = 10_000_000;
@@ -223,11 +223,24 @@ fn finding(id: &str, case: Node, failure: Node, file: Option<&str>, class: &str,
         Some((path, line)) => (Some(path), Some(line)),
         None => (file.map(str::to_owned), line_of(case).filter(|_| file.is_some())),
     };
+    let origin = locator.origin(&message, class).filter(|origin| Some(origin) != path.clone().zip(line).as_ref());
+    // Masking comes before the lines are rearranged, which could take apart a secret of several lines.
+    let masked = |text: &str| text::masked(&locator.without_root(text), context.secrets);
+    let mut message = cause::error_first(&masked(&message), || masked(&output_of(case)));
+    if let Some((path, line)) = origin {
+        message = cause::with_origin(&message, &context.secrets.mask_text(&path), line);
+    }
     Finding {
         path,
         line,
         title: Some(context.secrets.mask_text(id)),
-        message: text::shown(&locator.without_root(&message), context.secrets),
+        message: text::shortened(&message),
         level: Level::Failure,
     }
+}
+
+/// Gives what a case printed, if its report has that.
+fn output_of(case: Node) -> String {
+    let streams = case.children().filter(|child| ["system-out", "system-err"].contains(&child.tag_name().name()));
+    streams.map(text_of).collect::<Vec<_>>().join("\n")
 }

@@ -3,6 +3,7 @@
 //! A report is parsed as it was written, since masking a secret that is a common word could change what it says. What
 //! is shown of it is masked afterwards: findings, errors, and each test's `masked_id`.
 
+mod cause;
 mod coverage;
 mod files;
 mod junit;

@@ -5,9 +5,11 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use crate::base::{first_bytes, last_bytes};
 use crate::process::{Secrets, without_colour};
 
 const LONGEST_MESSAGE: usize = 2000;
+const END_OF_A_LONG_MESSAGE: usize = 700;
 
 /// Colour codes, and the characters that XML forbids. Runners copy both from a test's output.
 static UNWANTED: LazyLock<Regex> = LazyLock::new(|| {
@@ -106,18 +108,28 @@ pub fn lenient_json(text: &str) -> String {
     result
 }
 
-/// Gives a piece of a report as people may see it. The text is masked before anything is taken out of it, and again
-/// once the colour codes are gone, since those can split a secret.
+/// Gives a piece of a report as people may see it.
 pub fn shown(text: &str, secrets: &Secrets) -> String {
+    shortened(&masked(text, secrets))
+}
+
+/// Masks a text before anything is taken out of it, and again once the colour codes are gone, since those can split a
+/// secret.
+pub fn masked(text: &str, secrets: &Secrets) -> String {
     let masked = secrets.mask_text(text);
     match without_colour(&masked) {
-        Cow::Borrowed(plain) => shortened(plain),
-        Cow::Owned(plain) => shortened(&secrets.mask_text(&plain)),
+        Cow::Borrowed(_) => masked,
+        Cow::Owned(plain) => secrets.mask_text(&plain),
     }
 }
 
+/// Cuts the middle out of a long message. Its end stays, because a Python traceback has the error there.
 pub fn shortened(message: &str) -> String {
     let message = message.trim();
-    let end = message.floor_char_boundary(LONGEST_MESSAGE);
-    format!("{}{}", &message[..end], if end < message.len() { "…" } else { "" })
+    if message.len() <= LONGEST_MESSAGE {
+        return message.to_owned();
+    }
+    let start = first_bytes(message, LONGEST_MESSAGE - END_OF_A_LONG_MESSAGE);
+    let end = last_bytes(message, END_OF_A_LONG_MESSAGE);
+    format!("{start}…\n{}", end.split_once('\n').map_or(end, |(_, whole_lines)| whole_lines))
 }
