@@ -90,7 +90,7 @@ pub fn show_run(checked: CheckedRequest) -> Option<Sealed> {
         if in_github_actions {
             console::err(&terminal::folded_output(event, &blobs));
         }
-        let lines = terminal::progress(event, state, style);
+        let lines = terminal::progress(event, state, &blobs, style);
         if has_live_line {
             let mut screen = SCREEN.lock();
             screen.update(event, state);

@@ -9,11 +9,12 @@ use super::repository::{self, RepositoryArgs};
 use super::{BAD_INPUT, console, progress};
 use crate::base::{count, shell_word, with_hint};
 use crate::engine::{self, Document, Mode, OneAgent, Rejection, RunRequest, WaiverRequest};
-use crate::event::{AdvanceApproval, AgentCall, NodeRecord, NodeStatus, RunState, RunStatus, Shard, TreeId};
+use crate::event::{AdvanceApproval, NodeRecord, NodeStatus, RunStatus, Shard, TreeId};
 use crate::evidence::{LOG, PATCH, Signer};
 use crate::git::Git;
 use crate::plan::{Digest, Node, Policy};
 use crate::process::{Halt, variable};
+use crate::report::failed::failed_nodes;
 use crate::report::terminal::Tone;
 use crate::report::{self, text};
 use crate::seal::Sealed;
@@ -216,15 +217,12 @@ pub fn planning_receipt(sealed: &Sealed) -> String {
     let calls = count(state.calls.len(), "agent call");
     let mut lines = style.line(Tone::Plain, "planning", &format!("cost {}, {calls}", text::cost(state.usage())));
     lines += &style.line(Tone::Plain, "evidence", &sealed.evidence.display().to_string());
+    lines += &style.line(Tone::Plain, "report", &sealed.evidence.join(report::html::FILE_NAME).display().to_string());
     if state.run.manifest.is_some() {
-        let resume = format!("{} runs the manifest without planning again", resume_command(state));
+        let resume = format!("{} runs the manifest without planning again", text::resume_command(state));
         lines += &style.line(Tone::Plain, "next", &resume);
     }
     lines
-}
-
-fn resume_command(state: &RunState) -> String {
-    format!("paraph run{} --resume {}", if state.run.dirty { " --dirty" } else { "" }, state.run.run_id)
 }
 
 /// Writes the command that adds a result's changes to the working files of the checkout at `root`.
@@ -243,7 +241,7 @@ fn next_commands(sealed: &Sealed, root: &Path, args: &RunArgs) -> Vec<String> {
     let id = &state.run.run_id;
     let key_flag =
         key.map(|key| format!(" --signing-key {}", shell_word(&key.display().to_string()))).unwrap_or_default();
-    let mut resume = resume_command(state) + &key_flag;
+    let mut resume = text::resume_command(state) + &key_flag;
     match state.status {
         RunStatus::Passed => {
             let mut verify = format!("paraph verify {id}");
@@ -287,17 +285,14 @@ fn next_commands(sealed: &Sealed, root: &Path, args: &RunArgs) -> Vec<String> {
         RunStatus::Partial => vec![format!("{resume} --resume OTHER_SHARDS")],
         RunStatus::Failed => {
             let mut show = format!("paraph show {id}");
-            if let Some(node) = state.nodes.iter().find(|node| node.status == NodeStatus::Failed && node.attempts() > 0)
-            {
+            let failed: Vec<&NodeRecord> = failed_nodes(state).iter().map(|failed| failed.node).collect();
+            if let Some(node) = failed.iter().find(|node| node.attempts() > 0) {
                 show += &format!(" --log {}", node.id);
             }
             let mut commands = vec![show];
-            let has_turns = |node: &&NodeRecord| {
-                let is_its_call = |call: &AgentCall| call.node.as_ref() == Some(&node.id);
-                node.status == NodeStatus::Failed && state.calls.iter().any(is_its_call)
-            };
+            let has_turns = |node: &&NodeRecord| state.calls.iter().any(|call| call.node.as_ref() == Some(&node.id));
             commands
-                .extend(state.nodes.iter().find(has_turns).map(|node| format!("paraph show {id} --turns {}", node.id)));
+                .extend(failed.into_iter().find(has_turns).map(|node| format!("paraph show {id} --turns {}", node.id)));
             let waivable: Vec<_> = state.waivable().map(|(node, _)| node).collect();
             if waivable.is_empty() {
                 commands.push(resume);

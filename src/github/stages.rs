@@ -93,7 +93,8 @@ impl Job<'_> {
         *lost_shards = checked.lost_shards().map(str::to_owned);
         let blobs = Blobs::at(checked.evidence());
         checked.run(&|event, state| {
-            let lines = terminal::progress(event, state, runner::STYLE) + &terminal::phase_line(event, runner::STYLE);
+            let lines =
+                terminal::progress(event, state, &blobs, runner::STYLE) + &terminal::phase_line(event, runner::STYLE);
             runner::log(&(terminal::folded_output(event, &blobs) + &lines));
             feed.observe(event, state);
         })

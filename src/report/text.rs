@@ -111,6 +111,11 @@ pub fn is_untouched_result(round: &Round, run: &RunStart) -> bool {
     round.round == RoundKind::Result && round.tree == run.start.tree && run.plan.can_change()
 }
 
+/// Writes the command that takes a run up again.
+pub fn resume_command(state: &RunState) -> String {
+    format!("paraph run{} --resume {}", if state.run.dirty { " --dirty" } else { "" }, state.run.run_id)
+}
+
 /// Says why a run has no result to merge.
 pub fn why_no_result(state: &RunState) -> &'static str {
     if state.status == RunStatus::Passed { NO_CHANGE } else { "nothing landed" }

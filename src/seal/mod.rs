@@ -101,7 +101,7 @@ impl Sealer<'_> {
         let views = [
             (PATCH, patch),
             ("junit.xml", junit::render(state)?),
-            ("report.html", html::render(state, &entries, self.blobs, &self.signer.public_key()).into_bytes()),
+            (html::FILE_NAME, html::render(state, &entries, self.directory, self.blobs, self.signer).into_bytes()),
             (CHECKPOINT, checkpoint.as_bytes().to_vec()),
         ];
         let mut digests = BTreeMap::new();

@@ -79,7 +79,11 @@ pub fn execute(args: DemoArgs) -> Result<u8> {
 
     let project = shell_word(&checkout.root.display().to_string());
     console::out("\n");
-    console::out_line(Tone::Plain, "report", &sealed.evidence.join("report.html").display().to_string());
+    console::out_line(
+        Tone::Plain,
+        "report",
+        &sealed.evidence.join(crate::report::html::FILE_NAME).display().to_string(),
+    );
     console::out_line(
         Tone::Plain,
         "commits",

@@ -8,7 +8,7 @@ use super::costs::Spent;
 use super::wording::{self, MOST_CHARACTERS};
 use super::{AuditReport, AuditedCommit, LedgerSummary};
 use crate::base::count;
-use crate::report::html::{badge, page, tile};
+use crate::report::html::{badge, page, tile, with_code};
 use crate::report::terminal::Tone;
 use crate::report::text::{self, headline};
 
@@ -43,11 +43,6 @@ pub fn render(report: &AuditReport) -> String {
         @for gap in &report.not_checked { p.notice.careful { b { "Not checked" } ": " (with_code(gap)) "." } }
     };
     page(&format!("Audit of {}: {verdict}", report.range), heading, sections)
-}
-
-/// Sets what stands between backticks as code.
-fn with_code(text: &str) -> Markup {
-    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }
 
 fn tiles(report: &AuditReport) -> Markup {

@@ -2,43 +2,61 @@
 //!
 //! `maud` escapes every value that a template takes in, so other people's text cannot become markup.
 
-mod diffs;
+mod attempts;
+mod calls;
+mod failures;
 mod gates;
 mod graph;
 mod heading;
+mod idle;
+mod invisible;
+mod merge;
 mod nodes;
+mod outputs;
 mod parts;
+mod patch;
+mod quotes;
+mod refusals;
+mod source;
 mod tables;
 mod timeline;
+mod verify;
 
-use std::collections::HashSet;
+use std::path::Path;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::event::{Entry, NodeStatus, PolicySource, RunState};
-use crate::evidence::{Blobs, PublicKey};
-pub use heading::tile;
-pub use parts::badge;
+use crate::event::{Entry, RunState};
+use crate::evidence::{Blobs, Signer};
+use crate::report::words::AgentWords;
+pub use parts::{badge, tile, with_code};
+use source::PageSource;
+
+/// The page's name in a run's evidence.
+pub const FILE_NAME: &str = "report.html";
 
 /// The most nodes that are drawn and listed, and the most items of any table, list or lane.
 const MOST_ITEMS: usize = 400;
 
-/// The ids of the nodes that the page has room for.
-type ShownNodes<'a> = HashSet<&'a str>;
-
-pub fn render(state: &RunState, entries: &[Entry], blobs: &Blobs, signer: &PublicKey) -> String {
-    let shown = shown_nodes(state);
+/// Writes the page for the evidence in `directory`, which must hold the run's blobs already.
+pub fn render(state: &RunState, entries: &[Entry], directory: &Path, blobs: &Blobs, signer: &Signer) -> String {
+    let source = PageSource::new(state, entries, directory, blobs);
+    // The sections are made in the order of their importance, since they share the room for reading blobs.
+    let failures = failures::render(&source);
+    let words = AgentWords::of(state, |digest| source.read(digest));
     let sections = vec![
-        ("Graph", graph::render(state, &shown)),
-        ("Timeline", timeline::render(state, entries, &shown)),
-        ("Gates", gates::render(state)),
-        ("Nodes", nodes::render(state, &shown, blobs)),
-        ("Steps", tables::steps(state)),
-        ("Changes", diffs::render(state, blobs)),
-        ("Cost", tables::cost(state)),
-        ("Verify", how_to_verify(state, signer)),
+        (failures::TITLE, failures),
+        (merge::TITLE, merge::render(&source, &words)),
+        ("Answers", outputs::answers(&source, &words)),
+        ("Graph", graph::render(&source)),
+        ("Timeline", timeline::render(&source, entries)),
+        ("Gates", gates::render(&source)),
+        ("Nodes", nodes::render(&source)),
+        ("Steps", tables::steps(&source)),
+        ("Cost", tables::cost(&source)),
+        ("Verify", verify::render(&source, signer)),
     ];
-    page(&format!("{}: {}", state.run.plan.name, state.status), heading::render(state), sections)
+    page(&format!("{}: {}", state.run.plan.name, state.status), heading::render(&source, signer), sections)
 }
 
 /// Writes a whole page, with a link to each section that is not empty.
@@ -69,49 +87,5 @@ pub fn page(title: &str, heading: Markup, mut sections: Vec<(&str, Markup)>) -> 
         }
         "\n"
     };
-    parts::final_text(&page)
-}
-
-/// Chooses the nodes that the page shows.
-///
-/// In a large run, those that failed or wait come first, then those that ran, and among equals the agents and changes.
-fn shown_nodes(state: &RunState) -> ShownNodes<'_> {
-    let mut nodes: Vec<_> = state.nodes.iter().zip(&state.run.plan.nodes).collect();
-    nodes.sort_by_key(|(node, planned)| {
-        let needs_attention = matches!(node.status, NodeStatus::Failed | NodeStatus::Waiting);
-        let never_ran = node.attempts() == 0;
-        (!needs_attention, never_ran, planned.is_plain())
-    });
-    nodes.into_iter().take(MOST_ITEMS).map(|(node, _)| node.id.as_str()).collect()
-}
-
-fn how_to_verify(state: &RunState, signer: &PublicKey) -> Markup {
-    let run = &state.run;
-    let policy = match (run.policy.source, &run.policy.digest) {
-        (PolicySource::Defaults, _) | (_, None) => "none; the defaults held".to_owned(),
-        (_, Some(digest)) => digest.to_string(),
-    };
-    html! {
-        p {
-            "This page proves nothing by itself. Get the signer's public key from a place that you trust, and run this "
-            "in the page's directory. It needs no network, and it checks this page too."
-        }
-        pre { "paraph verify . --public-key signer.pub.pem" }
-        dl {
-            dt { "Signer" } dd { (signer.fingerprint()) }
-            dt { "Run" } dd { (run.run_id) }
-            @if let Some(repository) = &run.identity.repository { dt { "Repository" } dd { (repository) } }
-            @if let Some(workflow) = &run.identity.workflow_ref { dt { "Workflow" } dd { (workflow) } }
-            dt { "Start commit" } dd { (run.start.commit) }
-            @if let Some(landed) = &state.landed { dt { "Result commit" } dd { (landed.commit) } }
-            dt { "Manifest" } dd { (run.plan.spec_digest) }
-            dt { "Policy" } dd { (policy) }
-            dt { "Sandbox" } dd { (run.isolation.backend) }
-            @for (label, text) in super::sandbox::settings_and_refusals(state) { dt { (label) } dd { (text) } }
-        }
-        p {
-            "A receipt proves what ran, on which tree, with what result, and who vouches for that. It does not prove "
-            "that the code is right, or that no other run took place."
-        }
-    }
+    invisible::final_text(&page)
 }

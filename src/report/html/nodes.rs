@@ -1,51 +1,72 @@
-//! Each node: what it was asked, why any attempt was refused, and what it answered.
+//! Each node: what it was asked, and then its attempts, or why it had none.
 
 use maud::{Markup, html};
 
-use super::ShownNodes;
-use super::parts::{MESSAGE_CHARACTERS, badge, final_text, findings, left_out};
-use crate::base::{count, first_bytes, help_line};
-use crate::event::{Failure, NodeRecord, NodeStatus, RunState, Work};
-use crate::evidence::Blobs;
+use super::parts::{badge, left_out, links, some_of};
+use super::quotes::{QUOTE_BYTES, quote};
+use super::source::PageSource;
+use super::{attempts, calls, idle, invisible, refusals};
+use crate::base::count;
+use crate::event::{AgentCall, Failure, NodeRecord, NodeStatus, RunState};
 use crate::plan::{Node, Task};
-use crate::report::text::{self, BRIEF, headline};
+use crate::report::failed::{ALLOWED, is_allowed_failure};
+use crate::report::text::{self, BRIEF};
 use crate::report::tone::Tone;
 
-const EXCERPT_BYTES: usize = 2000;
-const DEPENDENCIES_CHARACTERS: usize = 300;
-const FILES_LISTED: usize = 20;
 /// Once the section is this large, further nodes get only their one line.
-const SECTION_BYTES: usize = 1 << 20;
-/// Of this many nodes at the top, those that had trouble start out unfolded.
-const MOST_OPEN: usize = 5;
+const SECTION_BYTES: usize = 1536 << 10;
 
-pub fn render(state: &RunState, shown: &ShownNodes, blobs: &Blobs) -> Markup {
+pub fn render(source: &PageSource) -> Markup {
+    let state = source.state;
     let mut nodes: Vec<_> = state.nodes.iter().zip(&state.run.plan.nodes).collect();
-    nodes.retain(|(node, _)| shown.contains(node.id.as_str()));
-    nodes.sort_by_key(|(node, _)| node.status != NodeStatus::Failed);
+    nodes.retain(|(node, _)| source.shows(&node.id));
+    // In a run too large to show whole, the agents and changes get the room before the plain commands do.
+    let is_crowded = state.nodes.len() > source.nodes_shown();
+    nodes.sort_by_key(|(node, planned)| {
+        (node.status != NodeStatus::Failed, is_allowed_failure(state, node), is_crowded && planned.is_plain())
+    });
 
-    let mut items = Vec::new();
+    let mut items = vec![planning(source)];
     let mut bytes_used = 0;
-    for (index, (node, planned)) in nodes.into_iter().enumerate() {
-        let had_trouble = node.failure.is_some() || node.refusals().next().is_some();
+    for (node, planned) in nodes {
         let item = html! {
-            details open[index < MOST_OPEN && had_trouble] {
+            details {
                 summary {
-                    (badge(Tone::of_node(node.status), &node.status.to_string()))
+                    (badge(node_tone(state, node), &node.status.to_string()))
                     " " b { (node.id) } " " small { (notes(state, node, planned).join(" · ")) }
                 }
-                div id={ "node-" (node.id) } {
-                    @if bytes_used < SECTION_BYTES { (body(state, node, planned, blobs)) }
-                }
+                // A link to something inside the fold opens it. The style sheet moves this anchor up beside the name.
+                span.anchor id={ "node-" (node.id) } {}
+                div { @if bytes_used < SECTION_BYTES { (body(source, node, planned)) } @else { (no_room(state, node)) } }
             }
         };
-        bytes_used += final_text(&item).len();
+        bytes_used += invisible::final_text(&item).len();
         items.push(item);
     }
     html! {
-        @if !items.is_empty() {
-            div.card.list.long { @for item in &items { (item) } }
-            (left_out(state.nodes.len() - items.len(), "node"))
+        @if !state.nodes.is_empty() {
+            div.card.list { @for item in &items { (item) } }
+            (left_out(state.nodes.len() - source.nodes_shown(), "node"))
+        }
+    }
+}
+
+/// Gives a node's colour, in which a failure that is allowed does not look like one that fails the run.
+pub fn node_tone(state: &RunState, node: &NodeRecord) -> Tone {
+    if is_allowed_failure(state, node) { Tone::Careful } else { Tone::of_node(node.status) }
+}
+
+/// Shows the calls that wrote the manifest for a goal, which belong to no node.
+fn planning(source: &PageSource) -> Markup {
+    let run = &source.state.run;
+    let resumed = run.resumes.iter().filter(|earlier| !earlier.followed).flat_map(|earlier| &earlier.agents);
+    let planner: Vec<&AgentCall> = resumed.chain(&source.state.calls).filter(|call| call.node.is_none()).collect();
+    html! {
+        @if !planner.is_empty() {
+            details {
+                summary { (badge(Tone::Plain, "planning")) " " small { (count(planner.len(), "agent call")) } }
+                div { (calls::render(source, &planner)) }
+            }
         }
     }
 }
@@ -55,6 +76,9 @@ fn notes(state: &RunState, node: &NodeRecord, planned: &Node) -> Vec<String> {
     let mut notes = Vec::new();
     if let Some(failure) = &node.failure {
         notes.push(failure.reason.to_string());
+    }
+    if is_allowed_failure(state, node) {
+        notes.push(ALLOWED.to_owned());
     }
     if let Some(agent) = planned.agent() {
         notes.push(format!("{} on {}", agent.role, agent.escalation.at(node.attempts()).cli));
@@ -74,69 +98,44 @@ fn notes(state: &RunState, node: &NodeRecord, planned: &Node) -> Vec<String> {
     notes
 }
 
-fn body(state: &RunState, node: &NodeRecord, planned: &Node, blobs: &Blobs) -> Markup {
+fn no_room(state: &RunState, node: &NodeRecord) -> Markup {
+    html! { p.left-out { "Not on this page. See " code { "paraph show " (state.run.run_id) " --log " (node.id) } } }
+}
+
+fn body(source: &PageSource, node: &NodeRecord, planned: &Node) -> Markup {
     let is_of_an_attempt = |failure: &Failure| node.refusals().any(|(_, refusal)| refusal == failure);
     html! {
+        (idle::why(source, node, planned))
+        @if let Some(failure) = node.failure.as_ref().filter(|failure| !is_of_an_attempt(failure)) {
+            div.notice.bad {
+                (refusals::of_node(source, failure, attempts::round_behind(source, node, failure)))
+                (links(attempts::last_logs(source, node)))
+            }
+        }
         @match &planned.task {
-            Task::Agent(agent) => (excerpt(Some("Prompt"), &agent.prompt)),
-            Task::Command(command) => (excerpt(Some("Command"), command)),
+            Task::Agent(agent) => { h3 { "Task" } (quote(&agent.prompt, QUOTE_BYTES)) }
+            Task::Command(command) => { h3 { "Command" } (quote(command, QUOTE_BYTES)) }
         }
         @if !planned.depends_on.is_empty() {
-            p { "After " (headline(&planned.depends_on.join(", "), DEPENDENCIES_CHARACTERS)) }
+            p { "After " (some_of(planned.depends_on.iter().map(|id| source.node_link(id)))) }
         }
-        @for approval in &state.approvals {
-            @if approval.node == node.id { p { "Approved by " (approval.by) } }
+        @for approval in source.state.approvals.iter().filter(|approval| approval.node == node.id) {
+            p { "Approved by " (approval.by) }
         }
-        @for (attempt, failure) in node.refusals() { (refusal(&format!("Attempt {attempt}"), failure)) }
-        @if let Some(failure) = &node.failure {
-            @if !is_of_an_attempt(failure) { (refusal("Failed", failure)) }
-        }
-        @if let Some(work) = &node.work { (outputs(node, work, blobs)) }
+        (attempts::render(source, node, planned))
+        (earlier_calls(source, node))
     }
 }
 
-/// Shows a node's output, unless its failure has just quoted that, and links to the files that it wrote.
-fn outputs(node: &NodeRecord, work: &Work, blobs: &Blobs) -> Markup {
-    let bytes = blobs.get(&work.output).unwrap_or_default();
-    let output = String::from_utf8_lossy(&bytes);
-    let is_quoted = node.failure.as_ref().is_some_and(|failure| failure.detail.trim() == output.trim());
+/// Shows the calls that were made for a node in the runs that this one resumes.
+fn earlier_calls(source: &PageSource, node: &NodeRecord) -> Markup {
+    let earlier = source.activity(&node.id).map_or(&[][..], |activity| &activity.earlier_calls);
+    let mut runs: Vec<&str> = earlier.iter().map(|(run, _)| *run).collect();
+    runs.dedup();
     html! {
-        @if !is_quoted { (excerpt(Some("Output"), &output)) }
-        @if !work.files.is_empty() {
-            h3 { (count(work.files.len(), "file")) }
-            ul {
-                @for (name, digest) in work.files.iter().take(FILES_LISTED) {
-                    li { a href={ "blobs/" (digest) } { (name) } }
-                }
-            }
-        }
-    }
-}
-
-fn refusal(title: &str, failure: &Failure) -> Markup {
-    html! {
-        div.notice.bad {
-            b { (title) " (" (failure.reason) ")" } " " (headline(&failure.message, MESSAGE_CHARACTERS))
-            @if failure.findings.is_empty() {
-                (excerpt(None, &failure.detail))
-            } @else {
-                (findings(&failure.findings))
-            }
-            @if let Some(hint) = &failure.hint { p { (help_line(hint)) } }
-        }
-    }
-}
-
-/// Shows the start of a text under a title, or nothing at all if the text is blank.
-fn excerpt(title: Option<&str>, text: &str) -> Markup {
-    let text = text.trim_end();
-    html! {
-        @if !text.is_empty() {
-            @if let Some(title) = title { h3 { (title) } }
-            pre {
-                (first_bytes(text, EXCERPT_BYTES))
-                @if text.len() > EXCERPT_BYTES { "\n…" }
-            }
+        @if !earlier.is_empty() {
+            h3 { "Before, in run " (some_of(runs.into_iter())) }
+            (calls::render(source, &earlier.iter().map(|(_, call)| *call).collect::<Vec<_>>()))
         }
     }
 }

@@ -3,7 +3,9 @@
 use indexmap::IndexMap;
 use maud::{Markup, html};
 
-use super::{MOST_ITEMS, ShownNodes};
+use super::MOST_ITEMS;
+use super::parts::left_out;
+use super::source::PageSource;
 use crate::base::count;
 use crate::event::{AttemptRecord, Entry, GateResult, Round, RunState, StepResult};
 use crate::report::spans::{ActivitySpan, SpanSubject, spans};
@@ -12,6 +14,7 @@ use crate::report::tone::Tone;
 
 /// With more nodes than this, their lanes are drawn thin and without names.
 const MOST_NAMED: usize = 40;
+const MOST_BARS: usize = 2000;
 /// The thin lanes share this many pixels.
 const THIN_LANES_HEIGHT: usize = 320;
 const AXIS_INTERVALS: u8 = 4;
@@ -31,22 +34,26 @@ struct Bar {
     label: Option<String>,
 }
 
-pub fn render(state: &RunState, entries: &[Entry], shown: &ShownNodes) -> Markup {
+pub fn render(source: &PageSource, entries: &[Entry]) -> Markup {
+    let state = source.state;
     let mut nodes = Lanes::new();
     let mut steps = Lanes::new();
     let mut gates = Lanes::new();
-    for span in spans(state, entries) {
+    let spans = spans(state, entries);
+    let mut drawn = 0;
+    for span in &spans {
         let (lane, bar) = match span.activity {
-            SpanSubject::Attempt { node, .. } if !shown.contains(node) => continue,
+            SpanSubject::Attempt { node, .. } if !source.shows(node) => continue,
             SpanSubject::Attempt { node, attempt } => {
-                (nodes.entry(node), Bar::of_attempt(node, attempt, shown.len() <= MOST_NAMED))
+                (nodes.entry(node), Bar::of_attempt(node, attempt, source.nodes_shown() <= MOST_NAMED))
             }
             SpanSubject::Gate(round, gate) => (gates.entry(&gate.gate), Bar::of_gate(round, gate)),
             SpanSubject::Step(result) => (steps.entry(result.step.kind.into()), Bar::of_step(result)),
         };
         let bars = lane.or_default();
-        if bars.len() < MOST_ITEMS {
-            bars.push(bar.draw(&span, state));
+        if bars.len() < MOST_ITEMS && drawn < MOST_BARS {
+            drawn += 1;
+            bars.push(bar.draw(span, state));
         }
     }
     if nodes.is_empty() && steps.is_empty() && gates.is_empty() {
@@ -59,6 +66,7 @@ pub fn render(state: &RunState, entries: &[Entry], shown: &ShownNodes) -> Markup
             (named_lanes(Some("gate"), &gates))
             (axis(run_seconds(state)))
         }
+        (left_out(spans.len() - drawn, "bar"))
     }
 }
 

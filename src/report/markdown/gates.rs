@@ -1,9 +1,7 @@
 //! The blocks about gates: a table of what each proved, and why one failed.
 
-use super::{
-    LINE_CHARACTERS, MOST_DETAILS, MOST_ROWS, OUTPUT_BYTES, bullets, code, fenced, finding, message, plain, table,
-};
-use crate::base::{help_line, last_bytes};
+use super::{LINE_CHARACTERS, MOST_DETAILS, MOST_ROWS, code, findings_and_output, message, plain, table};
+use crate::base::help_line;
 use crate::event::{GateResult, RunState, TreeId};
 use crate::evidence::Blobs;
 use crate::process::without_colour;
@@ -12,7 +10,7 @@ use crate::report::text::{self, headline};
 /// Writes the summary of the check that stands for one gate.
 pub fn gate(gate: &GateResult, tree: &TreeId, blobs: &Blobs) -> String {
     let verdict = format!("**{}** on the tree {}: {}", text::gate_word(gate), code(tree.short()), plain(&gate.proof));
-    let mut blocks = vec![verdict, findings_or_output(gate, MOST_ROWS, blobs)];
+    let mut blocks = vec![verdict, details_of(gate, MOST_ROWS, blobs)];
     if gate.more_findings > 0 {
         blocks.push(format!("{} more are in the gate's reports.", gate.more_findings));
     }
@@ -22,17 +20,16 @@ pub fn gate(gate: &GateResult, tree: &TreeId, blobs: &Blobs) -> String {
 
 /// Says why a gate refused a tree, if it left more to say than its cell in the table does.
 pub fn explanation(gate: &GateResult, blobs: &Blobs) -> Option<String> {
-    let details = findings_or_output(gate, MOST_DETAILS, blobs);
+    let details = details_of(gate, MOST_DETAILS, blobs);
     (!gate.lets_through() && !details.is_empty())
         .then(|| format!("**Why the gate {} failed**\n\n{details}", code(&gate.gate)))
 }
 
-/// Lists a gate's findings. A gate that failed without any shows the end of its output.
-fn findings_or_output(gate: &GateResult, most: usize, blobs: &Blobs) -> String {
-    let log = gate.logs.last().filter(|_| gate.findings.is_empty() && !gate.lets_through());
+/// Lists a gate's findings. A gate that failed for a reason that they do not give also shows the end of its output.
+fn details_of(gate: &GateResult, most: usize, blobs: &Blobs) -> String {
+    let log = gate.logs.last().filter(|_| !gate.lets_through());
     let output = log.and_then(|log| blobs.get(log).ok()).unwrap_or_default();
-    let output = without_colour(last_bytes(&String::from_utf8_lossy(&output), OUTPUT_BYTES)).to_string();
-    if output.trim().is_empty() { bullets(&gate.findings, most, finding) } else { fenced(&output) }
+    findings_and_output(&gate.findings, most, &without_colour(&String::from_utf8_lossy(&output))).join("\n\n")
 }
 
 /// Makes a table of what each gate said of the start and, if anything landed, of the result.

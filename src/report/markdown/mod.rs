@@ -15,8 +15,9 @@ use prose::quote;
 pub use receipt::Provenance;
 pub use run::{FOLD, ShownRun};
 
+use super::output::is_explained_by;
 use super::text::headline;
-use crate::base::count;
+use crate::base::{count, last_bytes};
 use crate::event::Finding;
 use crate::plan::Plan;
 
@@ -45,6 +46,18 @@ pub fn plan(plan: &Plan, shards: &[String]) -> String {
 
 fn finding(finding: &Finding) -> String {
     plain(&headline(&finding.to_string(), LINE_CHARACTERS))
+}
+
+/// Makes a block of the first `most` findings, and one of the end of the output if they do not explain the failure.
+fn findings_and_output(findings: &[Finding], most: usize, output: &str) -> Vec<String> {
+    let mut blocks = Vec::new();
+    if !findings.is_empty() {
+        blocks.push(bullets(findings, most, finding));
+    }
+    if !is_explained_by(findings) && !output.trim().is_empty() {
+        blocks.push(fenced(last_bytes(output, OUTPUT_BYTES)));
+    }
+    blocks
 }
 
 /// Lists the first `most` items, and says how many more there are. `describe` gives Markdown.

@@ -1,9 +1,10 @@
 //! The blocks about nodes: their graph, a table of their statuses, and why any of them failed.
 
-use super::{MOST_DETAILS, MOST_ROWS, OUTPUT_BYTES, bullets, code, fenced, finding, message, plain, quote, table};
-use crate::base::{help_line, last_bytes};
+use super::{MOST_DETAILS, MOST_ROWS, bullets, code, findings_and_output, message, plain, quote, table};
+use crate::base::help_line;
 use crate::event::{NodeRecord, NodeStatus, Reason, RunState};
 use crate::plan::Plan;
+use crate::report::failed::{ALLOWED, FailedNode};
 use crate::report::text::{self, headline};
 
 // GitHub does not draw much larger graphs, and nobody could read them.
@@ -72,18 +73,15 @@ fn row(node: &NodeRecord) -> Vec<String> {
 }
 
 /// Says why a node failed, if there is more to say than its row in the table does.
-pub fn explanation(node: &NodeRecord) -> Option<String> {
-    let failure = node.failure.as_ref()?;
+pub fn explanation(FailedNode { node, failure, is_allowed }: &FailedNode) -> Option<String> {
     let output = failure.detail.trim();
     let mut blocks = Vec::new();
     if failure.reason == Reason::NoPlan {
         return Some(format!("It made no plan, and said:\n\n{}\n\nAsk again with what is missing.", quote(output)));
     } else if failure.reason == Reason::NoChange && !output.is_empty() {
         blocks.push(format!("The agent said:\n\n{}", quote(output)));
-    } else if !failure.findings.is_empty() {
-        blocks.push(bullets(&failure.findings, MOST_DETAILS, finding));
-    } else if !output.is_empty() {
-        blocks.push(fenced(last_bytes(output, OUTPUT_BYTES)));
+    } else {
+        blocks.extend(findings_and_output(&failure.findings, MOST_DETAILS, output));
     }
     if let Some(hint) = &failure.hint {
         blocks.push(message(&help_line(hint)));
@@ -91,7 +89,8 @@ pub fn explanation(node: &NodeRecord) -> Option<String> {
     if blocks.is_empty() {
         return None;
     }
-    Some(format!("**Why {} failed**\n\n{}", code(&node.id), blocks.join("\n\n")))
+    let note = if *is_allowed { format!(" ({ALLOWED})") } else { String::new() };
+    Some(format!("**Why {} failed**{note}\n\n{}", code(&node.id), blocks.join("\n\n")))
 }
 
 fn mark(status: NodeStatus) -> &'static str {

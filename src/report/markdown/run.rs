@@ -8,6 +8,7 @@ use super::{
 };
 use crate::event::{CommitId, RunState, RunStatus};
 use crate::evidence::Blobs;
+use crate::report::failed::failed_nodes;
 use crate::report::text::{self, headline};
 use crate::report::words::{AgentWords, FinalMessage};
 
@@ -79,11 +80,13 @@ impl ShownRun<'_> {
         [blocks, ending].concat().join("\n\n") + "\n"
     }
 
-    /// Says why each node failed or, if none did, why the gates refused the result.
+    /// Says why each node failed and, if none of them fails the run, why the gates refused the result.
     fn explanations(&self, words: &AgentWords) -> Vec<String> {
         let state = self.state;
-        if state.nodes.iter().any(|node| node.failure.is_some()) {
-            return state.nodes.iter().filter_map(nodes::explanation).collect();
+        let failed = failed_nodes(state);
+        let of_nodes = failed.iter().filter_map(nodes::explanation);
+        if failed.iter().any(|failed| !failed.is_allowed) {
+            return of_nodes.collect();
         }
         // An answer must not be pushed down by failures that were there before the question.
         let of_result = state.result_round().filter(|_| words.answers.is_empty());
@@ -91,6 +94,7 @@ impl ShownRun<'_> {
             .iter()
             .flat_map(|round| &round.gates)
             .filter_map(|gate| gates::explanation(gate, &self.blobs()))
+            .chain(of_nodes)
             .collect()
     }
 

@@ -6,18 +6,21 @@ use crate::event::{
     Attempt, Event, Fact, Failure, Finding, Level, NodeRecord, NodeStatus, Note, Order, Reason, Review, Round,
     RoundKind, RunStart, RunState, StepKind, StepResult,
 };
-use crate::report::text::{self, BRIEF, headline, last_lines};
+use crate::evidence::Blobs;
+use crate::report::failed::{ALLOWED, is_allowed_failure};
+use crate::report::output::{is_explained_by, telling_lines};
+use crate::report::text::{self, BRIEF, headline};
 
 const FINDINGS_SHOWN: usize = 8;
 const FINDING_CHARACTERS: usize = 400;
 const OUTPUT_LINES_SHOWN: usize = 12;
 
 /// Writes the lines for an event, which are often none. `state` has already taken the event in.
-pub fn progress(event: &Event, state: &RunState, style: Style) -> String {
+pub fn progress(event: &Event, state: &RunState, blobs: &Blobs, style: Style) -> String {
     match event {
         Event::Order(order) => order_lines(order, state, style),
         Event::Fact(fact) => fact_lines(fact, style),
-        Event::Note(note) => note_lines(note, state, style),
+        Event::Note(note) => note_lines(note, state, blobs, style),
         Event::Unknown => String::new(),
     }
 }
@@ -47,7 +50,7 @@ fn fact_lines(fact: &Fact, style: Style) -> String {
     }
 }
 
-fn note_lines(note: &Note, state: &RunState, style: Style) -> String {
+fn note_lines(note: &Note, state: &RunState, blobs: &Blobs, style: Style) -> String {
     match note {
         Note::Warning { message } => style.line(Tone::Careful, "warning", message),
         Note::Refused { node, candidate, failure, .. } => {
@@ -75,7 +78,7 @@ fn note_lines(note: &Note, state: &RunState, style: Style) -> String {
         Note::RoundFinished(round)
             if matches!(round.round, RoundKind::Baseline | RoundKind::MergeBase | RoundKind::Result) =>
         {
-            round_lines(round, &state.run, style)
+            round_lines(round, &state.run, blobs, style)
         }
         Note::Reviewed(Review { node, approved: true, .. }) => {
             style.line(Tone::Plain, "reviewed", &format!("{node}: approved"))
@@ -123,6 +126,8 @@ fn ending_line(id: &str, status: NodeStatus, failure: Option<&Failure>, state: &
     }
     if node.is_some_and(|node| state.is_brief(node)) {
         line += &format!(": {BRIEF}");
+    } else if node.is_some_and(|node| is_allowed_failure(state, node)) {
+        line += &format!(": {ALLOWED}");
     }
     style.line(Tone::of_node(status), &status.to_string(), &line)
 }
@@ -133,7 +138,7 @@ pub fn step_line(result: &StepResult, style: Style) -> String {
     style.line(Tone::Plain, "step", &format!("{} {} after {time}", text::step_title(&result.step), result.exit))
 }
 
-fn round_lines(round: &Round, run: &RunStart, style: Style) -> String {
+fn round_lines(round: &Round, run: &RunStart, blobs: &Blobs, style: Style) -> String {
     let mut lines = String::new();
     for gate in &round.gates {
         // Only the result's round decides the run. A red baseline may be just what the run is there to mend.
@@ -146,6 +151,10 @@ fn round_lines(round: &Round, run: &RunStart, style: Style) -> String {
         lines += &style.line(tone, &round.round.to_string(), &verdict);
         if !gate.lets_through() {
             lines += &finding_lines(&gate.findings, style);
+            if round.round == RoundKind::Result && !is_explained_by(&gate.findings) {
+                let log = gate.logs.last().and_then(|log| blobs.get(log).ok()).unwrap_or_default();
+                lines += &style.quote(telling_lines(&String::from_utf8_lossy(&log), OUTPUT_LINES_SHOWN));
+            }
         } else if round.round == RoundKind::Result && gate.changed_coverage.is_some() {
             lines += &finding_lines(gate.findings.iter().filter(|finding| finding.title.is_none()), style);
         }
@@ -160,15 +169,16 @@ fn failure_lines(word: &str, who: &str, failure: &Failure, style: Style) -> Stri
     style.line(Tone::Careful, word, &format!("{who}: {}", failure.message)) + &explanation(failure, style)
 }
 
-/// Quotes a failure's findings, or else the end of its output, and then its hint.
+/// Quotes a failure's findings, the end of its output if those do not explain it, and then its hint.
 fn explanation(failure: &Failure, style: Style) -> String {
     let message_names_the_finding = failure.findings.len() == 1
         && matches!(failure.reason, Reason::ProtectedPath | Reason::OutOfScope | Reason::Secret | Reason::Conflict);
     let mut lines = String::new();
-    if failure.findings.is_empty() {
-        lines += &style.quote(last_lines(&failure.detail, OUTPUT_LINES_SHOWN));
-    } else if !message_names_the_finding {
+    if !message_names_the_finding {
         lines += &finding_lines(&failure.findings, style);
+    }
+    if !is_explained_by(&failure.findings) {
+        lines += &style.quote(telling_lines(&failure.detail, OUTPUT_LINES_SHOWN));
     }
     if let Some(hint) = &failure.hint {
         lines += &style.quote(help_line(hint).lines());

@@ -6,7 +6,8 @@ use super::progress::finding_lines;
 use super::{Style, Tone};
 use crate::base::{count, help_line};
 use crate::event::{RunState, RunStatus, StepKind};
-use crate::report::{sandbox, text};
+use crate::report::failed::{ALLOWED, FailedNode, failed_nodes};
+use crate::report::{html, sandbox, text};
 
 const FAILURES_LISTED: usize = 30;
 const MESSAGE_CHARACTERS: usize = 200;
@@ -39,12 +40,16 @@ pub fn recap(state: &RunState, evidence: &Path, style: Style) -> String {
     if let Some(cause) = &state.stopped_by {
         add("cause", cause);
     }
-    let failures = state.nodes.iter().filter_map(|node| Some((&node.id, node.failure.as_ref()?)));
-    for (node, failure) in failures.take(FAILURES_LISTED) {
-        add("node", &text::failure_headline(node, failure, MESSAGE_CHARACTERS));
+    let failed = failed_nodes(state);
+    for FailedNode { node, failure, is_allowed } in failed.iter().take(FAILURES_LISTED) {
+        let who = if *is_allowed { format!("{}, {ALLOWED}", node.id) } else { node.id.to_string() };
+        add("node", &text::failure_headline(&who, failure, MESSAGE_CHARACTERS));
         if let Some(hint) = &failure.hint {
             add("", &help_line(hint));
         }
+    }
+    if failed.len() > FAILURES_LISTED {
+        add("", &format!("and {} more", failed.len() - FAILURES_LISTED));
     }
     if run.gates.is_empty() {
         add("gates", text::why_unchecked(run));
@@ -78,7 +83,7 @@ pub fn recap(state: &RunState, evidence: &Path, style: Style) -> String {
         add("cost", &format!("{}, {}", text::cost(state.usage()), count(state.calls.len(), "agent call")));
     }
     add("evidence", &evidence.display().to_string());
-    let page = evidence.join("report.html");
+    let page = evidence.join(html::FILE_NAME);
     if page.is_file() {
         add("report", &page.display().to_string());
     }

@@ -1,4 +1,4 @@
-//! `report.html` as text. The interop suite looks at it in a browser.
+//! `report.html` as a part of the evidence. `report_page` has the tests of what it tells a reviewer.
 
 use super::*;
 use crate::support::assert_contains;
@@ -35,18 +35,4 @@ fn what_an_agent_writes_stays_text() {
     assert_contains(&page, "&lt;script&gt;alert(&quot;x&quot;)");
     assert_contains(&page, "&lt;img src=y&gt;");
     assert!(!page.contains("<script") && !page.contains("<img"));
-}
-
-#[test]
-fn a_huge_run_makes_a_small_page_that_still_shows_its_failure() {
-    let project = Project::new();
-    project.policy(TESTS_GATE, &[("code", "seq 300000 > numbers.txt; seq 100000")]);
-    let blocked = (0..2000).map(|number| format!("id: n{number}, command: 'true', depends_on: [broken]"));
-    let nodes: Vec<String> =
-        blocked.chain(["@code".into(), "id: broken, command: echo the cause; exit 1".into()]).collect();
-    let page = page(&project.run(&nodes.iter().map(String::as_str).collect::<Vec<_>>(), &[], 1));
-    assert!(page.len() < 400_000, "{} bytes", page.len());
-    for part in ["the cause", "Not on this page: 1602 nodes", "The rest is in the whole patch"] {
-        assert_contains(&page, part);
-    }
 }

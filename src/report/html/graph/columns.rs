@@ -1,21 +1,21 @@
-//! The plan as a picture: boxes and arrows while they fit, and otherwise one square for each node.
+//! The plan as boxes and arrows, with one column for each depth. This needs a wide screen.
 
 use maud::{Markup, html};
 
-use super::ShownNodes;
-use super::parts::left_out;
+use super::DepthGroup;
 use crate::event::{NodeRecord, NodeStatus, RunState};
 use crate::plan::{Graph, Node};
+use crate::report::html::nodes::node_tone;
 use crate::report::text::{self, headline};
-use crate::report::tone::Tone;
 
-const MOST_COLUMNS: usize = 6;
-const MOST_ROWS: usize = 10;
+/// With more columns, the picture would have to shrink until its names are hard to read.
+const MOST_COLUMNS: usize = 5;
+const MOST_ROWS: usize = 16;
 
 // The sizes of the picture are in pixels.
-const BOX_WIDTH: usize = 184;
+const BOX_WIDTH: usize = 176;
 const BOX_HEIGHT: usize = 52;
-const COLUMN_GAP: usize = 56;
+const COLUMN_GAP: usize = 48;
 const ROW_GAP: usize = 16;
 const COLUMN_WIDTH: usize = BOX_WIDTH + COLUMN_GAP;
 const ROW_HEIGHT: usize = BOX_HEIGHT + ROW_GAP;
@@ -30,9 +30,6 @@ const ID_CHARACTERS: usize = 17;
 const PROGRAM_CHARACTERS_BESIDE_TIME: usize = 14;
 const PROGRAM_CHARACTERS_BESIDE_STATUS: usize = 12;
 
-/// The positions in plan order of the nodes that have the same depth.
-type Column = Vec<usize>;
-
 #[derive(Clone, Copy, Default)]
 struct Point {
     x: usize,
@@ -45,35 +42,14 @@ struct Arrow {
     to: Point,
 }
 
-pub fn render(state: &RunState, shown: &ShownNodes) -> Markup {
-    let graph = state.run.plan.graph();
-    let columns = columns(&graph);
-    if columns.is_empty() {
-        Markup::default()
-    } else if columns.len() <= MOST_COLUMNS && columns.iter().all(|column| column.len() <= MOST_ROWS) {
-        boxes_and_arrows(state, &graph, &columns)
-    } else {
-        squares(state, &columns, shown)
-    }
+/// Tells whether the plan fits, with every name whole.
+pub fn can_draw(state: &RunState, columns: &[DepthGroup]) -> bool {
+    (1..=MOST_COLUMNS).contains(&columns.len())
+        && columns.iter().all(|column| column.len() <= MOST_ROWS)
+        && state.nodes.iter().all(|node| node.id.len() <= ID_CHARACTERS)
 }
 
-/// Groups the nodes by the length of their longest chain of dependencies. This relies on the plan's topological order.
-fn columns(graph: &Graph) -> Vec<Column> {
-    let mut columns: Vec<Column> = Vec::new();
-    let mut depths: Vec<usize> = Vec::new();
-    for (node, dependencies) in graph.dependencies.iter().enumerate() {
-        let deepest = dependencies.iter().filter_map(|dependency| depths.get(*dependency)).max();
-        let depth = deepest.map_or(0, |deepest| deepest + 1);
-        if depth == columns.len() {
-            columns.push(Column::new());
-        }
-        columns[depth].push(node);
-        depths.push(depth);
-    }
-    columns
-}
-
-fn boxes_and_arrows(state: &RunState, graph: &Graph, columns: &[Column]) -> Markup {
+pub fn render(state: &RunState, graph: &Graph, columns: &[DepthGroup]) -> Markup {
     let rows = columns.iter().map(Vec::len).max().unwrap_or(1);
     let corners = place_boxes(graph, columns, rows);
     let width = columns.len() * COLUMN_WIDTH - COLUMN_GAP + 2 * BORDER;
@@ -96,7 +72,7 @@ fn boxes_and_arrows(state: &RunState, graph: &Graph, columns: &[Column]) -> Mark
                 }
                 @for arrow in &arrows { path d=(arrow.path()) {} }
                 @for (index, node) in state.nodes.iter().enumerate() {
-                    (node_box(node, &state.run.plan.nodes[index], corners[index]))
+                    (node_box(state, node, &state.run.plan.nodes[index], corners[index]))
                 }
             }
         }
@@ -104,7 +80,7 @@ fn boxes_and_arrows(state: &RunState, graph: &Graph, columns: &[Column]) -> Mark
 }
 
 /// Finds the top left corner of each node's box. Each column is centred in the height of the longest.
-fn place_boxes(graph: &Graph, columns: &[Column], rows: usize) -> Vec<Point> {
+fn place_boxes(graph: &Graph, columns: &[DepthGroup], rows: usize) -> Vec<Point> {
     let mut corners = vec![Point::default(); graph.dependencies.len()];
     for (depth, column) in columns.iter().enumerate() {
         // The nodes are ordered by the mean height of their dependencies, so that few arrows cross.
@@ -152,7 +128,7 @@ impl Arrow {
     }
 }
 
-fn node_box(node: &NodeRecord, planned: &Node, corner: Point) -> Markup {
+fn node_box(state: &RunState, node: &NodeRecord, planned: &Node, corner: Point) -> Markup {
     let program = planned.agent().map_or("command", |agent| agent.escalation.at(node.attempts()).cli);
     let note = match node.seconds() {
         Some(seconds) if node.status == NodeStatus::Succeeded && node.failure.is_none() => {
@@ -162,41 +138,12 @@ fn node_box(node: &NodeRecord, planned: &Node, corner: Point) -> Markup {
     };
     let position = format!("translate({} {})", corner.x, corner.y);
     html! {
-        a href={ "#node-" (node.id) } class=(Tone::of_node(node.status)) transform=(position) {
+        a href={ "#node-" (node.id) } class=(node_tone(state, node)) transform=(position) {
             title { (node.id) ": " (node.status) }
             rect width=(BOX_WIDTH) height=(BOX_HEIGHT) rx="9" {}
             circle cx="17" cy="18" r="4.5" {}
-            text x="30" y="23" { (headline(&node.id, ID_CHARACTERS)) }
+            text x="30" y="23" { (node.id) }
             text.note x="30" y="40" { (note) }
         }
-    }
-}
-
-fn squares(state: &RunState, columns: &[Column], shown: &ShownNodes) -> Markup {
-    let mut groups = Vec::new();
-    for column in columns {
-        let nodes = column.iter().map(|index| &state.nodes[*index]);
-        let group: Vec<&NodeRecord> = nodes.filter(|node| shown.contains(node.id.as_str())).collect();
-        if !group.is_empty() {
-            groups.push(group);
-        }
-    }
-    html! {
-        p {
-            "One square a node, and a red dot where one failed. "
-            "Each group is one dependency deeper than the group before it."
-        }
-        div.card.squares {
-            @for group in groups {
-                div { @for node in group { (square(node)) } }
-            }
-        }
-        (left_out(state.nodes.len() - shown.len(), "node"))
-    }
-}
-
-fn square(node: &NodeRecord) -> Markup {
-    html! {
-        a href={ "#node-" (node.id) } class=(Tone::of_node(node.status)) title={ (node.id) ": " (node.status) } {}
     }
 }

@@ -1,0 +1,55 @@
+//! Chooses the lines of a failed command's output that are most likely to say why it failed.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::event::{Finding, Level};
+
+/// This stands where lines are left out.
+const GAP: &str = "…";
+
+static ERROR_LINE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i-u)(?:error|exception)(?:\[\w+\])?:|\bfatal\b|\bpanic(?::|ked at)").expect("the pattern is valid")
+});
+
+pub fn names_an_error(line: &str) -> bool {
+    ERROR_LINE.is_match(line)
+}
+
+/// Takes the last `most` lines of some output. The first and the last error above those are put before them, since a
+/// tool may print a long summary after the error, and since standard error comes after standard output.
+pub fn telling_lines(output: &str, most: usize) -> Vec<&str> {
+    let output = output.trim_end();
+    let start_of_end = output.rmatch_indices('\n').nth(most.saturating_sub(1)).map_or(0, |(position, _)| position + 1);
+    let (earlier, end) = output.split_at(start_of_end);
+    let mut errors = earlier.lines().filter(|line| names_an_error(line));
+    let mut lines = Vec::new();
+    for error in [errors.next(), errors.next_back()].into_iter().flatten() {
+        lines.extend([error, GAP]);
+    }
+    lines.extend(end.lines());
+    lines
+}
+
+/// Tells whether findings say why something failed. Warnings do not, and some reports say no more than "Failed".
+pub fn is_explained_by(findings: &[Finding]) -> bool {
+    let says_why = |finding: &Finding| {
+        let error = finding.message.lines().next().unwrap_or_default().trim();
+        error.contains(' ') && !["test failed", "collection failure"].contains(&error)
+    };
+    findings.iter().any(|finding| finding.level == Level::Failure && says_why(finding))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_end_is_kept_with_the_first_and_the_last_error_above_it() {
+        let output = "a\nerror: one\nerror: two\nFATAL three\nb\nc\nd\n";
+        assert_eq!(telling_lines(output, 2), ["error: one", GAP, "FATAL three", GAP, "c", "d"]);
+        assert_eq!(telling_lines("error: one\nb\n", 2), ["error: one", "b"]);
+        assert!(telling_lines("\n", 2).is_empty());
+    }
+}
