@@ -52,7 +52,7 @@ pub fn log(input: &[u8]) {
     drop(terminal::recap(&state, nowhere, None, Style { colour: false }));
     drop(json::document(&state, nowhere));
     drop(junit::render(&state));
-    drop(html::render(&state, &entries, &Blobs::at(nowhere), &signer.public_key()));
+    drop(html::render(&state, &entries, nowhere, &Blobs::at(nowhere), signer));
 }
 
 /// Verifies a zip or a receipt. A bare statement is signed first, since anyone can sign any statement.

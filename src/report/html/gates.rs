@@ -10,7 +10,7 @@ use crate::report::text::{self, headline};
 use crate::report::tone::Tone;
 
 const TESTS_NAMED: usize = 10;
-const TEST_NAME_CHARACTERS: usize = 120;
+const NAME_CHARACTERS: usize = 120;
 
 pub fn render(source: &PageSource) -> Markup {
     let state = source.state;
@@ -65,15 +65,18 @@ fn round_row(source: &PageSource, round: &Round, gate: &GateResult) -> [Markup; 
     let title = html! {
         (round.round)
         @if let Some(node) = &round.node { " of " (source.node_link(node)) }
-        @if round.reused { " " small { "reused" } }
+        @if let Some(run) = &round.remembered_from {
+            " " small { "remembered from run " (headline(run, NAME_CHARACTERS)) }
+        } @else if round.reused {
+            " " small { "reused" }
+        }
     };
     let proved = html! { (message(&gate.proof)) (hint(gate.hint.as_ref())) (links(gate_links(source, gate))) };
     [title, html! { code { (round.tree.short()) } }, html! { (gate.gate) }, gate_badge(gate), proved]
 }
 
 fn test_names(label: &str, tests: &Names) -> Markup {
-    let names: Vec<String> =
-        tests.names.iter().take(TESTS_NAMED).map(|name| headline(name, TEST_NAME_CHARACTERS)).collect();
+    let names: Vec<String> = tests.names.iter().take(TESTS_NAMED).map(|name| headline(name, NAME_CHARACTERS)).collect();
     html! {
         @if tests.count > 0 {
             br;

@@ -2,7 +2,7 @@
 
 use super::{Style, Tone};
 use crate::base::count;
-use crate::event::{Activity, ActivityChange, CallHeading, Caller, Event, Note, Purpose, Turn};
+use crate::event::{Activity, ActivityChange, CallHeading, Caller, Event, Note, Purpose, RoundKind, Turn};
 use crate::process::without_colour;
 use crate::report::text::{self, headline};
 
@@ -44,14 +44,17 @@ pub fn activity_line(Activity { call, change, usage }: &Activity, style: Style) 
     style.line(Tone::Plain, phase(&call.caller), &line)
 }
 
-/// Writes the line that says that a gate has begun to judge a node's change, in such a log.
+/// Writes the line that says that a gate has begun to judge one change or several, in such a log.
 pub fn phase_line(event: &Event, style: Style) -> String {
-    match event {
-        Event::Note(Note::GateStarted { gate, node: Some(node), .. }) => {
-            style.line(Tone::Plain, "checking", &format!("{node}: gate {gate}"))
-        }
-        _ => String::new(),
-    }
+    let Event::Note(Note::GateStarted { gate, node, round, .. }) = event else { return String::new() };
+    let text = match (node, round) {
+        (None, RoundKind::Combined) => format!("the changes together: gate {gate}"),
+        (None, _) => return String::new(),
+        (Some(node), RoundKind::OldTests) => format!("{node}: gate {gate}, with the old tests"),
+        (Some(node), RoundKind::OldCode) => format!("{node}: gate {gate}, on the old code"),
+        (Some(node), _) => format!("{node}: gate {gate}"),
+    };
+    style.line(Tone::Plain, "checking", &text)
 }
 
 /// Writes the turns of one call.

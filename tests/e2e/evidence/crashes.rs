@@ -176,3 +176,23 @@ fn a_run_that_cannot_write_its_log_stops_and_is_sealed_later() {
     seal(&project, &evidence).exits(0);
     assert_resumes(&project, &nodes, &evidence);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn neither_a_receipt_nor_an_entry_is_written_unless_the_disk_takes_it() {
+    use crate::support::{Output, refuse_system_call};
+    let project = Project::new();
+    let (mut run, evidence) = project.run_command(&["id: idle, command: 'true'"], &[]);
+    let with_key = |command: &str| {
+        let mut paraph = project.command(crate::support::BINARY);
+        paraph.arg(command).arg(&evidence).arg("--signing-key").arg(&project.key);
+        paraph
+    };
+
+    Output::of(refuse_system_call(&mut run, libc::SYS_fsync)).exits(1).says("paraph seal");
+    assert!(!evidence.join("receipt.json").exists());
+
+    Output::of(&mut with_key("seal")).exits(0);
+    Output::of(refuse_system_call(&mut with_key("record"), libc::SYS_fsync)).exits(1).says("fsync");
+    assert_eq!(project.git(&["branch", "--list", "paraph-ledger"]), "");
+}
