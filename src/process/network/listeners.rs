@@ -62,7 +62,10 @@ impl WantedListeners {
 }
 
 fn hand_over(address: SocketAddr, socket: impl AsFd) -> io::Result<()> {
-    passing::send(socket, &[TcpListener::bind(address)?])
+    let listener = TcpListener::bind(address)?;
+    // Connections wait here while the gateway is full. The kernel takes this for the longest queue that it allows.
+    rustix::net::listen(&listener, i32::MAX)?;
+    passing::send(socket, &[listener])
 }
 
 /// Opens the listeners, and then becomes the child. The arguments are the addresses and the child's command line.

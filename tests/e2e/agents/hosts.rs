@@ -230,7 +230,9 @@ fn each_preset_has_the_hosts_that_the_manual_gives() {
     let rows: Vec<Vec<&str>> = rows.map(|row| row.split('`').skip(1).step_by(2).collect()).collect();
     let presets: Vec<&str> = rows.iter().map(|row| row[0]).collect();
 
-    let run = allowing(&json!(presets).to_string().to_uppercase()).run(&[&node("true")], &[], 0);
+    let project = allowing(&json!(presets).to_string().to_uppercase());
+
+    let run = project.run(&[&node("true")], &[], 0);
 
     let hosts: Vec<&str> = rows.iter().flat_map(|row| row[1..].to_vec()).collect();
     assert_eq!(run.statement()["predicate"]["isolation"]["allowed_hosts"]["setup"], json!(hosts));

@@ -221,7 +221,7 @@ fn settings_that_cannot_work_are_refused() {
         ("clis: {claude: {api: openai}}", "only for a `command`"),
         ("clis: {claude: {base_url: example.com}}", "not a URL"),
         ("clis: {mine: {command: cat, base_url: 'https://example.com'}}", "no effect without `api`"),
-        ("sandbox: {backend: landlock, network: proxy}", "only bubblewrap"),
+        ("sandbox: {backend: none, network: proxy}", "nothing can keep children from the network"),
     ];
     for (policy, cause) in cases {
         project.policy(policy, &[]);
