@@ -92,6 +92,7 @@ fn attribute_names(path: &Path) -> Vec<u8> {
 /// The stamps of one checkout, by path from its root. The root itself is the empty path.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Stamps {
+    #[serde(with = "by_encoded_path")]
     paths: HashMap<PathBuf, Stamp>,
     /// The directories that stand for a commit of another repository.
     gitlinks: HashSet<PathBuf>,
@@ -221,5 +222,28 @@ impl Stamps {
             std::thread::sleep(Duration::from_millis(1));
         }
         Ok(())
+    }
+}
+
+/// Stores stamps by percent-encoded paths, since JSON cannot hold a name that is not UTF-8.
+mod by_encoded_path {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
+    use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
+    use serde::{Deserializer, Serializer};
+
+    use super::{Deserialize, HashMap, PathBuf, Stamp};
+
+    const ENCODED: &AsciiSet = &CONTROLS.add(b'%');
+
+    pub fn serialize<S: Serializer>(stamps: &HashMap<PathBuf, Stamp>, to: S) -> Result<S::Ok, S::Error> {
+        let encode = |path: &PathBuf| percent_encode(path.as_os_str().as_bytes(), ENCODED).to_string();
+        to.collect_seq(stamps.iter().map(|(path, stamp)| (encode(path), stamp)))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<HashMap<PathBuf, Stamp>, D::Error> {
+        let decode = |path: &str| PathBuf::from(OsStr::from_bytes(&Vec::from_iter(percent_decode_str(path))));
+        Ok(Vec::<(String, Stamp)>::deserialize(from)?.into_iter().map(|(path, stamp)| (decode(&path), stamp)).collect())
     }
 }

@@ -42,7 +42,7 @@ fn one_change_with_a_done_when_needs_three_setups_and_then_two() {
     let second = run(&project, &nodes, &[], 0);
 
     assert_eq!([setups_and_suites(&first), setups_and_suites(&second)], [(3, 2), (2, 1)]);
-    assert_eq!(second.summary["rounds"][0]["remembered_from"], first.summary["run_id"]);
+    assert_eq!(second.summary["gates"][0]["remembered_from"], first.summary["run_id"]);
     assert_contains(&second.stderr, "baseline remembered from run");
     let baseline = second.gate("baseline", "tests");
     assert_eq!(baseline, first.gate("baseline", "tests"));

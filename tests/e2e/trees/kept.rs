@@ -84,7 +84,8 @@ fn a_kept_worktree_equals_a_fresh_clone_after_random_damage() {
     let project = Project::empty();
     let _library = add_submodule(&project);
     fill(&project);
-    shell(&project, FILL_BULK);
+    // Links are much quicker to list than files.
+    shell(&project, "mkdir bulk; seq -f nowhere/%g 1000 | xargs ln -s -t bulk");
     let mut choices = Choices::seeded();
     let mut runs_with_kept_files = 0;
     for _ in 0..6 {
