@@ -32,13 +32,15 @@ pub fn telling_lines(output: &str, most: usize) -> Vec<&str> {
     lines
 }
 
-/// Tells whether findings say why something failed. Warnings do not, and some reports say no more than "Failed".
+/// Tells whether findings say why something failed. Warnings do not, and some reports say no more of a test than
+/// "Failed", in which case only the output can tell.
 pub fn is_explained_by(findings: &[Finding]) -> bool {
     let says_why = |finding: &Finding| {
         let error = finding.message.lines().next().unwrap_or_default().trim();
         error.contains(' ') && !["test failed", "collection failure"].contains(&error)
     };
-    findings.iter().any(|finding| finding.level == Level::Failure && says_why(finding))
+    let mut failures = findings.iter().filter(|finding| finding.level == Level::Failure).peekable();
+    failures.peek().is_some() && failures.all(says_why)
 }
 
 #[cfg(test)]

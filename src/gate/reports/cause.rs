@@ -10,6 +10,7 @@ use regex::Regex;
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         r"(?i:|failed|failure|error|test fail(?:ed|ure)|collection failure)",
+        r"\[Error: test failed\] \{.*",
         r"(?:● )?Test suite failed to run",
         r#"failed on (?:setup|teardown) with "file .*"#,
         r"(?:ImportError: )?Failed to import test module.*",
@@ -115,6 +116,7 @@ mod tests {
     #[test]
     fn what_the_test_printed_stands_in_for_a_text_that_says_nothing() {
         assert_eq!(error_first("Failed", || "\nstart\nno stock\n".to_owned()), "no stock\nstart\nno stock");
-        assert_eq!(error_first("Failed", String::new), "Failed");
+        let of_node = "test failed\n[Error: test failed] { code: 'ERR_TEST_FAILURE', exitCode: 1 }";
+        assert_eq!(error_first(of_node, String::new), of_node);
     }
 }

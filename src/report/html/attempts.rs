@@ -135,7 +135,9 @@ impl ShownCandidate<'_> {
             }
             @if let Some(round) = round.filter(|round| round.passed()) {
                 h3 { "Gates" }
-                @for gate in round.gates.iter().take(MOST_ITEMS) { p { b { (gate.gate) } " passed: " (message(&gate.proof)) } }
+                @for gate in round.gates.iter().take(MOST_ITEMS) {
+                    p { b { (gate.gate) } " passed: " (message(&gate.proof)) }
+                }
             }
             (calls::render(source, &self.calls()))
             (links(self.logs(round)))
@@ -200,7 +202,10 @@ impl ShownCandidate<'_> {
         let patch = ShownPatch::new(&bytes);
         html! {
             details.more {
-                summary { "Its patch " small { (patch.figures()) " · " (if self.has_landed() { "landed" } else { "not landed" }) } }
+                summary {
+                    "Its patch "
+                    small { (patch.figures()) " · " (if self.has_landed() { "landed" } else { "not landed" }) }
+                }
                 (patch.render(PATCH_BYTES, &self.source.link(&diff.patch, "the whole patch")))
             }
         }
@@ -218,12 +223,16 @@ impl ShownCandidate<'_> {
                 @if self.planned.agent().is_some() { (source.link(&work.output, "its whole answer")) }
                 (source.link(&work.stdout, "stdout"))
                 (source.link(&work.stderr, "stderr"))
-                @if self.planned.agent().is_none() && work.output != work.stdout { (source.link(&work.output, "output")) }
+                @if self.planned.agent().is_none() && work.output != work.stdout {
+                    (source.link(&work.output, "output"))
+                }
                 @if let Some(diff) = &work.diff { (source.link(&diff.patch, "patch")) }
             }
             // The logs of a gate that did not pass are linked in the refusal.
             @for gate in gates.filter(|gate| gate.lets_through()) { (refusals::gate_links(source, gate)) }
-            @for result in self.activity.steps.iter().filter(is_its_own).take(MOST_ITEMS) { (step_link(source, result)) }
+            @for result in self.activity.steps.iter().filter(is_its_own).take(MOST_ITEMS) {
+                (step_link(source, result))
+            }
         }
     }
 }

@@ -104,7 +104,9 @@ fn of_result(source: &PageSource, round: &Round) -> Markup {
     let card = |gate: &GateResult| {
         html! {
             article.card.failure.bad {
-                header { (badge(Tone::Bad, &text::gate_word(gate))) " " b { "Gate " (gate.gate) } " " small { (place) } }
+                header {
+                    (badge(Tone::Bad, &text::gate_word(gate))) " " b { "Gate " (gate.gate) } " " small { (place) }
+                }
                 p.why { (message(&gate.proof)) }
                 (refusals::of_gate(source, gate))
             }

@@ -48,7 +48,9 @@ pub fn render(source: &PageSource, signer: &Signer) -> Markup {
             (notice(&format!("Started from {}{}", state.run.start.commit.short(), text::uncommitted(&state.run))))
         }
         @if signer.origin == KeyOrigin::OneTime {
-            p.notice.careful { "Signed with a one-time key, so " a href="#Verify" { "the receipt names no signer" } "." }
+            p.notice.careful {
+                "Signed with a one-time key, so " a href="#Verify" { "the receipt names no signer" } "."
+            }
         }
         @if source.has_read_enough() {
             (notice("The files of this run are too large to quote them all. Some are only linked to."))
@@ -73,7 +75,10 @@ fn what_stopped_it(source: &PageSource) -> Markup {
             }
         }
         @if let Some(shard) = state.run.shard {
-            p { "This is shard " (shard.number) "/" (shard.of) ". The run that resumes all the shards gives the verdict." }
+            p {
+                "This is shard " (shard.number) "/" (shard.of) ". "
+                "The run that resumes all the shards gives the verdict."
+            }
         }
     }
 }
@@ -100,7 +105,10 @@ fn what_failed(source: &PageSource) -> Markup {
             }
         }
         @if !allowed.is_empty() {
-            p { (count(allowed.len(), "node")) " failed, and " (was_or_were(allowed.len())) " " (ALLOWED) ": " (names(allowed)) "." }
+            p {
+                (count(allowed.len(), "node")) " failed, and " (was_or_were(allowed.len())) " " (ALLOWED) ": "
+                (names(allowed)) "."
+            }
         }
     }
 }

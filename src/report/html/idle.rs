@@ -63,7 +63,9 @@ fn skipped(source: &PageSource, planned: &Node) -> Markup {
             (quote(test, QUOTE_BYTES))
             (links(source.link(&result.log, "log of when")))
         } @else if planned.run_if == RunIf::Failure && !follows_a_failure {
-            p.why { "It has " code { "run_if: failure" } ", and no node that it depends on failed. Nothing is to be done." }
+            p.why {
+                "It has " code { "run_if: failure" } ", and no node that it depends on failed. Nothing is to be done."
+            }
         } @else if let Some(shard) = source.state.run.shard {
             p.why {
                 "It is not part of shard " (shard.number) "/" (shard.of) ". "

@@ -25,7 +25,10 @@ pub fn render(source: &PageSource, words: &AgentWords) -> Markup {
     let patch = ShownPatch::new(&source.result_patch().unwrap_or_default());
     let whole = html! { a href=(PATCH) { (PATCH) } };
     html! {
-        p.why { "What will be merged: " b { (patch.figures()) } ", all in " (whole) ". " (how_to_merge(&source.state.run, landed)) }
+        p.why {
+            "What will be merged: " b { (patch.figures()) } ", all in " (whole) ". "
+            (how_to_merge(&source.state.run, landed))
+        }
         (patch.render(LINES_BYTES, &whole))
         details.more open[landed.nodes.len() <= MOST_COMMITS_UNFOLDED] {
             summary { (count(landed.nodes.len(), "commit")) }
@@ -40,7 +43,8 @@ fn how_to_merge(run: &RunStart, landed: &Landing) -> Markup {
             "The branch also holds the uncommitted files that the run started from. To add only these changes, give "
             "that file to " code { "git apply" } "."
         } @else if run.identity.stage.is_some() {
-            "It applies to the commit " code { (run.start.commit.short()) } ". The job's summary says where it was delivered."
+            "It applies to the commit " code { (run.start.commit.short()) } ". "
+            "The job's summary says where it was delivered."
         } @else {
             "To take it: " code { "git merge " (landed.branch) }
         }

@@ -37,7 +37,9 @@ pub fn render(source: &PageSource) -> Markup {
                 }
                 // A link to something inside the fold opens it. The style sheet moves this anchor up beside the name.
                 span.anchor id={ "node-" (node.id) } {}
-                div { @if bytes_used < SECTION_BYTES { (body(source, node, planned)) } @else { (no_room(state, node)) } }
+                div {
+                    @if bytes_used < SECTION_BYTES { (body(source, node, planned)) } @else { (no_room(state, node)) }
+                }
             }
         };
         bytes_used += invisible::final_text(&item).len();

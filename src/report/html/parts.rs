@@ -81,7 +81,9 @@ pub fn links(links: Markup) -> Markup {
 
 /// Sets what stands between backticks as code.
 pub fn with_code(text: &str) -> Markup {
-    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+    html! {
+        @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } }
+    }
 }
 
 /// Shows the first line of one of paraph's own messages.

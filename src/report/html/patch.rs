@@ -122,7 +122,11 @@ impl<'a> PatchedFile<'a> {
         html! {
             (badge(tone, word)) " " b { (revealed(&headline(self.name, NAME_CHARACTERS))) } " "
             small {
-                @if self.is_binary { "binary" } @else { "+" (self.lines_with('+').count()) " −" (self.lines_with('-').count()) }
+                @if self.is_binary {
+                    "binary"
+                } @else {
+                    "+" (self.lines_with('+').count()) " −" (self.lines_with('-').count())
+                }
                 @if has_header("new mode") { " · new mode" }
             }
             @if let Some(caution) = self.caution() { " " (badge(Tone::Careful, caution)) }
@@ -167,7 +171,9 @@ impl<'a> PatchedFile<'a> {
             let markup = html! {
                 span class=(class) data-line=[number] {
                     (revealed(first_bytes(line, BYTES_OF_A_LINE)))
-                    @if line.len() > BYTES_OF_A_LINE { mark { "and " (count(line.len() - BYTES_OF_A_LINE, "more byte")) } }
+                    @if line.len() > BYTES_OF_A_LINE {
+                        mark { "and " (count(line.len() - BYTES_OF_A_LINE, "more byte")) }
+                    }
                 }
             };
             let Some(left) = room.checked_sub(markup.0.len()) else { break };

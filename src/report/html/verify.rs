@@ -19,15 +19,18 @@ pub fn render(source: &PageSource, signer: &Signer) -> Markup {
             "This page proves nothing by itself. "
             @if is_one_time {
                 "The run had no signing key, so it made one and threw it away. That shows that the evidence is whole, "
-                "but anyone could have made it. To name a signer, set " code { "PARAPH_SIGNING_KEY" } " or the Action's "
-                code { "signing-key" } ". If the workflow attested the receipt, " code { "--identity" } " checks that. "
+                "but anyone could have made it. To name a signer, set " code { "PARAPH_SIGNING_KEY" } " or the "
+                "Action's " code { "signing-key" } ". If the workflow attested the receipt, " code { "--identity" }
+                " checks that. "
             } @else {
                 "Get the signer's public key from a place that you trust. Save it " b { "outside" } " the page's "
                 "directory, since evidence with an added file is rejected. "
             }
             "Run this in the page's directory. It needs no network, and it checks this page too."
         }
-        pre.command { "paraph verify . " (if is_one_time { "--integrity-only" } else { "--public-key ../signer.pub.pem" }) }
+        pre.command {
+            "paraph verify . " (if is_one_time { "--integrity-only" } else { "--public-key ../signer.pub.pem" })
+        }
         p {
             @if state.status == RunStatus::Passed {
                 "It exits with 0 if all is well, and with 1 if the evidence is rejected."

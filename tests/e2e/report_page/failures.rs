@@ -129,3 +129,19 @@ fn a_gate_that_cannot_run_is_explained_once_for_all_the_nodes_that_it_fails() {
     assert_eq!(failures.matches("cannot run on the start tree").count(), 1);
     assert_contains(&follow(&run, &failures, "log of tests"), "no-such-tool");
 }
+
+#[test]
+fn a_report_that_says_only_that_a_test_failed_is_followed_by_the_output() {
+    let project = Project::empty();
+    let report = "<testsuite><testcase name='a'><failure message='1 is not 2'/></testcase>\
+                  <testcase name='b'><failure message='test failed'/></testcase></testsuite>";
+    project.commit(&[("sample.xml", report)]);
+    project.policy("gates: {tests: {command: cp sample.xml r.xml; echo no such module; exit 1, junit: r.xml}}", &[]);
+
+    let run = project.run(&[], &[], 1);
+
+    let failures = section(&run, "Failures");
+    assert_reads(&failures, &["1 is not 2", "test failed", "no such module"]);
+    assert!(!failures.contains("<details"), "the output is folded away:\n{failures}");
+    assert_contains(&run.stderr, "│ no such module");
+}

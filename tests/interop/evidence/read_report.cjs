@@ -45,13 +45,14 @@ function measureUnfolded() {
     const label = link.querySelector("text, b") ?? link;
     return `#node-${label.textContent}` === link.getAttribute("href") && label.getBoundingClientRect().height >= 12;
   };
+  const targets = all("a[href^='#']").map((link) => link.getAttribute("href")?.slice(1) ?? "");
   const scrolls = (/** @type {Element} */ box) =>
     box.scrollWidth > box.clientWidth + 1 || box.scrollHeight > box.clientHeight + 1;
   return {
     namedInGraph: links.filter(isNamed).length,
     arrows: shown("#Graph path").length,
     overlaps: boxes.some((a) => boxes.some((b) => overlap(a, b))),
-    deadLinks: all("a[href^='#']").filter((link) => !document.getElementById(link.getAttribute("href")?.slice(1) ?? "")).length,
+    deadLinks: targets.filter((id) => !document.getElementById(id)).length,
     foreign: all("script, img, link, iframe").length + performance.getEntriesByType("resource").length,
     scrollsSideways: document.documentElement.scrollWidth > document.documentElement.clientWidth,
     innerScrollBoxes: shown(".card, pre").filter(scrolls).length,

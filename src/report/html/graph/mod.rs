@@ -59,12 +59,16 @@ fn names_by_depth(source: &PageSource, groups: &[DepthGroup]) -> Markup {
     };
     html! {
         details.more open[state.nodes.len() <= MOST_NODES_UNFOLDED] {
-            summary { (count(state.nodes.len(), "node")) ". Each group is one dependency deeper than the one before it." }
+            summary {
+                (count(state.nodes.len(), "node")) ". Each group is one dependency deeper than the one before it."
+            }
             div.card.names {
                 @for group in groups.iter().map(shown).filter(|group| !group.is_empty()) {
                     div {
                         @for node in group {
-                            a href={ "#node-" (node.id) } class=(node_tone(state, node)) title=(node.status) { (node.id) }
+                            a href={ "#node-" (node.id) } class=(node_tone(state, node)) title=(node.status) {
+                                (node.id)
+                            }
                         }
                     }
                 }

@@ -36,7 +36,9 @@ pub fn render(state: &RunState, graph: &Graph) -> Markup {
             }
             div {
                 @for node in &state.nodes {
-                    a href={ "#node-" (node.id) } class=(node_tone(state, node)) { b { (node.id) } small { (node.status) } }
+                    a href={ "#node-" (node.id) } class=(node_tone(state, node)) {
+                        b { (node.id) } small { (node.status) }
+                    }
                 }
             }
         }
