@@ -52,7 +52,7 @@ impl Engine<'_> {
     pub(super) fn remember_baseline(&self) {
         let Some(folder) = self.tools.store.kept.as_ref().filter(|_| self.gates.has_run_on_start()) else { return };
         let _ = fs::remove_file(place_in(folder));
-        if let Some(baseline) = self.gates.baseline_to_remember() {
+        if let Some(baseline) = self.gates.baseline_to_remember().filter(|_| !self.request.is_trial) {
             let _ = self.write_baseline(folder, baseline);
         }
     }
@@ -78,6 +78,7 @@ impl Engine<'_> {
             "start": self.run.start,
             "directory": self.run.directory,
             "policy": self.run.policy,
+            "gates": self.run.gates,
             "isolation": self.run.isolation,
             "secrets": granted.map(|name| variable(name)).collect::<Vec<_>>(),
             "programs": format!("{:?}", search_path.map(changed).collect::<Vec<_>>()),

@@ -48,10 +48,11 @@ impl Engine<'_> {
         let (answers, inbox) = mpsc::channel();
         let mut workers = Workers { threads, answers, busy: 0 };
         let (mut scheduler, mut orders) = Scheduler::start(run);
-        let (mut is_stopping, mut is_budget_spent) = (false, false);
+        let (mut is_stopping, mut is_budget_spent, mut has_sent_back) = (false, false, false);
         loop {
             for order in orders.drain(..) {
-                self.journal.record_order(order.clone())?;
+                has_sent_back |= matches!(order, Order::SentBack { .. });
+                self.journal.record_order(if has_sent_back { order.clone().shortened() } else { order.clone() })?;
                 if matches!(order, Order::RunFinished { .. }) {
                     return Ok(());
                 }
@@ -107,7 +108,7 @@ impl Engine<'_> {
     fn carry_out<'s>(&'s self, order: Order, workers: &mut Workers<'s, '_>) -> Result<()> {
         match order {
             Order::BaselineStarted => workers.start(|| self.take_baseline())?,
-            Order::CombineStarted { node, changes, complete } => workers.start(move || {
+            Order::CombineStarted { node, changes, complete, .. } => workers.start(move || {
                 Ok(Fact::Combined { outcome: self.combine(node.as_ref(), &changes, complete)?, node })
             })?,
             Order::ConditionAsked { node, input } => workers.start(move || self.ask_condition(&node, &input))?,

@@ -52,6 +52,8 @@ pub struct RunRequest {
     pub jobs: Option<u32>,
     /// If this is set, the run takes no caches, worktrees or baseline from earlier runs, and leaves none.
     pub no_cache: bool,
+    /// The evidence will be thrown away, so no later run may cite this one's baseline.
+    pub is_trial: bool,
     /// The evidence of the runs to resume.
     pub resume: Vec<PathBuf>,
     /// The evidence of the run whose result takes the place of `start`.
@@ -99,6 +101,7 @@ impl RunRequest {
             out: None,
             jobs: None,
             no_cache: false,
+            is_trial: false,
             resume: Vec::new(),
             after: None,
             resume_digests: Vec::new(),

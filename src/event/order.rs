@@ -6,6 +6,8 @@ use strum::VariantNames;
 use super::{Attempt, Change, Failure, NodeStatus, RunStatus, TreeId};
 use crate::plan::NodeId;
 
+const MOST_CHANGES_REPEATED: usize = 20;
+
 /// The first five orders ask for work, and each is answered by one [`super::Fact`]. The others only announce.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, VariantNames)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -18,6 +20,9 @@ pub enum Order {
         /// The node whose input this is, or `None` for the result.
         node: Option<NodeId>,
         changes: Vec<Change>,
+        /// How many more changes there are, which the log leaves out. See [`Order::shortened`].
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        more_changes: Option<usize>,
         /// No further change will come that could make a deferred one pass.
         complete: bool,
     },
@@ -53,4 +58,17 @@ pub enum Order {
     RunFinished {
         status: RunStatus,
     },
+}
+
+impl Order {
+    /// Cuts a long list of the result's changes short. The result is combined again after each change that is sent back,
+    /// and with the whole list each time, the log would grow as the square of the changes. They all follow from the facts.
+    pub fn shortened(mut self) -> Self {
+        if let Self::CombineStarted { node: None, changes, more_changes, .. } = &mut self
+            && changes.len() > MOST_CHANGES_REPEATED
+        {
+            *more_changes = Some(changes.split_off(MOST_CHANGES_REPEATED).len());
+        }
+        self
+    }
 }

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::{cannot_write, write_under_other_name};
+use crate::base::in_slices;
 use crate::event::RecordError;
 
 /// A file system serves several requests with one write to its disk, so many threads help even on two cores.
@@ -14,16 +15,7 @@ const MOST_THREADS: usize = 16;
 pub fn sync_to_disk(paths: &[PathBuf]) -> Result<(), RecordError> {
     let sync_all =
         |paths: &[PathBuf]| paths.iter().try_for_each(|path| sync(path).map_err(|error| cannot_write(path, &error)));
-    std::thread::scope(|threads| {
-        let batches = paths.chunks(paths.len().div_ceil(MOST_THREADS).max(1));
-        let started: Vec<_> = batches
-            .map(|batch| (batch, std::thread::Builder::new().spawn_scoped(threads, || sync_all(batch))))
-            .collect();
-        started.into_iter().try_for_each(|(batch, thread)| match thread.map(|thread| thread.join()) {
-            Ok(Ok(outcome)) => outcome,
-            _ => sync_all(batch),
-        })
-    })
+    in_slices(paths, MOST_THREADS, sync_all).into_iter().collect()
 }
 
 /// Writes a file that is whole or absent even after a power cut, and is on the disk when this returns.

@@ -13,10 +13,14 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::removal::{OWNER_READ_EXECUTE, add_permissions};
+use crate::base::in_slices;
 
 /// The coarsest file systems count time in steps of two seconds.
 const LONGEST_TICK_IN_MILLISECONDS: u32 = 2100;
 
+/// Fewer directories than this are not worth a thread.
+const DIRECTORIES_PER_THREAD: usize = 16;
+const MOST_THREADS: usize = 4;
 /// The bits of a mode that say what kind of thing a path is, and their value for a directory.
 const KIND_BITS: u32 = 0o170_000;
 const DIRECTORY: u32 = 0o040_000;
@@ -126,19 +130,19 @@ impl Stamps {
     pub fn take(root: &Path, left_out: HashSet<PathBuf>) -> Result<Self> {
         let mut stamps = Self { left_out, ..Self::default() };
         stamps.paths.insert(PathBuf::new(), Stamp::of(root)?);
-        let mut pending = vec![PathBuf::new()];
-        while let Some(directory) = pending.pop() {
-            let entries = stamps.entries(root, &directory)?;
-            // Git makes an empty directory for nothing but a gitlink.
-            if entries.is_empty() && directory != Path::new("") {
-                stamps.gitlinks.insert(directory);
-            }
-            for (path, stamp) in entries {
-                if stamp.is_directory() {
-                    pending.push(path.clone());
+        // The walk takes one depth at a time, whose directories can be read side by side.
+        let mut level = vec![PathBuf::new()];
+        while !level.is_empty() {
+            let mut below = Vec::new();
+            for (directory, entries) in level.iter().zip(stamps.entries_of_each(root, &level)?) {
+                // Git makes an empty directory for nothing but a gitlink.
+                if entries.is_empty() && directory != Path::new("") {
+                    stamps.gitlinks.insert(directory.clone());
                 }
-                stamps.paths.insert(path, stamp);
+                below.extend(entries.iter().filter(|(_, stamp)| stamp.is_directory()).map(|(path, _)| path.clone()));
+                stamps.paths.extend(entries);
             }
+            level = below;
         }
         Ok(stamps)
     }
@@ -148,24 +152,28 @@ impl Stamps {
     pub fn compare(&self, root: &Path) -> Result<Differences> {
         let mut differences = Differences::default();
         let mut present = HashSet::with_capacity(self.paths.len());
-        let mut pending = vec![(PathBuf::new(), Stamp::of(root)?)];
-        while let Some((path, stamp)) = pending.pop() {
-            let Some((known, recorded)) = self.paths.get_key_value(&path).filter(|(_, old)| old.kind() == stamp.kind())
-            else {
-                differences.untracked.push(path);
-                continue;
-            };
-            present.insert(known.as_os_str());
-            if stamp.is_directory() {
-                if stamp != *recorded {
-                    add_permissions(&root.join(&path), OWNER_READ_EXECUTE);
-                    let has_other_access = stamp.access != recorded.access;
-                    differences.directories.push(TouchedDirectory { path: path.clone(), has_other_access });
+        let mut level = vec![(PathBuf::new(), Stamp::of(root)?)];
+        while !level.is_empty() {
+            let mut directories = Vec::new();
+            for (path, stamp) in level {
+                let known = self.paths.get_key_value(&path).filter(|(_, old)| old.kind() == stamp.kind());
+                let Some((known, recorded)) = known else {
+                    differences.untracked.push(path);
+                    continue;
+                };
+                present.insert(known.as_os_str());
+                if stamp.is_directory() {
+                    if stamp != *recorded {
+                        add_permissions(&root.join(&path), OWNER_READ_EXECUTE);
+                        let has_other_access = stamp.access != recorded.access;
+                        differences.directories.push(TouchedDirectory { path: path.clone(), has_other_access });
+                    }
+                    directories.push(path);
+                } else if stamp != *recorded {
+                    differences.touched.push(path);
                 }
-                pending.extend(self.entries(root, &path)?);
-            } else if stamp != *recorded {
-                differences.touched.push(path);
             }
+            level = self.entries_of_each(root, &directories)?.into_iter().flatten().collect();
         }
         differences.missing = self.paths.keys().filter(|path| !present.contains(path.as_os_str())).cloned().collect();
         differences.touched.sort();
@@ -173,6 +181,12 @@ impl Stamps {
         differences.missing.sort();
         differences.untracked.sort();
         Ok(differences)
+    }
+
+    fn entries_of_each(&self, root: &Path, directories: &[PathBuf]) -> Result<Vec<Vec<(PathBuf, Stamp)>>> {
+        let threads = (directories.len() / DIRECTORIES_PER_THREAD).min(MOST_THREADS);
+        let read = |some: &[PathBuf]| Vec::from_iter(some.iter().map(|directory| self.entries(root, directory)));
+        in_slices(directories, threads, read).into_iter().flatten().collect()
     }
 
     fn entries(&self, root: &Path, directory: &Path) -> Result<Vec<(PathBuf, Stamp)>> {

@@ -150,7 +150,8 @@ impl Scheduler {
             } else {
                 self.phase = RunPhase::Result;
                 let changes = self.accepted_changes(0..self.nodes.len());
-                self.orders.push(Order::CombineStarted { node: None, changes, complete: !self.awaits_approval() });
+                let complete = !self.awaits_approval();
+                self.orders.push(Order::CombineStarted { node: None, changes, more_changes: None, complete });
             }
         }
         std::mem::take(&mut self.orders)

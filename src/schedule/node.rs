@@ -54,7 +54,7 @@ impl Scheduler {
         let order = match (kind, self.nodes[index].input.tree.clone()) {
             (OrderKind::Combine, _) | (_, None) => {
                 let changes = self.accepted_changes(self.nodes[index].input.changes.iter().copied());
-                Order::CombineStarted { node: Some(node), changes, complete: false }
+                Order::CombineStarted { node: Some(node), changes, more_changes: None, complete: false }
             }
             (OrderKind::Condition, Some(input)) => Order::ConditionAsked { node, input },
             (OrderKind::Approval, Some(tree)) => {

@@ -36,7 +36,8 @@ pub fn replay(entries: &[Entry], is_sealed: bool) -> Option<Replay> {
         match event {
             Event::Fact(fact) => orders.extend(scheduler.apply(fact)),
             Event::Order(logged) => {
-                let derived = orders.pop_front();
+                let is_shortened = matches!(logged, Order::CombineStarted { more_changes: Some(_), .. });
+                let derived = orders.pop_front().map(|order| if is_shortened { order.shortened() } else { order });
                 if derived.as_ref().map(without_prose) != Some(without_prose(logged)) {
                     let difference = ReplayDifference { line, logged: Some(logged.clone()), derived };
                     return Some(Replay { decisions, difference: Some(difference) });

@@ -255,3 +255,18 @@ fn a_git_too_old_for_merge_tree_still_merges_lines_and_loses_no_file() {
     run.assert_fates(&[("top", "succeeded"), ("end", "succeeded"), ("nest", "conflict")]);
     assert_eq!(project.result_file(&run, "list.txt"), "2\n3\n4\n5\n6\n7");
 }
+
+#[test]
+fn the_log_does_not_list_every_change_again_after_each_conflict() {
+    let project = Project::new();
+    project.policy("gates: {any: {command: 'true'}}", &[]);
+    let nodes: Vec<String> = (0..23).map(|n| format!("id: n{n}, produces: change, command: echo {n} > same")).collect();
+
+    let run = project.run(&nodes.iter().map(String::as_str).collect::<Vec<_>>(), &[], 1);
+
+    let sizes =
+        |event: &serde_json::Value| (event["changes"].as_array().unwrap().len(), event["more_changes"].as_u64());
+    let listed: Vec<_> = run.events("combine_started").iter().map(sizes).collect();
+    assert_eq!(listed[..4], [(23, None), (20, Some(2)), (20, Some(1)), (20, None)]);
+    project.paraph(&["replay", run.path()]).exits(0);
+}

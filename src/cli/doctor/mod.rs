@@ -143,6 +143,7 @@ fn trial_request(args: &DoctorArgs) -> Result<RunRequest> {
     let mut request = args.repository.request(Signer::choose(args.signing_key.as_deref())?)?;
     // The evidence of this trial is thrown away, so it is not worth a timestamp.
     request.policy.parsed.timestamp_authority = None;
+    request.is_trial = true;
     request.hidden = args.signing_key.iter().cloned().collect();
     Ok(request)
 }

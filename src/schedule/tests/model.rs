@@ -166,7 +166,7 @@ impl ModelEngine<'_> {
                 Fact::ApprovalAnswered { by: given_by.or(says_yes.then(|| "in person".to_owned())), node, tree }
             }
             Order::AttemptStarted(attempt) => self.attempt(attempt),
-            Order::CombineStarted { node, changes, complete } => {
+            Order::CombineStarted { node, changes, complete, .. } => {
                 Fact::Combined { outcome: self.combine(node.is_none(), &changes, complete), node }
             }
             other => panic!("{other:?} needs no answer"),

@@ -102,7 +102,9 @@ impl NodeRunner {
             Self::BuiltIn => {
                 let kept =
                     without_options(arguments, &["--watch"], &["--test-reporter", "--test-reporter-destination"]);
-                join(&["--test-reporter=junit --test-reporter-destination=junit.xml"], &kept, &[])
+                // The JUnit report does not say why a file did not load, and the usual output does.
+                let usual = "--test-reporter=spec --test-reporter-destination=stdout";
+                join(&["--test-reporter=junit --test-reporter-destination=junit.xml", usual], &kept, &[])
             }
         }
     }
