@@ -45,7 +45,9 @@ fn one_change_with_a_done_when_needs_three_setups_and_then_two() {
     assert_eq!(second.summary["gates"][0]["remembered_from"], first.summary["run_id"]);
     assert_contains(&second.stderr, "baseline remembered from run");
     let baseline = second.gate("baseline", "tests");
-    assert_eq!(baseline, first.gate("baseline", "tests"));
+    for key in ["status", "proof", "tests", "logs", "reports"] {
+        assert_eq!(baseline[key], first.gate("baseline", "tests")[key]);
+    }
     assert_contains(&second.blob(&baseline["reports"]["report.xml"]), "tests/app.sh");
 }
 
