@@ -52,11 +52,11 @@ def zips() -> list[bytes]:
 
 
 def ledger() -> bytes:
-    """The checkpoint and then each entry, with a NUL between them."""
+    """A cosignature, the checkpoint and then each entry, with a NUL between them."""
     with tempfile.TemporaryDirectory() as clone:
         bundle = FIXTURES / "ledger-1/shop.bundle"
         subprocess.run(["git", "clone", "--quiet", "--branch", "paraph-ledger", bundle, clone], check=True)
-        paths = [Path(clone, "checkpoint"), *sorted(Path(clone).rglob("entry.json"))]
+        paths = [next(Path(clone).glob("witnesses/*")), Path(clone, "checkpoint"), *sorted(Path(clone).rglob("entry.json"))]
         return b"\0".join(path.read_bytes() for path in paths)
 
 
@@ -68,7 +68,7 @@ def main() -> None:
         "log": logs(),
         "evidence": [*receipts(), *statements(), *zips(), *files("tests/fixtures/bernstein/run-receipt.json")],
         "ledger": [ledger()],
-        "timestamp": files("tests/fixtures/format-1/passed/attestations/*"),
+        "timestamp": files("tests/fixtures/format-1/passed/attestations/*.tsr"),
         "streams": files("tests/fixtures/transcripts/*", "fuzz/seeds/streams/*"),
     }
     for target, inputs in seeds.items():

@@ -6,9 +6,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use paraph_verify::account::Account;
-use paraph_verify::checkpoint::{self, Cosignature};
 use paraph_verify::ledger::{CheckedLedger, LedgerEntry, LedgerHead};
-use paraph_verify::{Demands, Digest, audit_story, envelope, layout, verify_zip_or_receipt};
+use paraph_verify::{Demands, Digest, audit_story, checkpoint, envelope, layout, verify_zip_or_receipt};
 use serde_json::Value;
 
 pub use crate::agent::fuzzing::streams;
@@ -82,24 +81,24 @@ fn signed_statement(input: &[u8]) -> Option<Vec<u8>> {
     Some(envelope::sign(statement.to_string().as_bytes(), signer))
 }
 
-/// Checks a ledger, which is given as its checkpoint and its entries, with a NUL between them.
+/// Checks a ledger, which is given as a witness's cosignature, the checkpoint and the entries, with a NUL between them.
 pub fn ledger(input: &[u8]) {
     let mut parts = input.split(|byte| *byte == 0);
+    let cosigned = parts.next().unwrap_or_default();
     let checkpoint = String::from_utf8_lossy(parts.next().unwrap_or_default());
     let entries: Vec<&[u8]> = parts.collect();
-    drop(CheckedLedger::check(&checkpoint, &entries));
+    if let (Ok(ledger), Some(witness)) = (CheckedLedger::check(&checkpoint, &entries), &*SIGNER) {
+        drop(ledger.check_cosigned(cosigned, &witness.public_key()));
+    }
     drop(LedgerHead::open(&checkpoint, entries.last().unwrap_or(&input)));
     for entry in entries {
         drop(LedgerEntry::parse(entry).map(|entry| entry.recorder_key()));
     }
 }
 
-/// Reads the input as an authority's timestamp, and as a witness's cosignature.
+/// Reads the input as an authority's timestamp.
 pub fn timestamp(input: &[u8]) {
     if let Ok(receipt) = Digest::try_from(STAMPED_RECEIPT.to_owned()) {
         drop(paraph_verify::timestamp::check_response(input, &receipt));
     }
-    let text = String::from_utf8_lossy(input);
-    let before_last_line = text.trim_end().rfind('\n').map_or("", |end| &text[..=end]);
-    drop(Cosignature::read(input, before_last_line));
 }
