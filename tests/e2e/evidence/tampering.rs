@@ -47,7 +47,7 @@ fn no_field_of_the_receipt_can_be_changed_or_dropped() {
 #[test]
 fn no_line_of_the_log_can_be_changed_dropped_moved_doubled_or_spliced_in() {
     let (project, run) = passed_run();
-    let (lines, foreign) = (log_lines(&run.evidence), log_lines(&project.run(&NODES, &[], 0).evidence));
+    let (lines, foreign) = (log_lines(&run.evidence), log_lines(&project.run(&NODES, &["--no-cache"], 0).evidence));
     for at in 0..lines.len() {
         let edited = |edit: &dyn Fn(&mut Vec<String>)| {
             let mut lines = lines.clone();
