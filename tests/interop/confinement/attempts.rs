@@ -191,7 +191,7 @@ fn assert_policy_paths_stay(backend: Backend) {
     std::os::unix::fs::symlink("../data", project.root.join("open/link")).unwrap();
     sandbox["write"] =
         json!(["../open", "../open/outer/inner", "../open/missing", "../open/link", format!("{root}/open")]);
-    project.policy(&format!("sandbox: {sandbox}"), &[]);
+    project.policy(&format!("sandbox: {sandbox}\ngates: {{idle: {{command: 'true'}}}}"), &[]);
     let redirect = format!(
         "cd {root}/open && cat link/note && rm link && ln -s ../home/inner link && ln -s ../home/inner missing \
          && mv outer moved && ln -s ../home outer"

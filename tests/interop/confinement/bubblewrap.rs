@@ -57,8 +57,8 @@ fn a_low_local_port_is_refused_under_bubblewrap_alone() {
     let policy = |backend| format!("sandbox: {{backend: {backend}, allow_hosts: {{gates: ['127.0.0.1:80']}}}}");
 
     project.policy(&policy("bubblewrap"), &[]);
-    project.refuses(&[], &[], "bubblewrap can open none below 1024");
+    project.refuses(&["id: idle, command: 'true'"], &[], "bubblewrap can open none below 1024");
 
     project.policy(&policy("landlock"), &[]);
-    project.run(&[], &[], 0);
+    project.run(&["id: idle, command: 'true'"], &[], 0);
 }

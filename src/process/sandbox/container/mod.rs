@@ -40,7 +40,7 @@ const OPTIONS: [&str; 12] = [
     "--workdir=/",
     "--label=paraph",
     // podman has a limit of its own, which no message would name. A later option overrules this one.
-    "--pids-limit=0",
+    "--pids-limit=-1",
     // The default is too small for a browser.
     "--shm-size=2g",
 ];
