@@ -183,6 +183,7 @@ fn an_ordinary_user_gets_all_that_the_receipt_claims() {
 /// Has one child redirect the policy's paths to the home in three ways, and the next one use them.
 fn assert_policy_paths_stay(backend: Backend) {
     let mut project = Project::new();
+    crate::use_tools(&mut project, &["conda/bin"]);
     let (mut sandbox, _engine) = choose(backend, &mut project);
     let root = project.root.display().to_string();
     for file in ["../home/inner/note", "../open/outer/inner/note", "../data/note"] {
@@ -215,6 +216,7 @@ fn assert_policy_paths_stay(backend: Backend) {
 /// Opens a directory that holds a socket. A child may reach that only if the receipt does not say that none can.
 fn reaches_socket_in_opened_path(backend: Backend, opens_unix_sockets: bool) -> bool {
     let mut project = Project::new();
+    crate::use_tools(&mut project, &["conda/bin"]);
     let (mut sandbox, _engine) = choose(backend, &mut project);
     let socket = project.write("../data/note", "").with_file_name("dummy.sock");
     let _listener = UnixListener::bind(&socket).unwrap();
