@@ -9,10 +9,12 @@ use crate::event::{Diff, Excused, Failure, Note, Reason, Recorder, RoundKind, St
 use crate::gate::{ChangeRules, Subject};
 use crate::git::{ChangedFile, Snapshot, Worktree};
 use crate::plan::Node;
+use crate::report::text::headline;
 use crate::workspace::Stop;
 
 /// How much of the end of an agent's answer explains why it changed nothing.
 const QUOTED_BYTES: usize = 2000;
+const SCRIPT_CHARACTERS: usize = 200;
 
 /// What can be said of a change without running anything.
 pub struct InspectedChange {
@@ -156,7 +158,15 @@ impl Engine<'_> {
         let Some(script) = &assignment.node.done_when else { return Ok(()) };
         let step = assignment.step(StepKind::DoneWhen, &worktree.tree);
         let ran = self.tools.run_step(step, script, &assignment.settings_in(worktree), assignment.timeout())?;
-        Ok(ran.check("`done_when`", Reason::NotDone)?)
+        let Some(mut failure) = ran.failure("`done_when`", Reason::NotDone) else { return Ok(()) };
+        // A test such as `grep -q` prints nothing, so only its text can say what is missing.
+        failure.hint.get_or_insert_with(|| {
+            format!(
+                "this has to succeed: {}",
+                headline(&self.tools.launcher.secrets.mask_text(script), SCRIPT_CHARACTERS)
+            )
+        });
+        Err(failure.into())
     }
 }
 

@@ -175,7 +175,7 @@ impl fmt::Display for Finding {
             (Some(path), None) => write!(out, "{path}: ")?,
             (None, _) => {}
         }
-        if let Some(title) = &self.title {
+        if let Some(title) = self.title.as_ref().filter(|title| self.path.as_ref() != Some(title)) {
             write!(out, "{title}: ")?;
         }
         out.write_str(&self.message)

@@ -64,7 +64,7 @@ pub fn recap(state: &RunState, evidence: &Path, waited: Option<Duration>, style:
             }
         }
     } else {
-        add("gates", "the result has had no round");
+        add("gates", "they have not run on a result");
     }
     if let Some(landed) = &state.landed {
         let commits = count(landed.nodes.len(), "commit");

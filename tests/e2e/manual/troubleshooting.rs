@@ -121,6 +121,9 @@ fn a_change_that_is_refused() {
     let mut said = project.run(&nodes.each_ref().map(String::as_str), &[], 1).stderr;
     project.policy(TESTS_GATE, &[]);
     said += &project.run(&[CHANGE], &[], 1).stderr;
+    project.policy("gates: {idle: {command: 'true'}}", &[]);
+    said += &project.run(&[&format!("{CHANGE}, done_when: test -f other.txt")], &[], 1).stderr;
+    crate::support::assert_contains(&said, "help: this has to succeed: test -f other.txt");
     project.policy("", &[]);
     said += &project.run(&[CHANGE], &[], 1).stderr;
 
