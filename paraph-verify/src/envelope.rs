@@ -1,5 +1,7 @@
 //! The outer form of a receipt: a DSSE envelope around an in-toto Statement.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
@@ -15,9 +17,10 @@ pub const PREDICATE_TYPE: &str = "urn:paraph:receipt:v1";
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Envelope {
+struct Envelope<'a> {
     payload_type: String,
-    payload: String,
+    #[serde(borrow)]
+    payload: Cow<'a, str>,
     signatures: Vec<Signature>,
 }
 
@@ -36,7 +39,7 @@ pub fn sign(statement: &[u8], signer: &impl Sign) -> Vec<u8> {
     };
     let envelope = Envelope {
         payload_type: PAYLOAD_TYPE.to_owned(),
-        payload: STANDARD.encode(statement),
+        payload: STANDARD.encode(statement).into(),
         signatures: vec![signature],
     };
     // No newline is added, since a receipt that is one byte shorter must not verify. Writing strings cannot fail.

@@ -82,22 +82,21 @@ impl<'a> Gatekeeper<'a> {
         if self.remembered.get().is_some_and(|baseline| !remembered::agrees(self.tools.policy, &seen, baseline)) {
             references = self.references(subject.tree)?;
         }
-        self.conclude(subject.empty_round(reused), basis, &seen, &references)
+        self.conclude(subject, subject.empty_round(reused), basis, &seen, &references)
     }
 
     /// Rules on what the gates found, and records the round, which has no gates yet.
     fn conclude(
         &self,
+        subject: Subject,
         round: Round,
         basis: &Basis,
         seen: &Observations,
         references: &References,
     ) -> Result<RoundVerdict> {
-        let (subject, reused) =
-            (Subject { kind: round.round, node: round.node.as_ref(), tree: &round.tree }, round.reused);
         let effects = self.effects(subject, basis, seen, references)?;
 
-        let mut verdict = RoundVerdict::new(round.clone(), self.tools.policy.allows_waivers());
+        let mut verdict = RoundVerdict::new(round, self.tools.policy.allows_waivers());
         for (index, ((name, gate), effects)) in self.tools.policy.gates.iter().zip(&effects).enumerate() {
             let seen = &seen[index];
             verdict.add(
@@ -107,7 +106,7 @@ impl<'a> Gatekeeper<'a> {
             );
         }
         // Combining asks again and again about trees that are known, which would bury the rounds that ran.
-        if !(reused && subject.kind == RoundKind::Combined && verdict.round.passed()) {
+        if !(verdict.round.reused && subject.kind == RoundKind::Combined && verdict.round.passed()) {
             self.tools.recorder.record(Note::RoundFinished(verdict.round.clone()))?;
         }
         self.warnings.of_round(&verdict.round, &effects)?;
@@ -132,15 +131,20 @@ impl<'a> Gatekeeper<'a> {
         let tree = &store.start.tree;
         let locator = Locator::new(store.files(tree)?, Path::new(""), &store.checkout.directory);
         let seen = self.remembered.get_or_init(|| Arc::new(baseline.into_observations(&locator)));
-        let round = Subject { kind: RoundKind::Baseline, node: None, tree }.empty_round(true);
-        let round = Round { remembered_from: Some(run_id), ..round };
-        self.conclude(round, &Basis::after(tree), seen, &References::default()).map(drop)
+        let subject = Subject { kind: RoundKind::Baseline, node: None, tree };
+        let round = Round { remembered_from: Some(run_id), ..subject.empty_round(true) };
+        self.conclude(subject, round, &Basis::after(tree), seen, &References::default()).map(drop)
     }
 
-    /// Gives the remembered baseline if it may serve a round on this tree: there is no newer one, and no test file changed.
+    /// Gives the remembered baseline, unless the gates have since run on the start tree.
+    fn still_remembered(&self) -> Option<&Observations> {
+        self.remembered.get().filter(|_| !self.has_run_on_start())
+    }
+
+    /// Gives the remembered baseline if it may serve a round on this tree, in which no test file may have changed.
     fn remembered_for(&self, tree: &TreeId) -> Result<Option<Observations>> {
         let start = &self.tools.store.start.tree;
-        let Some(baseline) = self.remembered.get().filter(|_| tree != start && !self.has_run_on_start()) else {
+        let Some(baseline) = self.still_remembered().filter(|_| tree != start) else {
             return Ok(None);
         };
         let files = self.tools.store.changed_files(start, tree)?;
@@ -161,7 +165,7 @@ impl<'a> Gatekeeper<'a> {
     pub fn failures_at_start(&self) -> Result<Vec<Failure>> {
         let (tree, gates) = (&self.tools.store.start.tree, &self.tools.policy.gates);
         // Nothing failed on a remembered baseline.
-        if gates.is_empty() || (self.remembered.get().is_some() && !self.has_run_on_start()) {
+        if gates.is_empty() || self.still_remembered().is_some() {
             return Ok(Vec::new());
         }
         let subject = Subject { kind: RoundKind::Baseline, node: None, tree };

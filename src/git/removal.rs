@@ -6,9 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use parking_lot::Mutex;
 
-use crate::base::with_hint;
+use crate::base::{in_slices, with_hint};
 
 /// The permission bits with which an owner can read a file, list a directory, and change a directory.
 pub(super) const OWNER_READ: u32 = 0o400;
@@ -72,20 +71,10 @@ pub(super) fn remove_large_tree(root: &Path, last: &Path) {
     let entries = walkdir::WalkDir::new(root).follow_root_links(false).into_iter().flatten();
     let files = entries.filter(|entry| !entry.file_type().is_dir()).map(|entry| entry.into_path());
     let files: Vec<PathBuf> = files.filter(|file| file != last).collect();
-    // Neighbours stay together, since a directory takes one removal at a time.
-    let batches = Mutex::new(files.chunks(FILES_PER_THREAD));
-    let next_batch = || batches.lock().next();
-    let remove_batches = || {
-        while let Some(batch) = next_batch() {
-            for file in batch {
-                let _ = fs::remove_file(file);
-            }
-        }
-    };
-    std::thread::scope(|threads| {
-        for _ in 0..(files.len() / FILES_PER_THREAD).min(MOST_THREADS) {
-            // Whatever a thread does not get to is removed below.
-            let _ = std::thread::Builder::new().spawn_scoped(threads, remove_batches);
+    // Neighbours stay together, since a directory takes one removal at a time. What is left is removed below.
+    in_slices(&files, (files.len() / FILES_PER_THREAD).min(MOST_THREADS), |neighbours| {
+        for file in neighbours {
+            let _ = fs::remove_file(file);
         }
     });
     for entry in fs::read_dir(root).into_iter().flatten().flatten().filter(|entry| entry.path() != last) {

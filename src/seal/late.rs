@@ -3,12 +3,13 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use paraph_verify::{Demands, checkpoint};
+use anyhow::{Result, ensure};
+use paraph_verify::{Files, checkpoint};
+use paraph_verify_cli::files::DirectoryFiles;
 
-use super::{Sealed, Sealer};
+use super::{Sealed, Sealer, VIEWS};
 use crate::base::with_hint;
-use crate::evidence::{self, Blobs, CHECKPOINT, OpenLog, RECEIPT, Signer};
+use crate::evidence::{self, ATTESTATIONS, BLOBS, Blobs, CHECKPOINT, LOG, OpenLog, RECEIPT, Signer};
 use crate::git::{Store, remove_tree};
 
 /// Closes and signs the evidence of a run that was killed.
@@ -21,19 +22,25 @@ pub fn seal_late(directory: &Path, signer: &Signer) -> Result<Sealed> {
         ensure!(extends(&open, &note), "the log is shorter than its checkpoint, or is not the one that it sealed");
     }
     let blobs = Blobs::recover(directory)?;
+    evidence::remove_partial_files(directory);
+    check_nothing_was_added(directory)?;
     for event in open.state.late_ending() {
         open.append(event)?;
     }
     remove_tree(&Store::scratch_root(&open.state.run.run_id));
-    evidence::remove_partial_files(directory);
 
     let sealer = Sealer { directory, blobs: &blobs, signer, timestamp_authority: None };
-    let sealed = sealer.write_and_sign(open.log.take_lines(), open.entries, open.state, None)?;
-    if let Err(fault) = evidence::intact_run(evidence::verify(directory, &Demands::default())) {
-        fs::remove_file(directory.join(RECEIPT)).context("cannot withdraw the receipt")?;
-        bail!("the evidence is not whole: {fault}");
+    sealer.write_and_sign(open.log.take_lines(), open.entries, open.state, None)
+}
+
+/// Refuses a file that no run writes, since `verify` would reject the evidence for it.
+fn check_nothing_was_added(directory: &Path) -> Result<()> {
+    for name in DirectoryFiles::list(directory)?.names() {
+        let is_of_run = name == LOG || VIEWS.contains(&name.as_str());
+        let is_in_folder = [BLOBS, ATTESTATIONS].iter().any(|folder| Path::new(&name).starts_with(folder));
+        ensure!(is_of_run || is_in_folder, with_hint(format!("{name} was added to the evidence"), "move it elsewhere"));
     }
-    Ok(sealed)
+    Ok(())
 }
 
 /// Tells whether a log begins with the lines that an earlier checkpoint sealed.

@@ -28,6 +28,9 @@ use crate::git::remove_tree;
 use crate::plan::Digest;
 use crate::report::{html, junit};
 
+/// The files that follow from the log.
+const VIEWS: [&str; 4] = [PATCH, "junit.xml", html::FILE_NAME, CHECKPOINT];
+
 /// A run that has been sealed and signed.
 pub struct Sealed {
     pub state: RunState,
@@ -102,21 +105,17 @@ impl Sealer<'_> {
         Ok(Sealed { state, evidence: self.directory.to_owned(), receipt: Digest::of(&receipt), warnings: Vec::new() })
     }
 
-    /// Writes the files that follow from the log, and returns their digests. It consumes the entries, so that those of
+    /// Writes the [`VIEWS`], and returns their digests. It consumes the entries, so that those of
     /// a large run are freed before its receipt is built.
     fn write_views(&self, state: &RunState, entries: Vec<Entry>, checkpoint: &str) -> Result<BTreeMap<String, Digest>> {
         let patch = match &state.landed {
             Some(landed) => self.blobs.get(&landed.patch)?,
             None => Vec::new(),
         };
-        let views = [
-            (PATCH, patch),
-            ("junit.xml", junit::render(state)?),
-            (html::FILE_NAME, html::render(state, &entries, self.directory, self.blobs, self.signer).into_bytes()),
-            (CHECKPOINT, checkpoint.as_bytes().to_vec()),
-        ];
+        let page = html::render(state, &entries, self.directory, self.blobs, self.signer);
+        let contents = [patch, junit::render(state)?, page.into_bytes(), checkpoint.as_bytes().to_vec()];
         let mut digests = BTreeMap::new();
-        for (name, bytes) in views {
+        for (name, bytes) in VIEWS.into_iter().zip(contents) {
             write_file(&self.directory.join(name), &bytes)?;
             digests.insert(name.to_owned(), Digest::of(&bytes));
         }
