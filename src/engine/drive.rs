@@ -1,14 +1,13 @@
-//! The main loop: it logs each order, starts a thread for it, logs the fact that comes back, and tells the scheduler.
+//! The main loop: it logs each order, hands it to a thread, logs the fact that comes back, and tells the scheduler.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Sender};
-use std::thread::{self, Scope};
+use std::thread::Scope;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 
 use super::Engine;
+use super::workers::Workers;
 use crate::base::describe;
 use crate::event::{Fact, Order, RunStart, TreeId};
 use crate::plan::NodeId;
@@ -18,35 +17,11 @@ use crate::schedule::Scheduler;
 /// How soon a signal or the run's deadline is noticed.
 const TICK: Duration = Duration::from_millis(50);
 
-/// The threads that carry out orders.
-struct Workers<'scope, 'env> {
-    threads: &'scope Scope<'scope, 'env>,
-    answers: Sender<Result<Fact>>,
-    /// How many orders have not been answered yet.
-    busy: usize,
-}
-
-impl<'scope> Workers<'scope, '_> {
-    fn start(&mut self, work: impl FnOnce() -> Result<Fact> + Send + 'scope) -> Result<()> {
-        let answers = self.answers.clone();
-        let work_and_answer = move || {
-            // Even a bug must end in a sealed run, and not in a loop that waits for ever.
-            let answer = catch_unwind(AssertUnwindSafe(work));
-            let _ = answers
-                .send(answer.unwrap_or_else(|_| Err(anyhow!("paraph has a bug; please report the message above"))));
-        };
-        thread::Builder::new().spawn_scoped(self.threads, work_and_answer).context("cannot start a thread")?;
-        self.busy += 1;
-        Ok(())
-    }
-}
-
 impl Engine<'_> {
     /// Runs until the scheduler has closed the run.
     pub(super) fn drive<'s>(&'s self, run: Arc<RunStart>, threads: &'s Scope<'s, '_>) -> Result<()> {
         let began = Instant::now();
-        let (answers, inbox) = mpsc::channel();
-        let mut workers = Workers { threads, answers, busy: 0 };
+        let mut workers = Workers::new(threads);
         let (mut scheduler, mut orders) = Scheduler::start(run);
         let (mut is_stopping, mut is_budget_spent, mut has_sent_back) = (false, false, false);
         loop {
@@ -59,12 +34,10 @@ impl Engine<'_> {
                 self.carry_out(order, &mut workers)?;
             }
 
-            let received = inbox.recv_timeout(if workers.busy == 0 { Duration::ZERO } else { TICK });
-            workers.busy -= usize::from(received.is_ok());
-            let (answer, error) = match received {
-                Ok(Ok(fact)) => (Some(fact), None),
-                Ok(Err(error)) => (None, Some(error)),
-                Err(_nothing_yet) => (None, None),
+            let (answer, error) = match workers.next_answer(TICK) {
+                Some(Ok(fact)) => (Some(fact), None),
+                Some(Err(error)) => (None, Some(error)),
+                None => (None, None),
             };
 
             // The scheduler must hear of a spent budget or a stop before an answer that would make it start more work.
@@ -79,7 +52,7 @@ impl Engine<'_> {
                 facts.push(Fact::Stopping { cause });
             }
             facts.extend(answer);
-            if is_stopping && workers.busy == 0 {
+            if is_stopping && workers.are_idle() {
                 facts.push(Fact::Stopped);
             }
             for fact in facts {

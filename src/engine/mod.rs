@@ -33,6 +33,7 @@ mod start;
 mod take_over;
 mod waivers;
 mod work;
+mod workers;
 
 use std::sync::Arc;
 

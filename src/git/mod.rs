@@ -44,7 +44,7 @@ pub use kept_folder::KeptFolder;
 pub use linked_files::{FileContent, LinkedFiles};
 pub use merge::{MergeOutcome, merge_texts};
 pub use program::Git;
-pub use removal::remove_tree;
+pub use removal::{remove, remove_tree};
 pub use scratch::{REMOVER_ARGUMENT, serve_as_remover};
 pub use snapshot::Snapshot;
 pub use store::{AUTHOR_EMAIL, AUTHOR_NAME, Store};

@@ -31,7 +31,7 @@ pub fn remove_tree(path: &Path) {
 }
 
 /// Does what [`remove_tree`] does, and fails if anything is left.
-pub(super) fn remove(path: &Path) -> Result<()> {
+pub fn remove(path: &Path) -> Result<()> {
     remove_tree(path);
     let is_gone = path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
     ensure!(

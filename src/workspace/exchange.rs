@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::base::{Lease, Pool, PoolLimits};
-use crate::git::{Store, remove_tree};
+use crate::git::{Store, remove};
 
 pub struct Exchange {
     /// The directory behind `$PARAPH_INPUTS`.
@@ -42,8 +42,6 @@ fn make_empty(directory: &Path) -> bool {
     if !found.is_dir() || found.permissions().mode() & 0o700 != 0o700 {
         return false;
     }
-    for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
-        remove_tree(&entry.path());
-    }
-    fs::read_dir(directory).is_ok_and(|mut entries| entries.next().is_none())
+    let is_removed = |entry: fs::DirEntry| remove(&entry.path()).is_ok();
+    fs::read_dir(directory).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_removed)))
 }

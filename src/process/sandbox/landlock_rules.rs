@@ -1,5 +1,7 @@
 //! The description of a Landlock jail, and the versions of the kernel's interface (its ABI) that matter to it.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -31,6 +33,11 @@ pub struct LandlockRules {
 }
 
 impl LandlockRules {
+    /// Lists the paths that this child alone may write to.
+    pub fn own_writable(&self) -> &[PathBuf] {
+        &self.own.write
+    }
+
     /// Tells whether the only way to close the host's Unix sockets is to let the child make none at all.
     pub(super) fn needs_socket_filter(&self) -> bool {
         // Abstract sockets belong to a network's namespace.

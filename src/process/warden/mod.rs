@@ -18,6 +18,7 @@ use std::io::{self, BufReader, ErrorKind, Read};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
@@ -29,6 +30,7 @@ pub(super) use self::in_container::ContainerStart;
 use self::protocol::{CommandOutcome, InputAnswer, WardenMessage};
 use super::dialogue::LineSplitter;
 use super::network::listeners;
+use super::sandbox::LandlockRules;
 use super::{Command, Halt, Listener, ProcessResult, descriptors, own_copy};
 
 /// The first argument that makes the binary a warden.
@@ -48,11 +50,13 @@ struct Warden {
     socket: BufReader<UnixStream>,
     /// The warden itself, or the engine that runs its container and passes signals on to it.
     process: Child,
+    /// The paths that its last confined child could write to, for which it still has a jail.
+    jailed_in: Vec<PathBuf>,
 }
 
 /// Has a warden run the command, and ends the command early on a halt or when the listener wants that.
 pub(super) fn run(command: &Command, halt: &Halt, listener: &mut dyn Listener) -> io::Result<ProcessResult> {
-    let idle = if command.container.is_some() { None } else { IDLE.lock().pop() };
+    let idle = if command.container.is_some() { None } else { take_idle(command) };
     let mut warden = match (idle, &command.container) {
         (Some(warden), _) => warden,
         (None, Some(container)) => container.spawn().and_then(|(socket, engine)| Warden::new(socket, engine))?,
@@ -64,9 +68,21 @@ pub(super) fn run(command: &Command, halt: &Halt, listener: &mut dyn Listener) -
     let mut reader = CancellableReader { warden: &mut warden, halt, listener, is_cancelled: false };
     let CommandOutcome { exit, stdout, stderr } = reader.follow()?;
     if !reader.is_cancelled && command.container.is_none() {
+        if let Some(rules) = &command.landlock {
+            warden.jailed_in = rules.own_writable().to_vec();
+        }
         IDLE.lock().push(warden);
     }
     Ok(ProcessResult { exit: exit.map_err(io::Error::other)?, stdout, stderr, elapsed: began.elapsed() })
+}
+
+/// Takes the idle warden that has the command's jail, or else one that has none, or else the one that has waited longest.
+fn take_idle(command: &Command) -> Option<Warden> {
+    let mut idle = IDLE.lock();
+    let wanted = command.landlock.as_ref().map_or(&[][..], LandlockRules::own_writable);
+    let with_jail = |paths: &[PathBuf]| idle.iter().rposition(|warden| warden.jailed_in == paths);
+    let position = with_jail(wanted).or_else(|| with_jail(&[])).unwrap_or(0);
+    (position < idle.len()).then(|| idle.remove(position))
 }
 
 impl Warden {
@@ -81,7 +97,7 @@ impl Warden {
 
     fn new(socket: UnixStream, process: Child) -> io::Result<Self> {
         socket.set_read_timeout(Some(ASK_EVERY))?;
-        Ok(Self { socket: BufReader::new(socket), process })
+        Ok(Self { socket: BufReader::new(socket), process, jailed_in: Vec::new() })
     }
 }
 
