@@ -35,9 +35,7 @@ impl Mark {
     fn remove_additions(&self) -> Result<()> {
         for (directory, stamps) in &self.0 {
             let differences = stamps.compare(directory)?;
-            let is_access_the_same = differences.directories.iter().all(|touched| !touched.has_other_access);
-            let only_added = differences.touched.is_empty() && differences.missing.is_empty() && is_access_the_same;
-            ensure!(only_added, "something that was there has changed");
+            ensure!(differences.are_only_additions(), "something that was there has changed");
             for path in differences.untracked {
                 remove(&directory.join(path))?;
             }

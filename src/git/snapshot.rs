@@ -151,7 +151,7 @@ fn warnings(copy: &WorkingCopy, staged: &StagedTree) -> Vec<String> {
     warnings
 }
 
-/// Lists what the children have staged, or gives `None` if they have removed or spoilt their index.
+/// Lists what the children have staged, or gives `None` if they have not touched their index, or have spoilt it.
 ///
 /// Git reads a copy of that index, in our repository, so none of their configuration applies.
 fn paths_in_childrens_index(copy: &WorkingCopy) -> Option<HashSet<PathBuf>> {
@@ -163,5 +163,8 @@ fn paths_in_childrens_index(copy: &WorkingCopy) -> Option<HashSet<PathBuf>> {
     }
     remove(&ours).ok()?;
     fs::copy(theirs, &ours).ok()?;
+    if found.len() == copy.index().metadata().ok()?.len() && fs::read(&ours).ok()? == fs::read(copy.index()).ok()? {
+        return None;
+    }
     Some(copy.git(&ours).ok()?.exact_paths(&["ls-files", "-z"]).ok()?.into_iter().collect())
 }

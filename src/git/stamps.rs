@@ -117,6 +117,14 @@ pub(super) struct Differences {
     pub untracked: Vec<PathBuf>,
 }
 
+impl Differences {
+    /// Tells whether everything that was stamped is as it was, apart from new entries in its directories.
+    pub fn are_only_additions(&self) -> bool {
+        let is_access_the_same = self.directories.iter().all(|touched| !touched.has_other_access);
+        self.touched.is_empty() && self.missing.is_empty() && is_access_the_same
+    }
+}
+
 /// A directory whose stamp has changed.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct TouchedDirectory {
@@ -151,7 +159,7 @@ impl Stamps {
     /// way.
     pub fn compare(&self, root: &Path) -> Result<Differences> {
         let mut differences = Differences::default();
-        let mut present = HashSet::with_capacity(self.paths.len());
+        let mut present = Vec::with_capacity(self.paths.len());
         let mut level = vec![(PathBuf::new(), Stamp::of(root)?)];
         while !level.is_empty() {
             let mut directories = Vec::new();
@@ -161,7 +169,7 @@ impl Stamps {
                     differences.untracked.push(path);
                     continue;
                 };
-                present.insert(known.as_os_str());
+                present.push(known);
                 if stamp.is_directory() {
                     if stamp != *recorded {
                         add_permissions(&root.join(&path), OWNER_READ_EXECUTE);
@@ -175,7 +183,10 @@ impl Stamps {
             }
             level = self.entries_of_each(root, &directories)?.into_iter().flatten().collect();
         }
-        differences.missing = self.paths.keys().filter(|path| !present.contains(path.as_os_str())).cloned().collect();
+        if present.len() < self.paths.len() {
+            let present: HashSet<&PathBuf> = present.into_iter().collect();
+            differences.missing = self.paths.keys().filter(|path| !present.contains(path)).cloned().collect();
+        }
         differences.touched.sort();
         differences.directories.sort();
         differences.missing.sort();

@@ -67,11 +67,11 @@ impl<'a> WorkingCopy<'a> {
     }
 
     /// Removes every path that is not exactly as the last checkout left it. `get_rid_of` takes those that are new or
-    /// touched.
-    pub fn remove_differences(&mut self, get_rid_of: &dyn Fn(&Path) -> Result<()>) -> Result<()> {
+    /// touched. Tells whether the whole checkout is still there.
+    pub fn remove_differences(&mut self, get_rid_of: &dyn Fn(&Path) -> Result<()>) -> Result<bool> {
         self.left_by_setup.clear();
         if !self.root.exists() {
-            return Ok(());
+            return Ok(false);
         }
         let differences = self.differences()?;
         for touched in &differences.directories {
@@ -89,7 +89,9 @@ impl<'a> WorkingCopy<'a> {
         for path in altered.chain(&differences.touched) {
             self.remove_empty_directories(path);
         }
-        Ok(())
+        // The directory of a gitlink is empty, so one that was touched has just been removed.
+        let has_lost_gitlink = differences.directories.iter().any(|touched| self.stamps.is_gitlink(&touched.path));
+        Ok(differences.are_only_additions() && !has_lost_gitlink)
     }
 
     /// Removes the empty directories from `path` upwards. Git leaves one if it did not itself remove the last file.
@@ -108,7 +110,8 @@ impl<'a> WorkingCopy<'a> {
         self.store.require_lfs_files(tree)?;
         self.remove_files_whose_attributes_change(tree)?;
         fs::create_dir_all(&self.root)?;
-        self.git(&self.index())?.run(&["read-tree", "--reset", "-u", tree.as_str()])?;
+        // Zero asks for a worker on each core, which git starts only if there are many files to write.
+        self.git(&self.index())?.config("checkout.workers", 0).run(&["read-tree", "--reset", "-u", tree.as_str()])?;
         self.tree = tree.clone();
         let submodules = submodules.iter().filter_map(|submodule| submodule.path.strip_prefix(&self.prefix).ok());
         let submodules = submodules.filter(|path| *path != Path::new("")).map(Path::to_owned).collect();

@@ -36,6 +36,8 @@ pub struct Worktree<'a> {
     pub root: PathBuf,
     /// The tree that was last checked out.
     pub tree: TreeId,
+    /// This is false until this run's first checkout. The files that an earlier run kept may be those of any tree.
+    is_checked_out: bool,
     /// The caches that lie under the home directory, until the next reset.
     pub home_layer: Option<Arc<HomeLayer>>,
     /// How everything was after `setup`, if that has been noted since the last reset.
@@ -53,6 +55,7 @@ impl<'a> Worktree<'a> {
     pub fn create(store: &'a Store, tree: &TreeId) -> Result<Self> {
         let mut worktree = Self::without_files(store, tree)?;
         worktree.check_out(tree)?;
+        worktree.complete()?;
         Ok(worktree)
     }
 
@@ -67,6 +70,7 @@ impl<'a> Worktree<'a> {
             own: WorkingCopy::new(store, &root, Path::new(""), tree)?,
             submodules: submodules.collect::<Result<_>>()?,
             tree: tree.clone(),
+            is_checked_out: false,
             home_layer: None,
             mark: None,
             excludes: String::new(),
@@ -86,7 +90,7 @@ impl<'a> Worktree<'a> {
     /// If something cannot be removed, the worktree moves to a new directory.
     pub fn reset(&mut self, tree: &TreeId) -> Result<()> {
         (self.home_layer, self.mark) = (None, None);
-        match self.remove_differences().and_then(|()| self.check_out(tree)) {
+        match self.reset_in_place(tree) {
             Err(error) if !error.is::<Halted>() => {
                 remove_tree(&self.base);
                 *self = Self::create(self.store, tree)?;
@@ -96,7 +100,16 @@ impl<'a> Worktree<'a> {
         }
     }
 
-    fn remove_differences(&mut self) -> Result<()> {
+    fn reset_in_place(&mut self, tree: &TreeId) -> Result<()> {
+        let is_whole = self.remove_differences()?;
+        if !(is_whole && self.is_checked_out && self.tree == *tree) {
+            self.check_out(tree)?;
+        }
+        self.complete()
+    }
+
+    /// Removes all that is not as the last checkout left it, and tells whether that checkout is still whole.
+    fn remove_differences(&mut self) -> Result<bool> {
         // Without a sandbox, a child can also reach the directories above the root, where tools look for settings.
         let as_made = Stamp::of(&self.own.private_file(""))?.access;
         for kept in [&self.base.join("work"), &self.root] {
@@ -110,14 +123,15 @@ impl<'a> Worktree<'a> {
             }
         }
         ensure!(!self.root.is_symlink(), "{} was replaced", self.root.display());
-        self.copies_mut().try_for_each(|copy| copy.remove_differences(&remove))
+        let mut is_whole = true;
+        for copy in self.copies_mut() {
+            is_whole &= copy.remove_differences(&remove)?;
+        }
+        Ok(is_whole)
     }
 
-    /// Fills in all that a new worktree has, around the tracked files that are already there.
+    /// Writes the tracked files that are not already there.
     fn check_out(&mut self, tree: &TreeId) -> Result<()> {
-        fs::create_dir(self.base.join("home"))?;
-        fs::create_dir(self.base.join("tmp"))?;
-        fs::create_dir(self.base.join("system-tmp"))?;
         let needed = self.store.submodules_of(tree)?;
         let held = self.submodules.iter().map(|copy| (&copy.prefix, &copy.tree));
         ensure!(held.eq(needed.iter().map(|needed| (&needed.path, &needed.tree))), "the tree has other submodules");
@@ -127,8 +141,16 @@ impl<'a> Worktree<'a> {
             ensure!(is_in_tree, "the submodule {} was moved or removed", submodule.prefix.display());
             submodule.check_out(&submodule.tree.clone(), &needed)?;
         }
+        (self.tree, self.is_checked_out) = (tree.clone(), true);
+        Ok(())
+    }
+
+    /// Adds all that a new worktree has besides its tracked files.
+    fn complete(&mut self) -> Result<()> {
+        for directory in ["home", "tmp", "system-tmp"] {
+            fs::create_dir(self.base.join(directory))?;
+        }
         add_version_managers(&self.base.join("home"), &self.root, &self.root.join(&self.store.checkout.directory))?;
-        self.tree = tree.clone();
         self.excludes.clear();
         self.rules_for_children.clear();
         self.make_childrens_repository()?;

@@ -83,13 +83,45 @@ fn a_worktree_equals_a_fresh_clone_after_random_damage() {
     assert!(worktrees.len() <= 3, "worktrees were made anew rather than reset: {worktrees:?}");
 }
 
+#[test]
+fn a_worktree_that_was_only_added_to_equals_a_fresh_clone_of_the_same_tree() {
+    let project = Project::empty();
+    fill(&project);
+    let steps = ["echo x > $p/new", "mkdir $p/empty", "chmod g+s $p", "touch $p/gone; rm $p/gone", "git init -q $p"];
+    let mut damage: Vec<String> =
+        [".", "src/deep", "stray"].iter().flat_map(|path| steps.map(|step| format!("p={path}; {step}"))).collect();
+    damage.push("true".to_owned());
+    let scripts: Vec<(String, String)> = damage
+        .iter()
+        .enumerate()
+        .map(|(number, step)| (format!("step-{number}"), format!("pwd; {LIST}; {LIST_LEFTOVERS}; {step}; exit 1")))
+        .collect();
+    let programs: Vec<(&str, &str)> = scripts.iter().map(|(name, script)| (name.as_str(), script.as_str())).collect();
+    project.policy(IDLE_GATE, &programs);
+    let nodes: Vec<String> = scripts.iter().map(|(name, _)| format!("@{name}, max_attempts: 1")).collect();
+
+    let run = project.run(&nodes.iter().map(String::as_str).collect::<Vec<_>>(), &["--jobs", "1"], 1);
+
+    let expected = fresh_clone(&project, shell(&project, "git rev-parse 'HEAD^{tree}'").trim());
+    let mut worktrees = HashSet::new();
+    for (name, _) in &scripts {
+        let output = run.output(name);
+        let (worktree, seen) = output.split_once('\n').unwrap();
+        assert_eq!(seen.trim(), expected.trim(), "in {name}");
+        worktrees.insert(worktree.to_owned());
+    }
+    assert!(worktrees.len() <= 2, "worktrees were made anew rather than reset: {worktrees:?}");
+}
+
 /// The listing of a new clone with this tree checked out.
 pub fn fresh_clone(project: &Project, tree: &str) -> String {
     let script = format!(
         "set -e; clone=../clone-{tree}
         if ! test -d $clone; then
             git clone -q --no-checkout . $clone; git -C $clone checkout -q $(git -C $clone commit-tree -m x {tree})
-            git -C $clone -c protocol.file.allow=always submodule -q update --init lib; rm $clone/lib/.git
+            if test -f .gitmodules; then
+                git -C $clone -c protocol.file.allow=always submodule -q update --init lib; rm $clone/lib/.git
+            fi
         fi
         cd $clone; {LIST}"
     );
