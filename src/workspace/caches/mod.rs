@@ -112,7 +112,7 @@ impl Caches {
                 ))?;
             }
         }
-        tools::pin_pnpm_store(&worktree.child_settings().home_from_outside(), &directory, &worktree.root)
+        tools::configure_pnpm(&worktree.child_settings().home_from_outside(), &directory, &worktree.root)
     }
 
     fn copy(&self, version: &Path, home: &Path) -> Result<()> {

@@ -113,8 +113,9 @@ pub fn expire_test_results(saved: &Path) -> Result<()> {
 
 /// Tells pnpm, if the project uses it, to keep its store in the home.
 ///
-/// Left to itself, pnpm moves the store to wherever it can make hard links into the project.
-pub fn pin_pnpm_store(home: &Path, project: &Path, worktree: &Path) -> Result<()> {
+/// Left to itself, pnpm moves the store to wherever it can make hard links into the project. In each new home it would
+/// also ask the registry whether there is a newer pnpm.
+pub fn configure_pnpm(home: &Path, project: &Path, worktree: &Path) -> Result<()> {
     let mut directories = project.ancestors().take_while(|directory| directory.starts_with(worktree));
     if !directories
         .any(|directory| ["pnpm-lock.yaml", "pnpm-workspace.yaml"].iter().any(|it| directory.join(it).exists()))
@@ -124,6 +125,6 @@ pub fn pin_pnpm_store(home: &Path, project: &Path, worktree: &Path) -> Result<()
     let settings = home.join(".config/pnpm");
     fs::create_dir_all(&settings)?;
     // pnpm reads the first file up to version 10, and the second from then on.
-    fs::write(settings.join("rc"), format!("store-dir=~/{PNPM_STORE}\n"))?;
-    Ok(fs::write(settings.join("config.yaml"), format!("storeDir: ~/{PNPM_STORE}\n"))?)
+    fs::write(settings.join("rc"), format!("store-dir=~/{PNPM_STORE}\nupdate-notifier=false\n"))?;
+    Ok(fs::write(settings.join("config.yaml"), format!("storeDir: ~/{PNPM_STORE}\nupdateNotifier: false\n"))?)
 }
