@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::event::{Finding, Level};
+use crate::event::{Failure, Finding, Level, Reason};
 
 /// This stands where lines are left out.
 const GAP: &str = "…";
@@ -32,6 +32,19 @@ pub fn telling_lines(output: &str, most: usize) -> Vec<&str> {
     lines
 }
 
+/// Picks the one line that best says why a node failed: its first finding, or else an error in its output, or else the
+/// last line of that. Only a command that failed has one, since paraph's own refusals say why in their message.
+pub fn likeliest_cause(failure: &Failure) -> Option<String> {
+    if !matches!(failure.reason, Reason::Exit | Reason::Gate | Reason::NotDone | Reason::CouldNotRun) {
+        return None;
+    }
+    if is_explained_by(&failure.findings) {
+        return failure.findings.iter().find(|finding| finding.level == Level::Failure).map(Finding::to_string);
+    }
+    let mut lines = failure.detail.lines().map(str::trim).filter(|line| !line.is_empty());
+    lines.clone().find(|line| names_an_error(line)).or_else(|| lines.next_back()).map(str::to_owned)
+}
+
 /// Tells whether findings say why something failed. Warnings do not, and some reports say no more of a test than
 /// "Failed", in which case only the output can tell.
 pub fn is_explained_by(findings: &[Finding]) -> bool {
@@ -53,5 +66,16 @@ mod tests {
         assert_eq!(telling_lines(output, 2), ["error: one", GAP, "FATAL three", GAP, "c", "d"]);
         assert_eq!(telling_lines("error: one\nb\n", 2), ["error: one", "b"]);
         assert!(telling_lines("\n", 2).is_empty());
+    }
+
+    #[test]
+    fn the_likeliest_cause_is_the_first_error_or_else_the_last_line() {
+        let cause = |reason, output: &str| {
+            likeliest_cause(&Failure { detail: output.to_owned(), ..Failure::new(reason, "it failed") })
+        };
+        assert_eq!(cause(Reason::Exit, "a\n  error: one\nerror: two\nb\n").as_deref(), Some("error: one"));
+        assert_eq!(cause(Reason::Exit, "a\nb\n\n").as_deref(), Some("b"));
+        assert_eq!(cause(Reason::Exit, "\n"), None);
+        assert_eq!(cause(Reason::NoChange, "I am done."), None);
     }
 }

@@ -8,6 +8,7 @@ use super::{Style, Tone};
 use crate::base::{count, help_line};
 use crate::event::{RunState, RunStatus, StepKind};
 use crate::report::failed::{ALLOWED, FailedNode, failed_nodes};
+use crate::report::output::likeliest_cause;
 use crate::report::{html, sandbox, text};
 
 const FAILURES_LISTED: usize = 30;
@@ -32,28 +33,43 @@ pub fn recap(state: &RunState, evidence: &Path, waited: Option<Duration>, style:
     for waiver in &state.waivers {
         lines += &style.line(Tone::Careful, "waiver", &text::waiver(waiver));
     }
-    let mut add = |word: &str, text: &str| lines += &style.line(Tone::Plain, word, text);
-
     if run.dirty {
-        add("start", &format!("{}{}", run.start.commit.short(), text::uncommitted(run)));
+        lines += &style.line(Tone::Plain, "start", &format!("{}{}", run.start.commit.short(), text::uncommitted(run)));
     }
     if let Some(after) = &run.after {
-        add("start", &format!("{}, where run {} ended", run.start.commit.short(), after.run_id));
+        let start = format!("{}, where run {} ended", run.start.commit.short(), after.run_id);
+        lines += &style.line(Tone::Plain, "start", &start);
     }
     if let Some(cause) = &state.stopped_by {
-        add("cause", cause);
+        lines += &style.line(Tone::Plain, "cause", cause);
     }
+    lines + &failure_lines(state, style) + &outcome_lines(state, evidence, style)
+}
+
+fn failure_lines(state: &RunState, style: Style) -> String {
     let failed = failed_nodes(state);
+    let mut lines = String::new();
     for FailedNode { node, failure, is_allowed } in failed.iter().take(FAILURES_LISTED) {
         let who = if *is_allowed { format!("{}, {ALLOWED}", node.id) } else { node.id.to_string() };
-        add("node", &text::failure_headline(&who, failure, MESSAGE_CHARACTERS));
+        lines += &style.line(Tone::Plain, "node", &text::failure_headline(&who, failure, MESSAGE_CHARACTERS));
+        if let Some(cause) = likeliest_cause(failure).filter(|cause| !failure.message.contains(cause)) {
+            lines += &style.quote([text::headline(&cause, MESSAGE_CHARACTERS).as_str()]);
+        }
         if let Some(hint) = &failure.hint {
-            add("", &help_line(hint));
+            lines += &style.line(Tone::Plain, "", &help_line(hint));
         }
     }
     if failed.len() > FAILURES_LISTED {
-        add("", &format!("and {} more", failed.len() - FAILURES_LISTED));
+        lines += &style.line(Tone::Plain, "", &format!("and {} more", failed.len() - FAILURES_LISTED));
     }
+    lines
+}
+
+/// Writes what the gates said, what landed, what the run cost, and where its evidence is.
+fn outcome_lines(state: &RunState, evidence: &Path, style: Style) -> String {
+    let run = &state.run;
+    let mut lines = String::new();
+    let mut add = |word: &str, text: &str| lines += &style.line(Tone::Plain, word, text);
     if run.gates.is_empty() {
         add("gates", text::why_unchecked(run));
     } else if let Some(round) = state.result_round() {
