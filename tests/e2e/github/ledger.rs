@@ -66,11 +66,13 @@ fn jobs_that_race_with_only_the_end_of_the_ledger_lose_no_entry() {
     let job = || site.job("push", &json!({"repository": repository()})).with("ledger", "true");
     job().run(0);
 
-    let start = |job: &Job| job.command(BINARY).arg("action").stdout(Stdio::null()).spawn().unwrap();
+    let start =
+        |job: &Job| job.command(BINARY).arg("action").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let children: Vec<_> = [job(), job(), job(), job()].iter().map(start).collect();
 
-    for mut child in children {
-        assert!(child.wait().unwrap().success());
+    for child in children {
+        let ended = child.wait_with_output().unwrap();
+        assert!(ended.status.success(), "{}", String::from_utf8_lossy(&ended.stderr));
     }
     assert_eq!(audit(&site, "main^!").json()["commits"][0]["receipts"].as_array().unwrap().len(), 5);
 }
