@@ -39,7 +39,8 @@ pub struct AttemptRecord {
     pub inherited: Option<String>,
     pub started: Timestamp,
     pub ended: Option<Timestamp>,
-    pub candidates: BTreeMap<u32, CandidateRecord>,
+    /// The records are boxed because the map makes room for eleven at once, and most attempts have one.
+    pub candidates: BTreeMap<u32, Box<CandidateRecord>>,
     /// The number of the candidate that was accepted, or whose failure is the attempt's.
     pub chosen: Option<u32>,
     pub failure: Option<Failure>,

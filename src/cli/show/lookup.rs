@@ -136,10 +136,10 @@ fn find_work<'a>(state: &'a RunState, id: &str, args: &ShowArgs) -> Result<Found
     let number = args.attempt.unwrap_or(last.number);
     let attempt =
         node.history.iter().filter(has_work).find(|attempt| attempt.number == number).with_context(missing)?;
-    let work_of_number = |number: u32| attempt.candidates.get(&number).and_then(work_of);
+    let work_of_number = |number: u32| work_of(attempt.candidates.get(&number)?);
     let found = match args.candidate {
         Some(number) => work_of_number(number),
-        None => attempt.chosen.and_then(work_of_number).or_else(|| attempt.candidates.values().find_map(work_of)),
+        None => attempt.chosen.iter().chain(attempt.candidates.keys()).copied().find_map(work_of_number),
     };
     found.with_context(missing)
 }
