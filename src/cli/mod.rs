@@ -8,6 +8,7 @@ mod demo;
 mod doctor;
 mod init;
 mod keygen;
+mod next_commands;
 mod plan;
 mod progress;
 mod prune;

@@ -1,20 +1,20 @@
 //! `paraph run` turns its flags into a request, shows the run, and says what to do next.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 
+use super::next_commands::{self, RepeatedFlags};
 use super::repository::{self, RepositoryArgs};
 use super::{BAD_INPUT, console, progress};
-use crate::base::{count, shell_word, with_hint};
+use crate::base::{count, with_hint};
 use crate::engine::{self, Document, Mode, OneAgent, Rejection, RunRequest, WaiverRequest};
-use crate::event::{AdvanceApproval, NodeRecord, NodeStatus, RunStatus, Shard, TreeId};
-use crate::evidence::{LOG, PATCH, Signer};
+use crate::event::{AdvanceApproval, Shard, TreeId};
+use crate::evidence::{LOG, Signer};
 use crate::git::Git;
-use crate::plan::{Digest, Node, Policy};
+use crate::plan::{Digest, Policy};
 use crate::process::{Halt, variable};
-use crate::report::failed::failed_nodes;
 use crate::report::terminal::Tone;
 use crate::report::{self, text};
 use crate::seal::Sealed;
@@ -105,7 +105,12 @@ pub fn execute(args: RunArgs) -> Result<u8> {
         // Without a log, nothing ran.
         return Ok(if log.exists() { 1 } else { BAD_INPUT });
     };
-    console::err_line(Tone::Plain, "next", &next_commands(&sealed, &root, &args).join("\n"));
+    let flags = RepeatedFlags {
+        signing_key: args.signing_key.as_deref(),
+        cli: args.cli.as_deref(),
+        model: args.model.as_deref(),
+    };
+    console::err_line(Tone::Plain, "next", &next_commands::after_run(&sealed, &root, &flags).join("\n"));
     if args.json {
         print_json(&sealed)?;
     }
@@ -223,88 +228,4 @@ pub fn planning_receipt(sealed: &Sealed) -> String {
         lines += &style.line(Tone::Plain, "next", &resume);
     }
     lines
-}
-
-/// Writes the command that adds a result's changes to the working files of the checkout at `root`.
-fn apply_command(evidence: &Path, root: &Path) -> String {
-    let patch = shell_word(&evidence.join(PATCH).display().to_string());
-    if std::env::current_dir().is_ok_and(|here| here == root) {
-        return format!("git apply {patch}");
-    }
-    // In a subdirectory, git would pass over the files outside it.
-    format!("git -C {} apply {patch}", shell_word(&root.display().to_string()))
-}
-
-/// Lists the commands that the user is likely to want after a run.
-fn next_commands(sealed: &Sealed, root: &Path, args: &RunArgs) -> Vec<String> {
-    let (state, key) = (&sealed.state, args.signing_key.as_deref());
-    let id = &state.run.run_id;
-    let key_flag =
-        key.map(|key| format!(" --signing-key {}", shell_word(&key.display().to_string()))).unwrap_or_default();
-    let mut resume = text::resume_command(state) + &key_flag;
-    match state.status {
-        RunStatus::Passed => {
-            let mut verify = format!("paraph verify {id}");
-            // Without a flag, `verify` trusts only the user's own key.
-            if key.is_some() || variable("PARAPH_SIGNING_KEY").is_some() {
-                verify += " --public-key YOUR_KEY.pub.pem";
-            }
-            match &state.landed {
-                // The branch also holds the uncommitted files, so git would refuse to merge it over them.
-                Some(landed) if state.run.dirty => {
-                    let diff = format!("git diff {} {}", state.run.start.commit.short(), landed.branch);
-                    vec![diff, apply_command(&sealed.evidence, root), verify]
-                }
-                Some(landed) => {
-                    let mut commands = vec![
-                        format!("git diff HEAD...{}", landed.branch),
-                        format!("git merge {}", landed.branch),
-                        verify,
-                    ];
-                    if let Some(agent) = state.run.plan.nodes.iter().rfind(|node| node.changes()).and_then(Node::agent)
-                    {
-                        let mut follow_up =
-                            format!("paraph run --after {id}{key_flag} --agent {}", shell_word(&agent.role));
-                        follow_up.extend(args.cli.iter().map(|cli| format!(" --cli {}", shell_word(cli))));
-                        follow_up.extend(args.model.iter().map(|model| format!(" --model {}", shell_word(model))));
-                        commands.push(follow_up + " --goal 'what else to do'");
-                    }
-                    commands
-                }
-                None => vec![verify],
-            }
-        }
-        RunStatus::Waiting => {
-            for node in &state.nodes {
-                if node.status == NodeStatus::Waiting && node.awaits.is_some() {
-                    resume += &format!(" --approve {}", node.id);
-                }
-            }
-            vec![resume]
-        }
-        RunStatus::Partial => vec![format!("{resume} --resume OTHER_SHARDS")],
-        RunStatus::Failed => {
-            let mut show = format!("paraph show {id}");
-            let failed: Vec<&NodeRecord> = failed_nodes(state).iter().map(|failed| failed.node).collect();
-            if let Some(node) = failed.iter().find(|node| node.attempts() > 0) {
-                show += &format!(" --log {}", node.id);
-            }
-            let mut commands = vec![show];
-            let has_turns = |node: &&NodeRecord| state.calls.iter().any(|call| call.node.as_ref() == Some(&node.id));
-            commands
-                .extend(failed.into_iter().find(has_turns).map(|node| format!("paraph show {id} --turns {}", node.id)));
-            let waivable: Vec<_> = state.waivable().map(|(node, _)| node).collect();
-            if waivable.is_empty() {
-                commands.push(resume);
-            } else {
-                commands.extend(waivable.iter().map(|node| format!("paraph show {id} --patch {node}")));
-                let flags: String = waivable.iter().map(|node| format!(" --waive {node}")).collect();
-                commands.push(resume.clone());
-                commands.push("or, to take what was refused as it is, in your name:".to_owned());
-                commands.push(resume + &flags);
-            }
-            commands
-        }
-        RunStatus::Interrupted | RunStatus::Running => vec![resume],
-    }
 }

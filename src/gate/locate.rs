@@ -233,17 +233,25 @@ impl Locator {
 
     /// Finds the innermost frame of a failure's stack that is in the project, which is where its error was raised.
     pub fn origin(&self, text: &str, class: &str) -> Option<(String, u32)> {
+        self.stack(text, class).into_iter().next()
+    }
+
+    /// Finds the file of the outermost such frame, which is usually the test's own.
+    pub fn outermost_file(&self, text: &str, class: &str) -> Option<String> {
+        self.stack(text, class).pop().map(|(path, _)| path)
+    }
+
+    /// Lists the frames of a failure's stack that are in the project, from the innermost.
+    fn stack(&self, text: &str, class: &str) -> Vec<(String, u32)> {
         let lines = first_bytes(text, MOST_FAILURE_BYTES).lines();
         let stack = lines.filter_map(|line| Some((line, STACK_LINE.captures(line)?))).take(MOST_FRAMES);
-        let mut innermost = None;
+        let (mut frames, mut of_python) = (Vec::new(), Vec::new());
         for (line, form) in stack {
-            let Some(place) = FRAME.captures(line).and_then(|frame| self.frame(&frame, None, class)) else { continue };
-            if form.name("python").is_none() {
-                return Some(place);
-            }
-            innermost = Some(place);
+            let list = if form.name("python").is_some() { &mut of_python } else { &mut frames };
+            list.extend(FRAME.captures(line).and_then(|frame| self.frame(&frame, None, class)));
         }
-        innermost
+        frames.extend(of_python.into_iter().rev());
+        frames
     }
 
     /// Gives the file and the line of a frame, if it is in the tree.

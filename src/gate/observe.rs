@@ -86,7 +86,8 @@ pub fn try_once(tools: Tools, gate: &Gate, worktree: &Worktree, locator: &Locato
     let ran = tools.launcher.shell(&gate.command, &settings, timeout, tools.recorder)?;
     let output = ran.text();
 
-    let context = ReportContext { settings: &settings, exit: ran.exit, locator, secrets: &tools.launcher.secrets };
+    let secrets = &tools.launcher.secrets;
+    let context = ReportContext { settings: &settings, exit: ran.exit, output: &output, locator, secrets };
     let reports = reports::read(gate, &context, tools.recorder)?;
     let error = if ran.exit.never_ran() {
         Some(format!("the command {}: {}", ran.exit, output.trim_end().lines().last().unwrap_or("not found")))

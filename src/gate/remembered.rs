@@ -135,6 +135,7 @@ impl RememberedTest {
             outcome: if self.is_skipped { TestOutcome::Skipped } else { TestOutcome::Passed },
             is_repeat: self.is_repeat,
             finding: None,
+            failed_in: None,
             stand_in: None,
         }
     }

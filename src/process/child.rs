@@ -11,6 +11,8 @@ use regex::Regex;
 
 use super::HomeLayer;
 use super::environment::variable;
+use super::error_lines::{LINES_LEFT_OUT, names_an_error};
+use crate::base::{first_bytes, last_bytes};
 use crate::event::{Exit, Failure, Reason};
 use crate::plan::ChildKind;
 
@@ -18,6 +20,8 @@ use crate::plan::ChildKind;
 const TAIL_BYTES: usize = 4000;
 /// The tail of a stream has at most this many lines.
 const TAIL_LINES: usize = 40;
+/// An error from above the tail is cut to this many bytes.
+const ERROR_BYTES: usize = 400;
 
 /// Where a child runs, and all that it is given.
 #[derive(Debug, Clone, Default)]
@@ -105,7 +109,7 @@ impl ChildResult {
         colourless_text(&both)
     }
 
-    /// Returns the end of each stream, where the cause of a failure usually is.
+    /// Returns the end of each stream, where the cause of a failure usually is, after its first error if that is higher up.
     pub fn output_tail(&self) -> String {
         let mut tails = vec![tail(&self.stdout), tail(&self.stderr)];
         tails.retain(|tail| !tail.is_empty());
@@ -132,9 +136,14 @@ impl ChildResult {
 }
 
 fn tail(stream: &[u8]) -> String {
-    let text = colourless_text(&stream[stream.len().saturating_sub(TAIL_BYTES)..]);
-    let lines: Vec<&str> = text.trim_end().lines().collect();
-    lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
+    let text = colourless_text(stream);
+    let lines: Vec<&str> = last_bytes(&text, TAIL_BYTES).trim_end().lines().collect();
+    let end = &lines[lines.len().saturating_sub(TAIL_LINES)..];
+    let is_in_end = |error: &str| end.iter().any(|line| line.trim_end() == error.trim_end());
+    match text.lines().find(|line| names_an_error(line)).filter(|error| !is_in_end(error)) {
+        Some(error) => format!("{}\n{LINES_LEFT_OUT}\n{}", first_bytes(error, ERROR_BYTES), end.join("\n")),
+        None => end.join("\n"),
+    }
 }
 
 fn colourless_text(bytes: &[u8]) -> String {

@@ -9,6 +9,7 @@ use super::environment::explain_withheld_variable;
 use super::network::{Gateway, Refusals};
 use super::{ChildResult, ChildSettings, Command, Halt, Listener, Sandbox, Secrets, attached};
 use crate::event::{Exit, Recorder};
+use crate::plan::ChildKind;
 
 /// This many bytes are kept from the start and from the end of a child's stdout, and of its stderr.
 const KEEP_ENDS: usize = 512 << 10;
@@ -80,7 +81,8 @@ impl Launcher {
         if !result.exit.is_success() {
             let output = result.output_tail();
             let withheld = || explain_withheld_variable(&output, &command.env);
-            result.hint = self.sandbox.explain_failure(result.exit, &output, &refusals, settings).or_else(withheld);
+            let of_sandbox = self.sandbox.explain_failure(result.exit, &output, &refusals, settings);
+            result.hint = of_sandbox.or_else(withheld).or_else(|| explain_timeout(&result, settings.kind));
         }
         Ok(result)
     }
@@ -99,4 +101,11 @@ impl Launcher {
     fn close(&self, gateway: Option<Gateway>) -> Refusals {
         gateway.map(|gateway| gateway.close().masked(&self.secrets)).unwrap_or_default()
     }
+}
+
+/// Names the setting that gives a child more time. There is none for `setup`.
+fn explain_timeout(result: &ChildResult, kind: ChildKind) -> Option<String> {
+    let owner = if kind == ChildKind::Gate { "gate" } else { "node" };
+    (result.exit == Exit::TimedOut && kind != ChildKind::Setup)
+        .then(|| format!("if it needs more time, raise the {owner}'s `timeout_seconds`"))
 }

@@ -7,7 +7,7 @@ pub mod json;
 pub mod junit;
 pub mod markdown;
 pub mod otlp;
-mod output;
+pub mod output;
 pub mod sandbox;
 mod spans;
 pub mod terminal;

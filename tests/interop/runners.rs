@@ -110,3 +110,28 @@ fn the_first_line_of_a_pytest_finding_is_the_error_with_the_place_that_raised_it
         assert_contains(&run.stderr, error);
     }
 }
+
+#[test]
+fn a_node_file_that_does_not_load_shows_the_error_that_its_report_lacks() {
+    let mut project = Project::empty();
+    use_tools(&mut project, &["conda/bin"]);
+    project.commit(&[
+        ("typo.mjs", "\nexport const f = (;\n"),
+        ("a.test.mjs", "import './typo.mjs';\n"),
+        ("b.test.mjs", "import './gone.mjs';\n"),
+        ("c.test.mjs", "import {test} from 'node:test';\nimport assert from 'node:assert';\ntest('adds', () => assert.strictEqual(1, 2));\n"),
+    ]);
+    let reporters = "--test-reporter=junit --test-reporter-destination=junit.xml \
+        --test-reporter=spec --test-reporter-destination=stdout";
+    project.policy(&format!("gates: {{tests: {{command: node --test {reporters}, junit: junit.xml}}}}"), &[]);
+
+    let run = project.run(&[], &[], 1);
+
+    for error in [
+        "typo.mjs:2: a.test.mjs: SyntaxError: Unexpected token ';'\n",
+        "b.test.mjs: Error [ERR_MODULE_NOT_FOUND]: Cannot find module 'gone.mjs' imported from b.test.mjs\n",
+        "c.test.mjs:3: adds: Expected values to be strictly equal: 1 !== 2\n",
+    ] {
+        assert_contains(&run.stderr, error);
+    }
+}

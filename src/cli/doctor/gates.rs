@@ -11,9 +11,10 @@ use crate::event::{Event, Exit, GateResult, GateStatus, Level, Note, RunState, R
 use crate::evidence::Blobs;
 use crate::git::remove_tree;
 use crate::plan::{Gate, Policy};
-use crate::process::{Halt, Halted, without_colour};
+use crate::process::{Halt, Halted, telling_lines, without_colour};
+use crate::report::output::is_explained_by;
 use crate::report::terminal::Tone;
-use crate::report::text::{self, headline, last_lines};
+use crate::report::text::{self, headline};
 
 const FINDINGS_SHOWN: usize = 3;
 const LOG_LINES_SHOWN: usize = 10;
@@ -164,7 +165,7 @@ impl TriedGate {
         }
     }
 
-    /// Quotes the first failures that were found and, if they explain nothing, the first error and the end of the output.
+    /// Quotes the first failures that were found and, if they explain nothing, the most telling lines of the output.
     fn cause(&self) -> String {
         let findings = self.result.findings.iter().filter(|finding| finding.level == Level::Failure);
         let mut lines: Vec<String> = findings.clone().take(FINDINGS_SHOWN).map(ToString::to_string).collect();
@@ -172,17 +173,9 @@ impl TriedGate {
         if more > 0 {
             lines.push(format!("and {more} more"));
         }
-        // Some reports say no more than "Failed".
-        if findings.take(FINDINGS_SHOWN).all(|finding| !finding.message.trim().contains(' ')) {
-            let ending: Vec<&str> = last_lines(self.log.trim_end(), LOG_LINES_SHOWN).collect();
-            let first_error = self.log.lines().find(|line| is_error_line(line)).filter(|line| !ending.contains(line));
-            lines.extend(first_error.into_iter().flat_map(|line| [line, "…"]).chain(ending).map(str::to_owned));
+        if !is_explained_by(findings.take(FINDINGS_SHOWN)) {
+            lines.extend(telling_lines(&self.log, LOG_LINES_SHOWN).into_iter().map(str::to_owned));
         }
         lines.iter().map(|line| format!("\n│ {}", headline(line, LINE_CHARACTERS))).collect()
     }
-}
-
-fn is_error_line(line: &str) -> bool {
-    let line = line.to_lowercase();
-    ["error:", "error[", "npm error", "fatal:"].iter().any(|sign| line.contains(sign))
 }

@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet};
 use super::changed_lines::CoverageOutcome;
 use super::edits::{Remark, RemarkKind, Ruling, why_incomplete};
 use super::observe::Observation;
-use super::reports::{Selection, Test, TestOutcome};
+use super::reports::{Selection, Test, TestOutcome, newly_red};
 use crate::event::{Exit, Finding, GateResult, GateStatus, Level, Names, TestCounts};
 use crate::plan::Gate;
 
@@ -83,7 +83,10 @@ pub fn with_effects(
     let own_fault = fault(gate, seen, baselines.reference, &failures);
     let flaky = (seen.was_retried && own_fault.is_none()) || !seen.flaky_tests.is_empty();
     let low_coverage = coverage_fault(gate, effects);
-    let (findings, more_findings) = findings(&failures, seen, effects, low_coverage.is_some());
+    // If a red gate broke off, the tests that it did not list were never reached. To call them gone would mislead.
+    let broke_off = own_fault.is_some() && why_incomplete(seen, gate).is_some();
+    let remarks = effects.remarks.iter().filter(|remark| !(broke_off && remark.kind == RemarkKind::Lost));
+    let (findings, more_findings) = findings(&failures, seen, remarks, effects, low_coverage.is_some());
     let own_fault = own_fault.or(low_coverage);
     let is_red = own_fault.is_some();
 
@@ -140,12 +143,9 @@ fn failures<'a>(gate: &Gate, seen: &'a Observation, reference: &Observation) -> 
     let tests = &seen.contents.tests;
     let results = seen.contents.failed_results();
     let of_tests = tests.all().iter().filter_map(|test| test.finding.as_deref());
-    let all: Vec<&Finding> = of_tests.chain(results.map(|result| &result.finding)).collect();
-    if !gate.only_new_failures {
-        return ReportedFailures { new: all, tolerated: 0 };
-    }
+    let mut all: Vec<&Finding> = of_tests.chain(results.map(|result| &result.finding)).collect();
 
-    let new_tests = tests.missing_from(&reference.contents.tests, Selection::Red);
+    let new_tests = newly_red(tests, &reference.contents.tests);
     let mut new: Vec<&Finding> = new_tests.into_iter().filter_map(|test| test.finding.as_deref()).collect();
     let mut old_results: HashMap<&str, usize> = HashMap::new();
     for result in reference.contents.failed_results() {
@@ -157,17 +157,24 @@ fn failures<'a>(gate: &Gate, seen: &'a Observation, reference: &Observation) -> 
             _ => new.push(&result.finding),
         }
     }
-    ReportedFailures { tolerated: all.len() - new.len(), new }
+    if gate.only_new_failures {
+        return ReportedFailures { tolerated: all.len() - new.len(), new };
+    }
+    // Every failure counts, but those that the change caused are the first that its author needs to see.
+    let caused: HashSet<*const Finding> = new.into_iter().map(std::ptr::from_ref).collect();
+    all.sort_by_key(|finding| !caused.contains(&std::ptr::from_ref(*finding)));
+    ReportedFailures { new: all, tolerated: 0 }
 }
 
 /// Gives the findings to record, with the gravest first, and the number of those that are left out.
-fn findings(
+fn findings<'a>(
     failures: &ReportedFailures,
     seen: &Observation,
+    remarks: impl Iterator<Item = &'a Remark>,
     effects: &ChangeEffects,
     is_coverage_low: bool,
 ) -> (Vec<Finding>, usize) {
-    let mut of_change: Vec<Finding> = effects.remarks.iter().filter_map(Remark::finding).collect();
+    let mut of_change: Vec<Finding> = remarks.filter_map(Remark::finding).collect();
     if let Some(coverage) = &effects.coverage {
         let level = if is_coverage_low { Level::Failure } else { Level::Warning };
         of_change.extend(coverage.findings.iter().map(|finding| Finding { level, ..finding.clone() }));

@@ -25,6 +25,7 @@ fn observed(cases: &[(impl AsRef<str>, TestOutcome)]) -> Observation {
             masked_id: id,
             declared_file: None,
             file: None,
+            failed_in: None,
             suite: None,
             outcome: *outcome,
             is_repeat: false,

@@ -6,6 +6,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+/// A first line takes in at most this many of the lines that continue it.
+const MOST_JOINED_LINES: usize = 12;
+
 /// A line that says that something failed, or where, but not why.
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
@@ -47,7 +50,8 @@ fn rearranged(text: &str) -> Option<String> {
     let lines: Vec<&str> = text.lines().collect();
     let labels = lines.iter().position(|line| !is_label(line))?;
     if labels == 0 {
-        return Some(root_cause(text).map_or_else(|| text.to_owned(), |cause| format!("{cause}\n{text}")));
+        let cause = root_cause(text).map(str::to_owned).or_else(|| continued_on_one_line(text));
+        return Some(cause.map_or_else(|| text.to_owned(), |cause| format!("{cause}\n{text}")));
     }
     if let Some(error) = python_error(text) {
         return Some(format!("{error}\n{text}"));
@@ -81,6 +85,29 @@ fn root_cause(text: &str) -> Option<&str> {
     text.lines().rev().find_map(|line| line.strip_prefix("Caused by: "))
 }
 
+/// Joins a first line that ends with a colon, as "Expected values to be equal:" does, with the values below it.
+fn continued_on_one_line(text: &str) -> Option<String> {
+    let (first, rest) = text.split_once('\n').filter(|(first, _)| first.trim_end().ends_with(':'))?;
+    let is_a_value = |line: &&str| !line.contains(first.trim()) && !line.trim_start().starts_with("at ");
+    let values = rest.lines().take_while(is_a_value).take(MOST_JOINED_LINES).flat_map(str::split_whitespace);
+    Some(Vec::from_iter(first.split_whitespace().chain(values)).join(" "))
+}
+
+/// Finds what a test file printed before it crashed under Node's runner, whose report then says only "test failed".
+///
+/// Node's `spec` reporter prints that just above its first line about the file.
+pub fn printed_by_node_file<'a>(output: &'a str, file: &str, message: &str) -> Option<&'a str> {
+    if message != "test failed" {
+        return None;
+    }
+    let above = &output[..output.find(&format!("\n✖ {file} ("))?];
+    let is_the_runners = |line: &&str| line.trim_start().starts_with(['✔', '✖', '▶', '﹣', 'ℹ']);
+    let own_bytes: usize =
+        above.split_inclusive('\n').rev().take_while(|line| !is_the_runners(line)).map(str::len).sum();
+    let printed = &above[above.len() - own_bytes..];
+    printed.lines().any(|line| EXCEPTION.is_match(line)).then_some(printed)
+}
+
 /// Adds to the first line of a message the place at which its error was raised.
 pub fn with_origin(message: &str, path: &str, line: u32) -> String {
     let (first, rest) = message.split_at(message.find('\n').unwrap_or(message.len()));
@@ -106,6 +133,8 @@ mod tests {
             ("Failed\n# shop [shop.test]\n./a.go:3:9: undefined: b", "./a.go:3:9: undefined: b"),
             ("● Test suite failed to run\n\n    Cannot find module './b'", "Cannot find module './b'"),
             ("java.lang.ExceptionInInitializerError\n\tat a.B\nCaused by: a.NoStock: 3", "a.NoStock: 3"),
+            ("Not equal:\n\n0 !== 2\n[Error: Not equal:\n\n0 !== 2\n] {", "Not equal: 0 !== 2"),
+            ("Expecting:\n  1\nto be:\n  2\n\tat a.B.c(B.java:3)", "Expecting: 1 to be: 2"),
             ("assert 1 == 2\nE   ValueError: an earlier one", "assert 1 == 2"),
         ];
         for (text, error) in cases {

@@ -13,8 +13,9 @@ const FILES: [&str; 6] = ["go.mod", "src/cart.py", "src/lib.rs", "src/cart.ts", 
 pub fn reports(input: &[u8]) {
     let locator = Locator::new(FILES.map(str::to_owned).into(), Path::new("/work/shop"), "");
     let (settings, secrets) = (ChildSettings::default(), Secrets::default());
-    let context = ReportContext { settings: &settings, exit: Exit::Code(1), locator: &locator, secrets: &secrets };
     let text = text::cleaned(&String::from_utf8_lossy(input), &secrets);
+    let context =
+        ReportContext { settings: &settings, exit: Exit::Code(1), output: &text, locator: &locator, secrets: &secrets };
 
     let (mut tests, mut contents) = (Vec::new(), ReportContents::default());
     drop(junit::read(&text, &context, &mut tests, &mut contents));

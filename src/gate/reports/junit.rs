@@ -73,6 +73,7 @@ fn read_case(node: Node, context: &ReportContext) -> Test {
     let mut case = JunitCase::new(node, context);
     let id = case.id(context);
     let mut failure_finding = None;
+    let mut failed_in = None;
     let mut stand_in = None;
     let outcome = match case.failure() {
         None => case.outcome_without_failure(context),
@@ -83,6 +84,9 @@ fn read_case(node: Node, context: &ReportContext) -> Test {
             {
                 case.file = Some(only.clone());
             }
+            if case.file.is_none() && case.declared_file.is_none() {
+                failed_in = context.locator.outermost_file(&text_of(failure), &case.class);
+            }
             failure_finding = Some(finding(&id, node, failure, case.file.as_deref(), &case.class, context));
             if stand_in.is_some() { TestOutcome::Broken } else { TestOutcome::Failed }
         }
@@ -92,6 +96,7 @@ fn read_case(node: Node, context: &ReportContext) -> Test {
         masked_id: Name::new(&context.secrets.mask_text(&id)),
         declared_file: case.declared_file.as_deref().map(Name::new),
         file: case.file.as_deref().map(Name::new),
+        failed_in: failed_in.as_deref().map(Name::new),
         suite: (!case.suite.is_empty()).then(|| Name::new(&case.suite)),
         outcome,
         is_repeat: false,
@@ -206,6 +211,7 @@ fn finding(id: &str, case: Node, failure: Node, file: Option<&str>, class: &str,
     let locator = context.locator;
     let headline = failure.attribute("message").unwrap_or_default();
     let body = text_of(failure);
+    let printed = cause::printed_by_node_file(context.output, case.attribute("name").unwrap_or_default(), headline);
     let message = match (headline.trim(), body.trim()) {
         ("", "") => "failed".to_owned(),
         (headline, "") => headline.to_owned(),
@@ -218,7 +224,8 @@ fn finding(id: &str, case: Node, failure: Node, file: Option<&str>, class: &str,
     let place = locator
         .failing_line(&message, file, class)
         .or_else(on_failure)
-        .or_else(|| locator.failing_line(&text_of(case), file, class));
+        .or_else(|| locator.failing_line(&text_of(case), file, class))
+        .or_else(|| locator.failing_line(printed?, file, class));
     let (path, line) = match place {
         Some((path, line)) => (Some(path), Some(line)),
         None => (file.map(str::to_owned), line_of(case).filter(|_| file.is_some())),
@@ -226,7 +233,8 @@ fn finding(id: &str, case: Node, failure: Node, file: Option<&str>, class: &str,
     let origin = locator.origin(&message, class).filter(|origin| Some(origin) != path.clone().zip(line).as_ref());
     // Masking comes before the lines are rearranged, which could take apart a secret of several lines.
     let masked = |text: &str| text::masked(&locator.without_root(text), context.secrets);
-    let mut message = cause::error_first(&masked(&message), || masked(&output_of(case)));
+    let mut message =
+        cause::error_first(&masked(&message), || masked(&printed.map_or_else(|| output_of(case), str::to_owned)));
     if let Some((path, line)) = origin {
         message = cause::with_origin(&message, &context.secrets.mask_text(&path), line);
     }

@@ -25,6 +25,8 @@ pub struct Test {
     pub declared_file: Option<Name>,
     /// The test's file in the tree, if exactly one fits.
     pub file: Option<Name>,
+    /// For a failed test with no known file, the outermost file of the tree in its stack.
+    pub failed_in: Option<Name>,
     pub suite: Option<Name>,
     pub outcome: TestOutcome,
     /// This is a further entry for a test that is already listed, so it does not count as another test.

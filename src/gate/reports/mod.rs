@@ -11,6 +11,7 @@ pub mod fuzzing;
 mod junit;
 mod list;
 mod name;
+mod namesakes;
 mod retries;
 mod sarif;
 mod stand_in;
@@ -25,6 +26,7 @@ pub use coverage::Coverage;
 pub use files::remove_old;
 pub use list::{Selection, Test, TestKey, TestList, TestOutcome};
 pub use name::Name;
+pub use namesakes::newly_red;
 pub use stand_in::{StandIn, UnlistedScope, UnlistedTests};
 
 use super::locate::Locator;
@@ -83,6 +85,8 @@ impl ReportContents {
 pub struct ReportContext<'a> {
     pub settings: &'a ChildSettings,
     pub exit: Exit,
+    /// What the command printed, with its secrets masked.
+    pub output: &'a str,
     pub locator: &'a Locator,
     pub secrets: &'a Secrets,
 }

@@ -162,10 +162,15 @@ fn gates_tile(state: &RunState) -> Markup {
     let title = format!("Gates on {}", if is_partial { "what landed" } else { subject_of_result(state) });
     let passed = round.gates.iter().filter(|gate| gate.lets_through()).count();
     let test_counts = round.gates.iter().filter_map(|gate| gate.tests);
-    let note = match test_counts.map(|tests| tests.total.saturating_sub(tests.skipped)).fold(0, usize::saturating_add) {
-        0 => format!("tree {}", round.tree.short()),
-        tests_run => format!("{} ran", count(tests_run, "test")),
-    };
+    let mut note =
+        match test_counts.map(|tests| tests.total.saturating_sub(tests.skipped)).fold(0, usize::saturating_add) {
+            0 => format!("tree {}", round.tree.short()),
+            tests_run => format!("{} ran", count(tests_run, "test")),
+        };
+    let tolerated = round.gates.iter().map(|gate| gate.tolerated).fold(0, usize::saturating_add);
+    if tolerated > 0 {
+        note += &format!(", {tolerated} failing as before");
+    }
     tile(&title, &format!("{passed} of {} passed", state.run.gates.len()), &note)
 }
 

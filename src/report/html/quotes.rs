@@ -6,8 +6,7 @@ use super::invisible::revealed;
 use super::parts::left_out_of;
 use crate::base::{count, first_bytes, last_bytes};
 use crate::event::{Finding, Level};
-use crate::process::without_colour;
-use crate::report::output::{names_an_error, telling_lines};
+use crate::process::{names_an_error, telling_lines, without_colour};
 use crate::report::text::headline;
 
 /// A text is quoted whole up to this size, unless its section allows more.

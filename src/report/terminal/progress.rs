@@ -7,8 +7,9 @@ use crate::event::{
     RoundKind, RunStart, RunState, StepKind, StepResult,
 };
 use crate::evidence::Blobs;
+use crate::process::telling_lines;
 use crate::report::failed::{ALLOWED, is_allowed_failure};
-use crate::report::output::{is_explained_by, telling_lines};
+use crate::report::output::is_explained_by;
 use crate::report::text::{self, BRIEF, headline};
 
 const FINDINGS_SHOWN: usize = 8;

@@ -126,8 +126,28 @@ fn a_change_that_is_refused() {
     crate::support::assert_contains(&said, "help: this has to succeed: test -f other.txt");
     project.policy("", &[]);
     said += &project.run(&[CHANGE], &[], 1).stderr;
+    said += &commands_that_break_off();
 
     assert_section_quotes(REFUSALS, &said);
+}
+
+fn commands_that_break_off() -> String {
+    let project = Project::new();
+    let agents = [
+        ("red", "touch red"),
+        ("unbuilt", "touch unbuilt"),
+        ("hangs", "touch hangs"),
+        ("crashes", "exit 3"),
+        ("slow", "sleep 60"),
+    ];
+    let gate = "gates: {tests: {command: 'test ! -f hangs || sleep 60; test ! -f red', timeout_seconds: 3}}";
+    project.policy(&format!("{gate}\nsetup: test ! -f unbuilt"), &agents);
+    let nodes = agents.map(|(id, _)| format!("@{id}, max_attempts: 1, timeout_seconds: 3"));
+    let said = project.run(&nodes.each_ref().map(String::as_str), &[], 1).stderr;
+    for owner in ["gate", "node"] {
+        crate::support::assert_contains(&said, &format!("raise the {owner}'s `timeout_seconds`"));
+    }
+    said
 }
 
 #[test]

@@ -80,6 +80,49 @@ fn a_namesake_in_another_file_is_another_test() {
 }
 
 #[test]
+fn namesakes_that_declare_no_file_are_told_apart_by_their_stacks() {
+    let red = |files: &[&str]| {
+        let stack: String = files.iter().map(|file| format!("\n    at f ({file}:1:1)")).collect();
+        format!("<testcase classname='test' name='works'><failure>not equal{stack}</failure></testcase>")
+    };
+    let green = "<testcase classname='test' name='works'/>";
+    let project = project_with(&(red(&["run.sh", "a.js"]) + green));
+    let changes = [
+        ("gate_swapped", green.to_owned() + &red(&["run.sh", "b.js"])),
+        ("gate_both", red(&["b.js"]) + &red(&["a.js"])),
+        ("succeeded", green.to_owned() + &red(&["a.js"])),
+    ];
+
+    let run = try_changes(&project, "only_new_failures: true", &changes);
+
+    assert_contains(&run.stderr, "gate_both: gate `tests`: 1 new failure\n            │ b.js:1: ");
+}
+
+#[test]
+fn a_red_gate_that_broke_off_does_not_call_its_tests_gone() {
+    let project = project_with(&passing(&["adds"]));
+    let gate = "gates: {tests: {command: sh run.sh, junit: report.xml}}";
+    project.policy(gate, &[("code", "echo 'echo error: no shop; seq 100; exit 2' > run.sh")]);
+
+    let run = project.run(&["@code, max_attempts: 1"], &[], 1);
+
+    assert_contains(&run.stderr, "node code: gate `tests`: the command exited with 2\n            │ error: no shop\n");
+    assert!(!run.stderr.contains("gone or skipped"), "{}", run.stderr);
+}
+
+#[test]
+fn on_a_red_start_tree_the_failure_that_a_change_caused_comes_first() {
+    let project = project_with(&(failing("old") + &passing(&["new"])));
+
+    let run = try_changes(&project, "", &[("gate", failing("old") + &failing("new"))]);
+
+    assert_contains(
+        &run.stderr,
+        "2 of 2 tests failed\n            │ shop::new: failed\n            │ shop::old: failed\n",
+    );
+}
+
+#[test]
 fn a_test_that_go_retried_in_vain_is_one_test_once_it_is_mended() {
     let project = project_with(&failing("TestSlow").repeat(3));
     let run = try_changes(&project, "", &[("succeeded", passing(&["TestSlow"]))]);
