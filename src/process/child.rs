@@ -11,8 +11,7 @@ use regex::Regex;
 
 use super::HomeLayer;
 use super::environment::variable;
-use super::error_lines::{LINES_LEFT_OUT, names_an_error};
-use crate::base::{first_bytes, last_bytes};
+use super::error_lines::end_with_first_error;
 use crate::event::{Exit, Failure, Reason};
 use crate::plan::ChildKind;
 
@@ -20,8 +19,6 @@ use crate::plan::ChildKind;
 const TAIL_BYTES: usize = 4000;
 /// The tail of a stream has at most this many lines.
 const TAIL_LINES: usize = 40;
-/// An error from above the tail is cut to this many bytes.
-const ERROR_BYTES: usize = 400;
 
 /// Where a child runs, and all that it is given.
 #[derive(Debug, Clone, Default)]
@@ -111,6 +108,7 @@ impl ChildResult {
 
     /// Returns the end of each stream, where the cause of a failure usually is, after its first error if that is higher up.
     pub fn output_tail(&self) -> String {
+        let tail = |stream: &[u8]| end_with_first_error(&colourless_text(stream), TAIL_BYTES, TAIL_LINES);
         let mut tails = vec![tail(&self.stdout), tail(&self.stderr)];
         tails.retain(|tail| !tail.is_empty());
         tails.join("\n")
@@ -132,17 +130,6 @@ impl ChildResult {
         let reason = self.exit.limit_passed().filter(|_| reason == Reason::Exit).unwrap_or(reason);
         let failure = Failure::new(reason, format!("{what} {}", self.exit));
         Some(failure.with_detail(self.output_tail()).with_hint(self.hint.clone()))
-    }
-}
-
-fn tail(stream: &[u8]) -> String {
-    let text = colourless_text(stream);
-    let lines: Vec<&str> = last_bytes(&text, TAIL_BYTES).trim_end().lines().collect();
-    let end = &lines[lines.len().saturating_sub(TAIL_LINES)..];
-    let is_in_end = |error: &str| end.iter().any(|line| line.trim_end() == error.trim_end());
-    match text.lines().find(|line| names_an_error(line)).filter(|error| !is_in_end(error)) {
-        Some(error) => format!("{}\n{LINES_LEFT_OUT}\n{}", first_bytes(error, ERROR_BYTES), end.join("\n")),
-        None => end.join("\n"),
     }
 }
 

@@ -4,8 +4,12 @@ use std::sync::LazyLock;
 
 use regex::RegexSet;
 
+use crate::base::{first_bytes, last_bytes};
+
 /// This stands where lines of some output are left out.
-pub const LINES_LEFT_OUT: &str = "…";
+const LINES_LEFT_OUT: &str = "…";
+/// An error from above the end of some output is cut to this many bytes.
+const ERROR_BYTES: usize = 400;
 
 /// The forms in which compilers, test runners, package managers, linkers and shells state an error.
 static ERROR: LazyLock<RegexSet> = LazyLock::new(|| {
@@ -41,6 +45,17 @@ pub fn likeliest_error(output: &str) -> Option<&str> {
     lines().find(|line| names_an_error(line)).or_else(last_words).map(str::trim_start)
 }
 
+/// Takes as much of the end of some output as both limits allow. Its first error is put before that, if it is higher up.
+pub fn end_with_first_error(output: &str, most_bytes: usize, most_lines: usize) -> String {
+    let lines: Vec<&str> = last_bytes(output, most_bytes).trim_end().lines().collect();
+    let end = &lines[lines.len().saturating_sub(most_lines)..];
+    let is_in_end = |error: &str| end.iter().any(|line| line.trim_end() == error.trim_end());
+    match output.lines().find(|line| names_an_error(line)).filter(|error| !is_in_end(error)) {
+        Some(error) => format!("{}\n{LINES_LEFT_OUT}\n{}", first_bytes(error, ERROR_BYTES), end.join("\n")),
+        None => end.join("\n"),
+    }
+}
+
 /// Takes the last `most` lines of some output. The first and the last error above those are put before them, since a
 /// tool may print a long summary after the error, and since standard error comes after standard output.
 pub fn telling_lines(output: &str, most: usize) -> Vec<&str> {
@@ -66,6 +81,8 @@ mod tests {
         assert_eq!(telling_lines(output, 2), ["error: one", "…", "FATAL three", "…", "c", "d"]);
         assert_eq!(telling_lines("error: one\nb\n", 2), ["error: one", "b"]);
         assert!(telling_lines("\n", 2).is_empty());
+        assert_eq!(end_with_first_error(output, 4, 9), "error: one\n…\nc\nd");
+        assert_eq!(end_with_first_error("a\nerror: one\nb\n", 99, 2), "error: one\nb");
     }
 
     #[test]

@@ -33,7 +33,7 @@ pub use child::{ChildResult, ChildSettings, without_colour};
 pub use descriptors::{fit_jobs_to_descriptor_limit, raise_descriptor_limit};
 pub use dialogue::Listener;
 pub use environment::{find_program, in_ci, variable};
-pub use error_lines::{likeliest_error, names_an_error, telling_lines};
+pub use error_lines::{end_with_first_error, likeliest_error, names_an_error, telling_lines};
 pub use halt::{Halt, Halted};
 pub use launcher::{ChildRun, Launcher};
 pub use own_copy::start_in_background;

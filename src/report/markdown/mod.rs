@@ -17,9 +17,10 @@ pub use run::{FOLD, ShownRun};
 
 use super::output::is_explained_by;
 use super::text::headline;
-use crate::base::{count, last_bytes};
+use crate::base::count;
 use crate::event::Finding;
 use crate::plan::Plan;
+use crate::process::end_with_first_error;
 
 /// The limit of a check's summary, a comment and the text of a pull request. GitHub's description says characters, but
 /// its server counts bytes.
@@ -55,7 +56,7 @@ fn findings_and_output(findings: &[Finding], most: usize, output: &str) -> Vec<S
         blocks.push(bullets(findings, most, finding));
     }
     if !is_explained_by(findings) && !output.trim().is_empty() {
-        blocks.push(fenced(last_bytes(output, OUTPUT_BYTES)));
+        blocks.push(fenced(&end_with_first_error(output, OUTPUT_BYTES, usize::MAX)));
     }
     blocks
 }
