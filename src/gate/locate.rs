@@ -59,10 +59,17 @@ static DIAGNOSTIC: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&parts.concat()).expect("the pattern is valid")
 });
 
+/// An error that ended Node, which prints its place, that line of the source, a caret, and then the error.
+static NODE_CRASH: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)(?<path>\S+):(?<line>[0-9]+)\n.*\n[ \t]*\^*\n\n(?<message>[A-Za-z]*Error\S*(?: \S+)?: .*)$")
+        .expect("the pattern is valid")
+});
+
 /// A line that is one frame of a stack. Python lists the innermost frame last, and the others list it first.
 static STACK_LINE: LazyLock<Regex> = LazyLock::new(|| {
     let python = r#"(?:E)?\s*File "[^"]+", line [0-9]+|\S+\.py:[0-9]+: "#;
-    Regex::new(&format!(r"^(?:(?<python>{python})|\s*(?:at|❯) |\s+\S+\.go:[0-9]+ \+0x)")).expect("the pattern is valid")
+    Regex::new(&format!(r"^(?:(?<python>{python})|\s*(?:at|❯) |\s+\S+\.go:[0-9]+(?: \+0x|$))"))
+        .expect("the pattern is valid")
 });
 
 /// The paths of one tree, arranged for finding the file that a tool means.
@@ -287,14 +294,18 @@ impl Locator {
         let mut seen = HashSet::new();
         let mut previous = "";
         for line in output.lines() {
-            if let Some(finding) = self.diagnostic(line, previous)
-                && seen.insert(finding.to_string())
-            {
-                findings.push(finding);
-            }
+            findings.extend(self.diagnostic(line, previous));
             previous = line;
         }
+        findings.extend(NODE_CRASH.captures_iter(output).filter_map(|crash| self.node_crash(&crash)));
+        findings.retain(|finding| seen.insert(finding.to_string()));
         findings
+    }
+
+    fn node_crash(&self, crash: &Captures) -> Option<Finding> {
+        let message = self.without_root(first_bytes(&crash["message"], MOST_DIAGNOSTIC_BYTES));
+        let line = crash["line"].parse().ok().filter(|line| *line > 0);
+        Some(Finding { line, ..Finding::in_file(&self.resolve(&crash["path"], "")?, message) })
     }
 
     fn diagnostic(&self, line: &str, previous: &str) -> Option<Finding> {
@@ -304,8 +315,8 @@ impl Locator {
         let parts = DIAGNOSTIC.captures(line)?;
         let message = if parts.name("arrow").is_some() { previous } else { parts.name("message")?.as_str() };
         let message = self.without_root(message.trim());
-        // pytest writes each frame of a traceback as `path:line: in function`, which names no fault.
-        if message.strip_prefix("in ").is_some_and(|function| !function.contains(' ')) {
+        // pytest writes each frame of a traceback as `path:line:` or `path:line: in function`, which names no fault.
+        if message.is_empty() || message.strip_prefix("in ").is_some_and(|function| !function.contains(' ')) {
             return None;
         }
         let level = match message.to_lowercase() {

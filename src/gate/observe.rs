@@ -7,10 +7,16 @@ use anyhow::Result;
 
 use super::locate::Locator;
 use super::reports::{self, ReportContents, ReportContext, TestOutcome};
+use crate::base::first_bytes;
 use crate::event::{Exit, Failure, Finding, Level, Recorder};
 use crate::git::Worktree;
 use crate::plan::{ChildKind, DEFAULT_TIMEOUT_SECONDS, Digest, Gate};
+use crate::process::names_an_error;
 use crate::workspace::Tools;
+
+const MOST_PRINTED_ERRORS: usize = 1000;
+/// Each of those is cut to this many bytes.
+const ERROR_BYTES: usize = 400;
 
 /// What one gate did on one tree, over all of its tries.
 #[derive(Debug, Clone)]
@@ -21,6 +27,8 @@ pub struct Observation {
     pub contents: ReportContents,
     /// The findings in the plain output, for a gate whose reports name none.
     pub printed: Vec<Finding>,
+    /// For a red gate with `only_new_failures`, the lines of its output that look like errors.
+    pub printed_errors: Vec<String>,
     /// This is true if an earlier try on the same tree failed. The gate is flaky if this one is assessed as a pass.
     pub was_retried: bool,
     /// The tests that failed and then passed, within this try or since an earlier one.
@@ -45,6 +53,7 @@ impl Observation {
             flaky_tests: flaky.map(|test| test.masked_id.text()).collect(),
             contents,
             printed: Vec::new(),
+            printed_errors: Vec::new(),
             was_retried: false,
             elapsed: Duration::ZERO,
             logs: Vec::new(),
@@ -104,6 +113,11 @@ pub fn try_once(tools: Tools, gate: &Gate, worktree: &Worktree, locator: &Locato
         if ran.exit.is_success() {
             seen.printed.retain(|finding| finding.level == Level::Warning);
         }
+    }
+    if gate.only_new_failures && !ran.exit.is_success() {
+        let errors = output.lines().filter(|line| names_an_error(line)).take(MOST_PRINTED_ERRORS);
+        seen.printed_errors =
+            errors.map(|line| first_bytes(&locator.without_root(line.trim()), ERROR_BYTES).to_owned()).collect();
     }
     Ok(Observation {
         error,

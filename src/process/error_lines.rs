@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::RegexSet;
+use regex::{Regex, RegexSet};
 
 use crate::base::{first_bytes, last_bytes};
 
@@ -34,25 +34,40 @@ static NO_CAUSE: LazyLock<RegexSet> = LazyLock::new(|| {
     RegexSet::new(forms).expect("the patterns are valid")
 });
 
+/// A line that names a test or a file that failed, and says no more.
+static ONLY_A_TITLE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^\s*(?:--- )?FAIL:?\s+\S+(?:\s+\(?[0-9.]+ ?s\)?)?\s*$").expect("the pattern is valid")
+});
+
 pub fn names_an_error(line: &str) -> bool {
     ERROR.is_match(line) && !NO_CAUSE.is_match(line)
 }
 
-/// Picks the one line that best says why a command failed: the first error, or else the last line that says anything.
-pub fn likeliest_error(output: &str) -> Option<&str> {
-    let lines = || output.lines().map(str::trim_end).filter(|line| !line.is_empty());
-    let last_words = || lines().rfind(|line| !NO_CAUSE.is_match(line));
-    lines().find(|line| names_an_error(line)).or_else(last_words).map(str::trim_start)
+/// Lists the errors in some output. One whose line ends with a colon, as Rust's panics do, has the next line too.
+fn errors(output: &str) -> impl Iterator<Item = &str> {
+    let mut rest = output;
+    output.split_inclusive('\n').filter_map(move |line| {
+        let from_here = rest;
+        rest = &rest[line.len()..];
+        let continuation = rest.lines().next().filter(|_| line.trim_end().ends_with(':')).unwrap_or_default();
+        names_an_error(line.trim_end()).then(|| from_here[..line.len() + continuation.len()].trim_end())
+    })
+}
+
+/// Says in one line why a command failed. That is its first error, or else its last line that says anything.
+pub fn likeliest_error(output: &str) -> Option<String> {
+    let last_words = || output.lines().rfind(|line| !line.trim().is_empty() && !NO_CAUSE.is_match(line));
+    let error = errors(output).min_by_key(|error| ONLY_A_TITLE.is_match(error)).or_else(last_words)?;
+    Some(Vec::from_iter(error.lines().map(str::trim)).join(" "))
 }
 
 /// Takes as much of the end of some output as both limits allow. Its first error is put before that, if it is higher up.
 pub fn end_with_first_error(output: &str, most_bytes: usize, most_lines: usize) -> String {
     let lines: Vec<&str> = last_bytes(output, most_bytes).trim_end().lines().collect();
-    let end = &lines[lines.len().saturating_sub(most_lines)..];
-    let is_in_end = |error: &str| end.iter().any(|line| line.trim_end() == error.trim_end());
-    match output.lines().find(|line| names_an_error(line)).filter(|error| !is_in_end(error)) {
-        Some(error) => format!("{}\n{LINES_LEFT_OUT}\n{}", first_bytes(error, ERROR_BYTES), end.join("\n")),
-        None => end.join("\n"),
+    let end = lines[lines.len().saturating_sub(most_lines)..].join("\n");
+    match errors(output).next().filter(|error| !error.lines().all(|line| end.contains(line))) {
+        Some(error) => format!("{}\n{LINES_LEFT_OUT}\n{end}", first_bytes(error, ERROR_BYTES)),
+        None => end,
     }
 }
 
@@ -62,10 +77,10 @@ pub fn telling_lines(output: &str, most: usize) -> Vec<&str> {
     let output = output.trim_end();
     let start_of_end = output.rmatch_indices('\n').nth(most.saturating_sub(1)).map_or(0, |(position, _)| position + 1);
     let (earlier, end) = output.split_at(start_of_end);
-    let mut errors = earlier.lines().filter(|line| names_an_error(line));
+    let mut errors = errors(earlier);
     let mut lines = Vec::new();
-    for error in [errors.next(), errors.next_back()].into_iter().flatten() {
-        lines.extend([error, LINES_LEFT_OUT]);
+    for error in [errors.next(), errors.last()].into_iter().flatten() {
+        lines.extend(error.lines().chain([LINES_LEFT_OUT]));
     }
     lines.extend(end.lines());
     lines
@@ -96,11 +111,14 @@ mod tests {
             ("", "test.sh: 1: .: cannot open ./utils.sh: No such file", "make: *** [Makefile:3: test] Error 2"),
             ("npm error code EUSAGE\nnpm error", "npm error The `npm ci` command needs a lock", "npm error Usage:"),
             ("", "a.ts(1,7): error TS2322: wrong type", "Found 1 error."),
+            ("--- FAIL: TestAdd (0.00s)", "panic: index out of range", "FAIL\tshop\t0.006s"),
             ("sh test.sh", "2 is not 3", "make[1]: *** [Makefile:3: test] Error 1\nmake[1]: Leaving directory '/a'"),
         ];
         for (before, error, after) in around {
-            assert_eq!(likeliest_error(&format!("{before}\n{error}\n{after}\n")), Some(error));
+            assert_eq!(likeliest_error(&format!("{before}\n{error}\n{after}\n")).as_deref(), Some(error));
         }
+        let panic = "thread 'a' panicked at a.rs:2:1:\r\nno stock\r\nnote: more";
+        assert_eq!(likeliest_error(panic).as_deref(), Some("thread 'a' panicked at a.rs:2:1: no stock"));
         assert_eq!(likeliest_error("\n"), None);
     }
 }

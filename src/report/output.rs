@@ -11,7 +11,7 @@ pub fn likeliest_cause(failure: &Failure) -> Option<String> {
     } else if is_explained_by(&failure.findings) {
         failure.findings.iter().find(|finding| finding.level == Level::Failure).map(Finding::to_string)
     } else {
-        likeliest_error(&failure.detail).map(str::to_owned)
+        likeliest_error(&failure.detail)
     }
 }
 

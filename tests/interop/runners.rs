@@ -135,3 +135,31 @@ fn a_node_file_that_does_not_load_shows_the_error_that_its_report_lacks() {
         assert_contains(&run.stderr, error);
     }
 }
+
+#[test]
+fn each_error_in_the_one_case_of_mypys_report_counts_by_itself() {
+    let mut project = Project::empty();
+    use_tools(&mut project, &["python/bin"]);
+    project.commit(&[("a.py", "price: int = 'one'\n")]);
+    let gate = "gates: {tests: {command: mypy --junit-xml types.xml ., junit: types.xml, only_new_failures: true}}";
+    let scripts = [
+        ("gate_other", "echo \"tax: int = 'two'\" > b.py"),
+        ("gate_same", "echo \"tax: int = 'two'\" >> a.py"),
+        ("succeeded", "sed -i '1i tax = 2' a.py"),
+    ];
+
+    let run = try_agents(&project, gate, &scripts);
+
+    assert_contains(&run.stderr, "│ b.py:1: error: Incompatible types");
+    assert_eq!(run.gate("result", "tests")["proof"], "1 test run, 1 failing as before");
+}
+
+#[test]
+fn a_crash_of_node_with_no_report_gets_its_place() {
+    let mut project = Project::empty();
+    use_tools(&mut project, &["conda/bin"]);
+    project.commit(&[("typo.js", "\nconst f = (;\n"), ("check.js", "require('./typo.js');\n")]);
+    project.policy("gates: {tests: {command: node check.js}}", &[]);
+
+    assert_contains(&project.run(&[], &[], 1).stderr, "│ typo.js:2: SyntaxError: Unexpected token ';'\n");
+}

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail};
 use super::ShowArgs;
 use crate::base::{help_line, shell_word, with_hint};
 use crate::cli::console;
-use crate::event::{AttemptRecord, CandidateRecord, Failure, Reason, Round, RunState, StepResult, Work};
+use crate::event::{AttemptRecord, CandidateRecord, Failure, Level, Reason, Round, RunState, StepResult, Work};
 use crate::plan::{Digest, suggest};
 use crate::report::terminal::{self, Tone};
 use crate::report::text;
@@ -70,7 +70,12 @@ fn gate_logs(state: &RunState, round: Option<&Round>, name: &str) -> Result<Foun
     let round = round.with_context(not_judged)?;
     let gate = round.gates.iter().find(|gate| gate.gate == name).with_context(not_judged)?;
     let verdict = format!("gate {name} {} on {}: {}", text::gate_word(gate), round.tree.short(), gate.proof);
-    let notes = console::err_style().line(Tone::Plain, &round.round.to_string(), &verdict) + &hint_line(&gate.hint);
+    let style = console::err_style();
+    // A runner that writes a report may print nothing of its failures.
+    let failures = gate.findings.iter().filter(|finding| finding.level == Level::Failure);
+    let notes = style.line(Tone::Plain, &round.round.to_string(), &verdict)
+        + &terminal::finding_lines(failures, style)
+        + &hint_line(&gate.hint);
     Ok(FoundLogs { blobs: gate.logs.clone(), notes })
 }
 

@@ -1,6 +1,7 @@
 //! Turns what a gate left on a tree into a status and a proof, by comparing it with earlier trees.
 
 mod hint;
+mod new_errors;
 mod proof;
 #[cfg(test)]
 mod tests;
@@ -86,7 +87,10 @@ pub fn with_effects(
     // If a red gate broke off, the tests that it did not list were never reached. To call them gone would mislead.
     let broke_off = own_fault.is_some() && why_incomplete(seen, gate).is_some();
     let remarks = effects.remarks.iter().filter(|remark| !(broke_off && remark.kind == RemarkKind::Lost));
-    let (findings, more_findings) = findings(&failures, seen, remarks, effects, low_coverage.is_some());
+    let is_excused = own_fault.is_none() && failures.tolerated > 0;
+    let new_errors = if is_excused { new_errors::since(baselines.reference, seen) } else { Vec::new() };
+    let of_change = remarks.filter_map(Remark::finding).chain(new_errors.iter().cloned()).collect();
+    let (findings, more_findings) = findings(&failures, seen, of_change, effects, low_coverage.is_some());
     let own_fault = own_fault.or(low_coverage);
     let is_red = own_fault.is_some();
 
@@ -132,7 +136,7 @@ pub fn with_effects(
             result.status = fault.status;
             result.proof = fault.proof;
         }
-        None => result.proof = proof::of_pass(gate, &result, effects),
+        None => result.proof = proof::of_pass(gate, &result, effects) + &proof::of_new_errors(new_errors.len()),
     }
     result.proof += &proof::of_gaps(effects);
     Assessment { result, is_red }
@@ -167,14 +171,13 @@ fn failures<'a>(gate: &Gate, seen: &'a Observation, reference: &Observation) -> 
 }
 
 /// Gives the findings to record, with the gravest first, and the number of those that are left out.
-fn findings<'a>(
+fn findings(
     failures: &ReportedFailures,
     seen: &Observation,
-    remarks: impl Iterator<Item = &'a Remark>,
+    mut of_change: Vec<Finding>,
     effects: &ChangeEffects,
     is_coverage_low: bool,
 ) -> (Vec<Finding>, usize) {
-    let mut of_change: Vec<Finding> = remarks.filter_map(Remark::finding).collect();
     if let Some(coverage) = &effects.coverage {
         let level = if is_coverage_low { Level::Failure } else { Level::Warning };
         of_change.extend(coverage.findings.iter().map(|finding| Finding { level, ..finding.clone() }));

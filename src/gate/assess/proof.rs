@@ -10,7 +10,7 @@ const MOST_FLAKY_NAMES: usize = 5;
 const MOST_FILES: usize = 3;
 
 pub fn of_failures(gate: &Gate, failures: usize, counts: TestCounts) -> String {
-    if gate.sarif.is_empty() && !gate.only_new_failures {
+    if gate.sarif.is_empty() && !gate.only_new_failures && failures <= counts.total {
         return format!("{failures} of {} failed", count(counts.total - counts.skipped, "test"));
     }
     let new = if gate.only_new_failures { "new " } else { "" };
@@ -71,6 +71,11 @@ pub fn of_pass(gate: &Gate, result: &GateResult, effects: &ChangeEffects) -> Str
     }
     parts.extend(result.changed_coverage.map(of_coverage));
     parts.join(", ")
+}
+
+/// Says that a gate which passed for its old failures also shows errors that are new.
+pub fn of_new_errors(errors: usize) -> String {
+    if errors == 0 { String::new() } else { format!(", but {} to check", count(errors, "new error message")) }
 }
 
 /// Says what could not be checked, in words that can follow any proof.

@@ -18,6 +18,7 @@ static LABEL: LazyLock<Regex> = LazyLock::new(|| {
         r#"failed on (?:setup|teardown) with "file .*"#,
         r"(?:ImportError: )?Failed to import test module.*",
         r"Traceback \(most recent call last\):",
+        r#"File "[^"]+", line [0-9]+"#,
         r"(?:=== [A-Z]+|--- FAIL:|FAIL|#)(?:\s.*)?",
         r"thread '.* panicked at \S+",
     ];
@@ -53,13 +54,26 @@ fn rearranged(text: &str) -> Option<String> {
         let cause = root_cause(text).map(str::to_owned).or_else(|| continued_on_one_line(text));
         return Some(cause.map_or_else(|| text.to_owned(), |cause| format!("{cause}\n{text}")));
     }
-    if let Some(error) = python_error(text) {
+    // Jest puts a page of advice before a syntax error.
+    let after_advice = || {
+        text.split_once("Jest encountered an unexpected token")?
+            .1
+            .lines()
+            .map(str::trim)
+            .find(|line| EXCEPTION.is_match(line))
+    };
+    if let Some(error) = python_error(text).or_else(after_advice) {
         return Some(format!("{error}\n{text}"));
     }
     // A panic's label is worth keeping, since it may be the only mention of the place.
-    let panic = lines[..labels].iter().rfind(|line| line.starts_with("thread '"));
+    let panic = lines[..labels].iter().rfind(|line| is_panic(line));
     let kept: Vec<&str> = lines[labels..].iter().chain(panic).copied().collect();
-    Some(kept.join("\n").trim_start().to_owned())
+    let kept = kept.join("\n").trim_start().to_owned();
+    Some(continued_on_one_line(&kept).map_or(kept.clone(), |error| format!("{error}\n{kept}")))
+}
+
+fn is_panic(line: &str) -> bool {
+    line.starts_with("thread '")
 }
 
 fn is_label(line: &str) -> bool {
@@ -85,10 +99,16 @@ fn root_cause(text: &str) -> Option<&str> {
     text.lines().rev().find_map(|line| line.strip_prefix("Caused by: "))
 }
 
-/// Joins a first line that ends with a colon, as "Expected values to be equal:" does, with the values below it.
+/// Joins the first line of a failed assertion with the values below it. Node ends that line with a colon, Jest goes on
+/// with "Expected", and Rust with "left".
 fn continued_on_one_line(text: &str) -> Option<String> {
-    let (first, rest) = text.split_once('\n').filter(|(first, _)| first.trim_end().ends_with(':'))?;
-    let is_a_value = |line: &&str| !line.contains(first.trim()) && !line.trim_start().starts_with("at ");
+    let (first, rest) = text.split_once('\n')?;
+    let starts_with = |line: &str, words: [&str; 2]| words.iter().any(|word| line.trim_start().starts_with(word));
+    if !first.trim_end().ends_with(':') && !starts_with(rest, ["Expected: ", "left: "]) {
+        return None;
+    }
+    let is_a_value =
+        |line: &&str| !line.contains(first.trim()) && !starts_with(line, ["at ", "note: "]) && !is_panic(line);
     let values = rest.lines().take_while(is_a_value).take(MOST_JOINED_LINES).flat_map(str::split_whitespace);
     Some(Vec::from_iter(first.split_whitespace().chain(values)).join(" "))
 }
@@ -135,6 +155,10 @@ mod tests {
             ("java.lang.ExceptionInInitializerError\n\tat a.B\nCaused by: a.NoStock: 3", "a.NoStock: 3"),
             ("Not equal:\n\n0 !== 2\n[Error: Not equal:\n\n0 !== 2\n] {", "Not equal: 0 !== 2"),
             ("Expecting:\n  1\nto be:\n  2\n\tat a.B.c(B.java:3)", "Expecting: 1 to be: 2"),
+            ("toBe\n\nExpected: 1\nReceived: 2\n    at f (a.js:3:1)", "toBe Expected: 1 Received: 2"),
+            ("thread 'a' panicked at a.rs:3:2:\nunequal\n  left: 2\n right: 1", "unequal left: 2 right: 1"),
+            ("● Test suite failed to run\nJest encountered an unexpected token\n  SyntaxError: b", "SyntaxError: b"),
+            ("File \"b.py\", line 1\n    def f(:\nE   SyntaxError: no", "SyntaxError: no"),
             ("assert 1 == 2\nE   ValueError: an earlier one", "assert 1 == 2"),
         ];
         for (text, error) in cases {

@@ -51,7 +51,11 @@ pub fn read(
         let mut cases = Vec::new();
         for child in parent.children() {
             match child.tag_name().name() {
-                "testcase" => cases.push(read_case(child, context)),
+                "testcase" => {
+                    let (test, errors) = (read_case(child, context), errors_of_mypy(child, context));
+                    cases.push(if errors.is_empty() { test } else { Test { finding: None, ..test } });
+                    contents.results.extend(errors);
+                }
                 // A suite that failed to start has no case to blame.
                 "error" | "failure" if parent.tag_name().name().starts_with("testsuite") => {
                     let suite = portable(parent.attribute("name").unwrap_or("suite"), context);
@@ -62,11 +66,29 @@ pub fn read(
                 _ => {}
             }
         }
+        // Jest reports a file that did not load twice, the second time with only its error's fields.
+        cases
+            .dedup_by(|later, first| later.id == first.id && first.id.text().starts_with("Test suite failed to run::"));
         if !cases.is_empty() {
             tests.extend(retries::fold(cases, parent, context.exit.is_success()));
         }
     }
     Ok(())
+}
+
+/// Reads each error of mypy by itself. Its report has one case for them all, in which a new one would go unnoticed.
+fn errors_of_mypy(case: Node, context: &ReportContext) -> Vec<ReportedFinding> {
+    if case.attribute("classname") != Some("mypy") || suite_names(case).next() != Some("mypy") {
+        return Vec::new();
+    }
+    let failures = case.children().filter(|child| ["failure", "error"].contains(&child.tag_name().name()));
+    let mut found: Vec<Finding> = failures.flat_map(|failure| context.locator.diagnostics(&text_of(failure))).collect();
+    found.retain(|finding| finding.level == Level::Failure);
+    let reported = |finding: Finding| ReportedFinding {
+        key: format!("{}\0{}", finding.path.as_deref().unwrap_or_default(), Name::new(&finding.message).normalised()),
+        finding: Finding { message: text::shown(&finding.message, context.secrets), ..finding },
+    };
+    found.into_iter().map(reported).collect()
 }
 
 fn read_case(node: Node, context: &ReportContext) -> Test {

@@ -25,7 +25,7 @@ use anyhow::Result;
 pub use coverage::Coverage;
 pub use files::remove_old;
 pub use list::{Selection, Test, TestKey, TestList, TestOutcome};
-pub use name::Name;
+pub use name::{Name, without_varying_parts};
 pub use namesakes::newly_red;
 pub use stand_in::{StandIn, UnlistedScope, UnlistedTests};
 

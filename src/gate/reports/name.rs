@@ -51,7 +51,7 @@ impl Name {
         if let Some(name) = known.get(text) {
             return *name;
         }
-        let normalised = match normalise(text) {
+        let normalised = match without_varying_parts(text) {
             Cow::Borrowed(_) => None,
             Cow::Owned(form) => Some(store(&mut known, &form, None).number()),
         };
@@ -91,7 +91,7 @@ fn store(known: &mut HashMap<&'static str, Name>, text: &str, normalised: Option
 }
 
 /// Puts a NUL, which XML cannot hold, in the place of each varying part.
-fn normalise(text: &str) -> Cow<'_, str> {
+pub fn without_varying_parts(text: &str) -> Cow<'_, str> {
     VARYING.replace_all(text, "${ending}\0")
 }
 

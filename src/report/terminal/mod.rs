@@ -7,7 +7,7 @@ mod style;
 mod turns;
 
 pub use folded::folded_output;
-pub use progress::{progress, step_line};
+pub use progress::{finding_lines, progress, step_line};
 pub use recap::recap;
 pub use style::Style;
 pub use turns::{activity_line, call_title, phase, phase_line, tool_headline, transcript};

@@ -159,7 +159,8 @@ fn round_lines(round: &Round, run: &RunStart, blobs: &Blobs, style: Style) -> St
                 let log = gate.logs.last().and_then(|log| blobs.get(log).ok()).unwrap_or_default();
                 lines += &style.quote(telling_lines(&String::from_utf8_lossy(&log), OUTPUT_LINES_SHOWN));
             }
-        } else if round.round == RoundKind::Result && gate.changed_coverage.is_some() {
+        } else if round.round == RoundKind::Result && (gate.changed_coverage.is_some() || gate.tolerated > 0) {
+            // These are the changed lines that no test ran, and the errors that are new beside the old failures.
             lines += &finding_lines(gate.findings.iter().filter(|finding| finding.title.is_none()), style);
         }
         if let Some(hint) = &gate.hint {
@@ -190,7 +191,8 @@ fn explanation(failure: &Failure, style: Style) -> String {
     lines
 }
 
-pub(super) fn finding_lines<'a>(findings: impl IntoIterator<Item = &'a Finding>, style: Style) -> String {
+/// Quotes the first findings that are more than notices.
+pub fn finding_lines<'a>(findings: impl IntoIterator<Item = &'a Finding>, style: Style) -> String {
     let serious: Vec<&Finding> = findings.into_iter().filter(|finding| finding.level != Level::Notice).collect();
     let mut lines = Vec::new();
     for finding in serious.iter().take(FINDINGS_SHOWN) {

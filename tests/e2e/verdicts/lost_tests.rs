@@ -99,6 +99,28 @@ fn namesakes_that_declare_no_file_are_told_apart_by_their_stacks() {
 }
 
 #[test]
+fn an_error_that_is_new_beside_the_old_failures_is_pointed_out() {
+    let red = |error: &str| format!("<testcase name='adds'><failure message='{error}'/></testcase>");
+    let project = project_with(&red("got 3 at 0x7f3a10bc"));
+    let proof_after = |change: &str| {
+        let gate = "gates: {tests: {command: 'cat printed; sh run.sh', junit: report.xml, only_new_failures: true}}";
+        project.policy(gate, &[("code", change)]);
+        let run = project.run(&["@code"], &[], 0);
+        (run.gate("result", "tests")["proof"].as_str().unwrap().to_owned(), run.stderr)
+    };
+    project.commit(&[("printed", "error: slow, 12 ms\n")]);
+    let report = |error: &str| format!("echo \"{}\" > cases.txt", red(error));
+
+    let (proof, _) = proof_after(&format!("{}; echo 'error: slow, 9 ms' > printed", report("got 4 at 0x7e00aa10")));
+    assert_eq!(proof, "1 test run, 1 failing as before");
+
+    let (proof, said) = proof_after(&format!("{}; echo 'OSError: no disk' >> printed", report("SyntaxError: no")));
+    assert_eq!(proof, "1 test run, 1 failing as before, but 2 new error messages to check");
+    assert_contains(&said, "new beside the old failures: SyntaxError: no\n");
+    assert_contains(&said, "new beside the old failures: OSError: no disk\n");
+}
+
+#[test]
 fn a_red_gate_that_broke_off_does_not_call_its_tests_gone() {
     let project = project_with(&passing(&["adds"]));
     let gate = "gates: {tests: {command: sh run.sh, junit: report.xml}}";
