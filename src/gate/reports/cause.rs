@@ -54,15 +54,7 @@ fn rearranged(text: &str) -> Option<String> {
         let cause = root_cause(text).map(str::to_owned).or_else(|| continued_on_one_line(text));
         return Some(cause.map_or_else(|| text.to_owned(), |cause| format!("{cause}\n{text}")));
     }
-    // Jest puts a page of advice before a syntax error.
-    let after_advice = || {
-        text.split_once("Jest encountered an unexpected token")?
-            .1
-            .lines()
-            .map(str::trim)
-            .find(|line| EXCEPTION.is_match(line))
-    };
-    if let Some(error) = python_error(text).or_else(after_advice) {
+    if let Some(error) = python_error(text).or_else(|| jest_syntax_error(text)) {
         return Some(format!("{error}\n{text}"));
     }
     // A panic's label is worth keeping, since it may be the only mention of the place.
@@ -88,6 +80,12 @@ fn python_error(text: &str) -> Option<&str> {
     }
     let (_, frames) = text.rsplit_once("Traceback (most recent call last):")?;
     frames.lines().find(|line| !line.is_empty() && !line.starts_with(char::is_whitespace))
+}
+
+/// Finds the syntax error that Jest puts after a page of advice.
+fn jest_syntax_error(text: &str) -> Option<&str> {
+    let (_, advice) = text.split_once("Jest encountered an unexpected token")?;
+    advice.lines().map(str::trim).find(|line| EXCEPTION.is_match(line))
 }
 
 /// Finds the exception that the JVM has wrapped in another, if that other has no message of its own.

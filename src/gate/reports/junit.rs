@@ -3,7 +3,7 @@
 use roxmltree::{Document, Node, ParsingOptions};
 
 use super::list::{Test, TestOutcome};
-use super::name::Name;
+use super::name::{Name, without_varying_parts};
 use super::stand_in::{self, StandIn};
 use super::{ReportContents, ReportContext, ReportedFinding, cause, retries, text};
 use crate::event::{Finding, Level};
@@ -67,8 +67,8 @@ pub fn read(
             }
         }
         // Jest reports a file that did not load twice, the second time with only its error's fields.
-        cases
-            .dedup_by(|later, first| later.id == first.id && first.id.text().starts_with("Test suite failed to run::"));
+        let is_of_jest = |test: &Test| test.id.text().starts_with("Test suite failed to run::");
+        cases.dedup_by(|later, first| later.id == first.id && is_of_jest(first));
         if !cases.is_empty() {
             tests.extend(retries::fold(cases, parent, context.exit.is_success()));
         }
@@ -85,7 +85,7 @@ fn errors_of_mypy(case: Node, context: &ReportContext) -> Vec<ReportedFinding> {
     let mut found: Vec<Finding> = failures.flat_map(|failure| context.locator.diagnostics(&text_of(failure))).collect();
     found.retain(|finding| finding.level == Level::Failure);
     let reported = |finding: Finding| ReportedFinding {
-        key: format!("{}\0{}", finding.path.as_deref().unwrap_or_default(), Name::new(&finding.message).normalised()),
+        key: format!("{}\0{}", finding.path.as_deref().unwrap_or_default(), without_varying_parts(&finding.message)),
         finding: Finding { message: text::shown(&finding.message, context.secrets), ..finding },
     };
     found.into_iter().map(reported).collect()
