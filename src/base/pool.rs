@@ -1,6 +1,7 @@
 //! A pool of things that are costly to make, such as worktrees, and can be used again.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use scopeguard::ScopeGuard;
@@ -36,6 +37,17 @@ struct Stock<T> {
     spare: Vec<T>,
     in_use: usize,
     being_made: usize,
+    /// How long it took to make the newest item.
+    making_took: Duration,
+    last_return: Option<Instant>,
+}
+
+impl<T> Stock<T> {
+    /// While items come back faster than one can be made, it pays to wait for the next. This gives the end of that wait.
+    fn spare_expected_by(&self) -> Option<Instant> {
+        let expected_by = self.last_return? + self.making_took;
+        (self.in_use > 0 && Instant::now() < expected_by).then_some(expected_by)
+    }
 }
 
 impl<T> Shelf<T> {
@@ -47,8 +59,9 @@ impl<T> Shelf<T> {
 
 impl<T: Send> Pool<T> {
     pub fn new(limits: PoolLimits) -> Self {
-        let stock = Mutex::new(Stock { spare: Vec::new(), in_use: 0, being_made: 0 });
-        Self { shelf: Arc::new(Shelf { stock, changed: Condvar::new() }), limits }
+        let stock =
+            Stock { spare: Vec::new(), in_use: 0, being_made: 0, making_took: Duration::ZERO, last_return: None };
+        Self { shelf: Arc::new(Shelf { stock: Mutex::new(stock), changed: Condvar::new() }), limits }
     }
 
     /// Lends a spare item, or else one from `make`.
@@ -69,7 +82,12 @@ impl<T: Send> Pool<T> {
 
         let item = match spare.take_if(renew) {
             Some(item) => item,
-            None => make()?,
+            None => {
+                let began = Instant::now();
+                let item = make()?;
+                self.shelf.stock.lock().making_took = began.elapsed();
+                item
+            }
         };
         ScopeGuard::into_inner(reservation);
         let shelf = Arc::clone(&self.shelf);
@@ -77,6 +95,7 @@ impl<T: Send> Pool<T> {
             shelf.update(|stock| {
                 stock.spare.push(item);
                 stock.in_use -= 1;
+                stock.last_return = Some(Instant::now());
             });
         };
         Ok(scopeguard::guard(item, Box::new(give_back)))
@@ -90,10 +109,15 @@ impl<T: Send> Pool<T> {
     /// Waits until the limits allow one more loan, counts it, and returns a spare if there is one.
     fn reserve(&self) -> Option<T> {
         let mut stock = self.shelf.stock.lock();
-        while stock.in_use >= self.limits.in_use
-            || (stock.spare.is_empty() && stock.being_made >= self.limits.being_made)
-        {
-            self.shelf.changed.wait(&mut stock);
+        loop {
+            let must_make = stock.spare.is_empty();
+            if stock.in_use >= self.limits.in_use || (must_make && stock.being_made >= self.limits.being_made) {
+                self.shelf.changed.wait(&mut stock);
+            } else if must_make && let Some(deadline) = stock.spare_expected_by() {
+                self.shelf.changed.wait_until(&mut stock, deadline);
+            } else {
+                break;
+            }
         }
         let spare = stock.spare.pop();
         stock.in_use += 1;
@@ -120,6 +144,24 @@ mod tests {
         let pool = Pool::new(PoolLimits { in_use: 1, being_made: 1 });
         assert!(pool.take(|_| true, || Err("no room")).is_err());
         assert_eq!(*pool.take(|_| true, || Ok::<_, &str>(7)).unwrap(), 7);
+    }
+
+    #[test]
+    fn a_spare_is_waited_for_while_items_come_back_faster_than_they_are_made() {
+        let pool = Pool::new(PoolLimits::NONE);
+        let take = |fresh| pool.take(|_| true, || Ok::<_, ()>(fresh)).unwrap();
+        drop(take(1));
+        pool.shelf.stock.lock().making_took = Duration::from_secs(3600);
+        let lease = take(2);
+        std::thread::scope(|threads| {
+            let waiting = threads.spawn(|| *take(3));
+            std::thread::sleep(Duration::from_millis(20));
+            drop(lease);
+            assert_eq!(waiting.join().unwrap(), 1);
+        });
+
+        pool.shelf.stock.lock().making_took = Duration::from_millis(20);
+        assert_eq!([take(4), take(5)].map(|lease| *lease), [1, 5]);
     }
 
     #[test]
