@@ -1,7 +1,6 @@
 //! What `doctor` wants to know of a gate's JUnit reports, beyond what the gate's result says.
 
-use std::collections::HashMap;
-
+use crate::base::surplus;
 use crate::event::GateResult;
 use crate::evidence::Blobs;
 use crate::gate::Name;
@@ -32,17 +31,7 @@ impl ListedTests {
 
     /// Lists the names that the other list lacks, apart from differences that the search for lost tests ignores.
     pub fn missing_from(&self, other: &Self) -> Vec<&str> {
-        let mut unpaired: HashMap<u32, usize> = HashMap::new();
-        for name in &other.names {
-            *unpaired.entry(Name::new(name).normalised()).or_default() += 1;
-        }
-        let mut missing = Vec::new();
-        for name in &self.names {
-            match unpaired.get_mut(&Name::new(name).normalised()) {
-                Some(left) if *left > 0 => *left -= 1,
-                _ => missing.push(name.as_str()),
-            }
-        }
-        missing
+        let key_of = |name: &String| Name::new(name).normalised();
+        surplus(self.names.iter().map(|name| (key_of(name), name.as_str())), other.names.iter().map(key_of))
     }
 }

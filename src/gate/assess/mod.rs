@@ -6,12 +6,13 @@ mod proof;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::changed_lines::CoverageOutcome;
 use super::edits::{Remark, RemarkKind, Ruling, why_incomplete};
 use super::observe::Observation;
 use super::reports::{Selection, Test, TestOutcome, newly_red};
+use crate::base::surplus;
 use crate::event::{Exit, Finding, GateResult, GateStatus, Level, Names, TestCounts};
 use crate::plan::Gate;
 
@@ -151,16 +152,8 @@ fn failures<'a>(gate: &Gate, seen: &'a Observation, reference: &Observation) -> 
 
     let new_tests = newly_red(tests, &reference.contents.tests);
     let mut new: Vec<&Finding> = new_tests.into_iter().filter_map(|test| test.finding.as_deref()).collect();
-    let mut old_results: HashMap<&str, usize> = HashMap::new();
-    for result in reference.contents.failed_results() {
-        *old_results.entry(&result.key).or_default() += 1;
-    }
-    for result in seen.contents.failed_results() {
-        match old_results.get_mut(result.key.as_str()) {
-            Some(left) if *left > 0 => *left -= 1,
-            _ => new.push(&result.finding),
-        }
-    }
+    let old_results = reference.contents.failed_results().map(|result| &result.key);
+    new.extend(surplus(seen.contents.failed_results().map(|result| (&result.key, &result.finding)), old_results));
     if gate.only_new_failures {
         return ReportedFailures { tolerated: all.len() - new.len(), new };
     }

@@ -6,6 +6,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::list::{Selection, Test, TestList};
+use super::name::Name;
+use crate::base::surplus;
 
 /// Lists the red tests of `now` that were not red in `before`.
 pub fn newly_red<'a>(now: &'a TestList, before: &TestList) -> Vec<&'a Test> {
@@ -40,17 +42,7 @@ fn are_all_placed(namesakes: &[&Test]) -> bool {
 
 /// Lists the failures for which no earlier one in the same file is left.
 fn in_other_files<'a>(namesakes: &[&'a Test], earlier: &[&Test]) -> Vec<&'a Test> {
-    let mut old_failures: HashMap<u32, usize> = HashMap::new();
-    for file in earlier.iter().filter_map(|test| test.failed_in) {
-        *old_failures.entry(file.number()).or_default() += 1;
-    }
-    let mut new = Vec::new();
-    for test in namesakes {
-        let Some(file) = test.failed_in else { continue };
-        match old_failures.get_mut(&file.number()) {
-            Some(left) if *left > 0 => *left -= 1,
-            _ => new.push(*test),
-        }
-    }
-    new
+    let file_of = |test: &Test| test.failed_in.map(Name::number);
+    let failures = namesakes.iter().filter_map(|test| Some((file_of(test)?, *test)));
+    surplus(failures, earlier.iter().filter_map(|test| file_of(test)))
 }
